@@ -164,7 +164,7 @@ def tables(corpus: str, database: gemdb.Database, hums: Sequence[Example]) -> No
 def hums_and_phrases(database: gemdb.Database, hums: Sequence[Example]) -> Workload:
     queries = read_hums([hum.query for hum in evenly(hums, QUERIES)]).usable
     with database.snapshot() as snapshot:
-        phrases = sample_segments(snapshot.phrases, snapshot.transaction, SIZES[-1])
+        phrases = sample_segments(snapshot.indexes.phrases, snapshot.transaction, SIZES[-1])
         return Workload(phrases.rows, as_phrases(snapshot, queries))
 
 

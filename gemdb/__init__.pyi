@@ -3,12 +3,12 @@
 
 from . import cluster as cluster, starter as starter
 from .audio.values import Audio as Audio, PitchTrack as PitchTrack
-from .catalogue.adding import AddReport as AddReport
-from .catalogue.browsing import Listing as Listing
-from .catalogue.segments import Phrase as Phrase, Phrases as Phrases, Segment as Segment
-from .catalogue.sources import Skipped as Skipped
-from .database import Database as Database, open as open
-from .distances import ldtw as ldtw, ldtw_matrix as ldtw_matrix, warping_path as warping_path
+from .songs.adding import AddReport as AddReport
+from .songs.browsing import Listing as Listing
+from .songs.segments import Phrase as Phrase, Phrases as Phrases, Segment as Segment
+from .songs.sources import Skipped as Skipped
+from .songs.database import Database as Database, open as open
+from .series.distances import ldtw as ldtw, ldtw_matrix as ldtw_matrix, warping_path as warping_path
 from .errors import (
     BusyError as BusyError,
     ClosedError as ClosedError,
@@ -39,10 +39,10 @@ from .matching.custom import comparison as comparison, measure as measure, trans
 from .matching.files import load_pipeline as load_pipeline, parse_pipeline as parse_pipeline
 from .matching.pipeline import Pipeline as Pipeline
 from .music.melody import Melody as Melody, Song as Song
-from .recordings.places import Places as Places
-from .recordings.recordings import Recordings as Recordings
-from .search.matches import Match as Match, Matches as Matches
-from .series import SeriesDatabase as SeriesDatabase, open_series as open_series
+from .series.recordings.places import Places as Places
+from .series.recordings.recordings import Recordings as Recordings
+from .songs.search.matches import Match as Match, Matches as Matches
+from .series.database import SeriesDatabase as SeriesDatabase, open_series as open_series
 from .storage.handle import CheckReport as CheckReport, Compaction as Compaction, Problem as Problem
 
 __version__: str

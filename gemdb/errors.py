@@ -1,6 +1,9 @@
 """The errors that gemdb raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from os import PathLike, fspath
 from types import ModuleType
 
 
@@ -9,7 +12,32 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """An argument or a file is not what the call needs. Nothing was changed."""
+    """An argument or a file is not what the call needs. Nothing was changed.
+
+    `reason` says what is wrong. `source` names the file or query that it is wrong with, if there
+    is one, and `line` is the line of that file, from 1. The message is made of all three.
+
+    >>> str(InputError("the row is empty", source="songs.csv", line=3))
+    'songs.csv, line 3: the row is empty'
+    """
+
+    def __init__(
+        self, reason: str, source: str | PathLike[str] | None = None, line: int | None = None
+    ):
+        super().__init__(reason)
+        self.reason = reason
+        self.source = None if source is None else fspath(source)
+        self.line = line
+
+    @property
+    def detail(self) -> str:
+        """The message without the source, for a report that names the source itself."""
+        return self.reason if self.line is None else f"line {self.line}: {self.reason}"
+
+    def __str__(self) -> str:
+        if self.source is None:
+            return self.detail
+        return f"{self.source}{':' if self.line is None else ','} {self.detail}"
 
 
 class NotFoundError(Error, KeyError):
@@ -48,6 +76,17 @@ class ClosedError(StorageError):
 
 class ShardError(StorageError):
     """A shard, or the cluster that serves it, cannot be reached. No partial answer is given."""
+
+
+@contextmanager
+def reading(source: str | PathLike[str] | None) -> Iterator[None]:
+    """Make `source` the source of any `InputError` in the block that does not have one yet."""
+    try:
+        yield
+    except InputError as error:
+        if error.source is None and source is not None:
+            error.source = fspath(source)
+        raise
 
 
 def require(module: str, *, extra: str) -> ModuleType:

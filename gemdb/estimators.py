@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb import errors
-from gemdb.checks import whole_number
+from gemdb.common.checks import whole_number
 from gemdb.dtw.metric import Cost, Normalize
 from gemdb.errors import InputError
 from gemdb.index.layout import Layout
-from gemdb.rows.inputs import matrix_of
-from gemdb.rows.memory import MemoryIndex
-from gemdb.rows.settings import require_length
+from gemdb.series.inputs import matrix_of
+from gemdb.series.memory import MemoryIndex
+from gemdb.series.settings import require_length
 
 errors.require("sklearn", extra="lab")
 

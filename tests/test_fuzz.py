@@ -16,8 +16,8 @@ import mido
 import pytest
 
 import gemdb
-from gemdb import tables
 from gemdb.audio.pitch_table import read_pitch_table
+from gemdb.common import tables
 from gemdb.matching.files import parse_pipeline
 from gemdb.music.read import read_songs
 from gemdb.music.typed import parse_typed

@@ -22,8 +22,8 @@ from gemdb.matching.verifier.measures import OF_HUM, VERIFIED
 from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.typed import RhythmlessMelody
-from gemdb.search.hearing import hear
-from gemdb.search.places import find_places
+from gemdb.songs.search.hearing import hear
+from gemdb.songs.search.places import find_places
 
 CHEAP = (
     *("overhang", "spread_ratio", "outline_error", "outline_correlation", "outline_lag"),

@@ -8,7 +8,7 @@ import gemdb
 from bench import research_peers
 from bench.common import scratch
 from gemdb.lab import charts
-from gemdb.rows.files import read_recording
+from gemdb.series.files import read_recording
 from tools.draw_images import IMAGES
 
 FILE = "KDD-TSAD_135/135_UCR_Anomaly_InternalBleeding16_TEST.csv"

@@ -20,7 +20,9 @@ from threadpoolctl import threadpool_limits
 import gemdb
 from bench.common import heading, row, scratch
 from bench.hum_data import NAMES, Recording, catalogue, recordings
-from gemdb.catalogue.songs import OWNERS_A_SONG
+from gemdb.index.ids import (
+    line_owner,
+)
 from gemdb.lab.evaluation import DEPTH
 from gemdb.lab.examples import Example
 from gemdb.lab.ranking import ABSENT_SHARE, fit_confidence_to_cases
@@ -29,8 +31,8 @@ from gemdb.matching import files
 from gemdb.matching.filters import best_of_each
 from gemdb.matching.ranker import RIVALS, Confidence
 from gemdb.matching.verifier.network import WEIGHTS
-from gemdb.search.places import find_places
-from gemdb.search.run import rivals_of
+from gemdb.songs.search.places import find_places
+from gemdb.songs.search.stages import rivals_of
 from tools.default_fit import Model, Query, Study, fit, queries_from, study
 
 DEFAULT = Path(files.__file__).with_name("presets") / "default.txt"
@@ -70,7 +72,7 @@ def trial(db: gemdb.Database, query: Query, model: Model, among: int | None = No
         answer, only = snapshot.number(query.song), None
         if among is not None:
             others = np.random.default_rng(query.seed).choice(snapshot.owners(), among - 1)
-            only = np.union1d(others, [answer * OWNERS_A_SONG])
+            only = np.union1d(others, [line_owner(answer)])
         places, _ = find_places(snapshot, query.heard, only=only)
     places.network = model.network
     outcome = model.pipeline.run(places, k=DEPTH)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from gemdb.audio.decode import MAX_SECONDS
 from gemdb.audio.pitch import FRAME_RATE
 from gemdb.audio.values import HIGHEST_MIDI, PitchTrack
+from gemdb.common.tables import Numbers, read_numbers
 from gemdb.errors import InputError
 from gemdb.music.tuning import midi_of
-from gemdb.tables import Numbers, read_numbers
 
 PV_RATE = 31.25  # Frames a second in a `.pv` file, as in the MIR-QBSH corpus.
 _MIN_CONFIDENCE = 0.5  # CREPE and its like give a frequency for silence too.

@@ -10,11 +10,11 @@ from gemdb.audio.decode import NotSoundError, decode
 from gemdb.audio.pitch import track_pitch
 from gemdb.audio.pitch_table import check_length, read_pitch_table
 from gemdb.audio.values import Audio, PitchTrack
+from gemdb.common.text import decode_text, read_bytes
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody
 from gemdb.music.read import MAX_SCORE_BYTES, read_songs, score_format
 from gemdb.music.typed import Contour, looks_typed, parse_typed
-from gemdb.text import decode_text, read_bytes
 
 Query = str | os.PathLike[str] | bytes | Audio | PitchTrack | Melody | Contour
 

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.checks import finite_vector, whole_number
+from gemdb.common.checks import finite_vector, whole_number
 from gemdb.errors import InputError
 
 HIGHEST_MIDI = 127

@@ -11,10 +11,10 @@ import gemdb
 from gemdb.cli import output
 from gemdb.cli.exits import Exit
 from gemdb.cli.opening import AsJson, DatabasePath, open_database, starter_database
-from gemdb.display import count
+from gemdb.common.display import count
 
 if TYPE_CHECKING:
-    from gemdb.search.matches import Matches
+    from gemdb.songs.search.matches import Matches
 
 _DEMO_SONG, _DEMO_START = "greensleeves", 8.0  # From the middle, to show that any place will do.
 _DEMO_MATCHES = 5

@@ -9,7 +9,7 @@ import gemdb
 from gemdb.cli import output
 from gemdb.cli.finding import PipelineName
 from gemdb.cli.opening import AsJson, DatabasePath, open_database
-from gemdb.display import count
+from gemdb.common.display import count
 from gemdb.errors import require
 
 if TYPE_CHECKING:

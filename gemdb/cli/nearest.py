@@ -54,7 +54,7 @@ def knn(
     as_json: AsJson = False,
 ) -> None:
     """Find the stored series nearest to each query."""
-    from gemdb.rows.files import read_series
+    from gemdb.series.files import read_series
 
     _require_json(paths, as_json)
     with open_series(path) as database:
@@ -91,7 +91,7 @@ def locate(
     as_json: AsJson = False,
 ) -> None:
     """Find the best places for each query in the long recordings."""
-    from gemdb.rows.files import read_series
+    from gemdb.series.files import read_series
 
     _require_json(paths, as_json)
     with open_series(path) as database:

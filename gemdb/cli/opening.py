@@ -17,7 +17,7 @@ from gemdb.cluster.manifest import Manifest, is_sharded
 from gemdb.storage import kind_of
 
 if TYPE_CHECKING:
-    from gemdb.database import Database
+    from gemdb.songs.database import Database
 
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="The database.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]

@@ -88,7 +88,7 @@ def _hum_files(paths: list[Path]) -> list[Path]:
 
 
 def _series_rows(paths: list[Path], database: Any) -> list[Any]:
-    from gemdb.rows.files import read_series
+    from gemdb.series.files import read_series
 
     length = None if database.rescale else database.length
     return [row for path in paths for row in read_series(path, length=length).rows]

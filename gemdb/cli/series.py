@@ -12,7 +12,7 @@ import gemdb
 from gemdb.cli import output
 from gemdb.cli.opening import AsJson, DatabasePath, open_series
 from gemdb.cluster.manifest import is_sharded, is_vacant
-from gemdb.display import count
+from gemdb.common.display import count
 
 commands = typer.Typer()
 
@@ -60,7 +60,7 @@ def add_series(
     as_json: AsJson = False,
 ) -> None:
     """Add time series, one a row. DB is made if it is missing."""
-    from gemdb.rows.files import read_series
+    from gemdb.series.files import read_series
 
     shared = {field: value_of(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost, rescale=rescale)
@@ -105,8 +105,8 @@ def add_recording(
     fields: _Set = None,
 ) -> None:
     """Add long recordings, one a file. DB is made if it is missing."""
-    from gemdb.recordings.inputs import samples_of
-    from gemdb.rows.files import read_recording
+    from gemdb.series.files import read_recording
+    from gemdb.series.recordings.inputs import samples_of
 
     shared = {field: value_of(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost)

@@ -10,7 +10,7 @@ import typer
 from gemdb.cli import output
 from gemdb.cli.finding import PipelineName
 from gemdb.cli.opening import open_database, starter_database
-from gemdb.display import count
+from gemdb.common.display import count
 
 commands = typer.Typer()
 

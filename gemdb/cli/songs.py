@@ -10,7 +10,7 @@ import gemdb
 from gemdb.cli import output, series
 from gemdb.cli.exits import Exit
 from gemdb.cli.opening import AsJson, DatabasePath, announce_compiling, open_database
-from gemdb.display import clock, count
+from gemdb.common.display import clock, count
 
 commands = typer.Typer()
 
@@ -37,7 +37,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add songs from files and folders. DB is made if it is missing."""
-    from gemdb.catalogue.adding import UNCHANGED, Options, rehearse
+    from gemdb.songs.adding import UNCHANGED, Options, rehearse
 
     missing = [source for source in sources if not os.path.exists(source.expanduser())]
     if missing == sources:

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from gemdb.cli import output
 from gemdb.cli.exits import Exit
 from gemdb.cli.opening import AsJson, DatabasePath, open_database
-from gemdb.display import count
+from gemdb.common.display import count
 
 commands = typer.Typer()
 

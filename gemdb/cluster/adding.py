@@ -10,26 +10,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemdb.catalogue import sources
-from gemdb.catalogue.adding import UNCHANGED, Addition, AddReport, Options, Progress
-from gemdb.catalogue.files import Files, Known
-from gemdb.catalogue.indexes import Indexes
-from gemdb.catalogue.metadata import with_fields
-from gemdb.catalogue.sources import Content, File, Skipped, Source
-from gemdb.catalogue.writer import BATCH_NOTES, BATCH_SONGS
 from gemdb.cluster import entries
 from gemdb.cluster.entries import Feed
-from gemdb.cluster.fleet import SENT_BYTES, at_once
 from gemdb.cluster.ledger import settle, unsettle
 from gemdb.cluster.manifest import Manifest
 from gemdb.cluster.peers import Peers
 from gemdb.cluster.plan import Plan
 from gemdb.cluster.shards import Shards
+from gemdb.cluster.workers import SENT_BYTES, at_once
+from gemdb.common.text import read_bytes
 from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.music.read import Reading
+from gemdb.songs import sources
+from gemdb.songs.adding import UNCHANGED, Addition, AddReport, Options, Progress
+from gemdb.songs.files import Files, Known
+from gemdb.songs.indexes import Indexes
+from gemdb.songs.metadata import with_fields
+from gemdb.songs.sources import Content, File, Skipped, Source
+from gemdb.songs.writer import BATCH_NOTES, BATCH_SONGS
 from gemdb.storage import Store
-from gemdb.text import read_bytes
 
 FILES_A_WORKER = 200  # Parsed in one round: enough to dwarf the cost of a task.
 FIRST_BATCH = 0.25  # Of a usual one, since the workers are idle until it comes.

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import psutil
 
 from gemdb.cluster.manifest import Layout, Manifest, is_sharded
-from gemdb.database import Database
 from gemdb.errors import StorageError
-from gemdb.series import SeriesDatabase
+from gemdb.series.database import SeriesDatabase
+from gemdb.songs.database import Database
 from gemdb.storage import Store
 from gemdb.storage import folder as files
 

@@ -6,12 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice, pairwise, starmap, takewhile
 from typing import Any, NamedTuple
 
-from gemdb.catalogue.songs import Record, Songs, owners_of
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.shards import Shards
 from gemdb.errors import StorageError
+from gemdb.index.ids import (
+    line_owners,
+)
 from gemdb.music.melody import Melody, Song
 from gemdb.music.notes import Lines
+from gemdb.songs.records import Record, SongTables
 
 AskAll = Callable[..., list[Any]]  # As `Shards.ask_all`.
 
@@ -129,7 +132,7 @@ def next_number(ask_all: AskAll) -> int:
 
 def write(shard: Shard, parcel: Parcel, unwanted: list[int]) -> None:
     """One transaction. What is there already is passed over, so a retry does nothing twice."""
-    from gemdb.catalogue.writer import Writer
+    from gemdb.songs.writer import Writer
 
     with shard.store.write() as transaction, Writer(transaction, shard.db._indexes) as writer:
         for number in unwanted:
@@ -148,7 +151,7 @@ def write(shard: Shard, parcel: Parcel, unwanted: list[int]) -> None:
 
 def _between(shard: Shard, first: int, end: int) -> Parcel:
     with shard.store.read() as transaction:
-        songs = Songs(transaction)
+        songs = SongTables(transaction)
         return _parcel(songs, takewhile(lambda number: number < end, songs.records.keys(first)))
 
 
@@ -162,18 +165,18 @@ def _trim(shard: Shard, grown_from: int) -> None:
 
 def _find(shard: Shard, ids: list[str]) -> Parcel:
     with shard.store.read() as transaction:
-        songs = Songs(transaction)
+        songs = SongTables(transaction)
         return _parcel(songs, (number for number in map(songs.find, ids) if number is not None))
 
 
-def _parcel(songs: Songs, wanted: Iterable[int]) -> Parcel:
+def _parcel(songs: SongTables, wanted: Iterable[int]) -> Parcel:
     numbers = list(wanted)
     records = [songs.record(number) for number in numbers]
     lines = (record.lines for record in records)
-    owners = [owner for owners in map(owners_of, numbers, lines) for owner in owners]
+    owners = [owner for owners in map(line_owners, numbers, lines) for owner in owners]
     return Parcel(numbers, list(map(tuple, records)), songs.lines(owners))
 
 
 def _next_number(shard: Shard) -> int:
     with shard.store.read() as transaction:
-        return Songs(transaction).totals().next_number
+        return SongTables(transaction).totals().next_number

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from gemdb.cluster import disks
 from gemdb.cluster.disks import Shard
-from gemdb.cluster.fleet import Fleet
 from gemdb.cluster.manifest import Layout, Manifest, is_sharded, is_vacant
 from gemdb.cluster.shards import Shards
+from gemdb.cluster.workers import Workers
 from gemdb.errors import ClosedError, DamageError, Error, InputError, ShardError, StorageError
-from gemdb.storage import CheckReport, Compaction, Handle, Problem, Store
+from gemdb.storage import CheckReport, Compaction, Embedded, Problem, Store
 from gemdb.storage import folder as files
 from gemdb.storage.store import Location, folder_of
 
@@ -29,14 +29,14 @@ class ShardInfo(NamedTuple):
     path: Path
 
 
-class Sharded(Handle):
+class Sharded(Embedded):
     """An open sharded database. Any number of threads may use one handle.
 
     Writers take turns, by a lock on the manifest's folder. Readers take no lock.
     """
 
     def __init__(
-        self, folder: Path, fleet: Fleet, settings: dict[str, Any], *, readonly: bool, wait: float
+        self, folder: Path, fleet: Workers, settings: dict[str, Any], *, readonly: bool, wait: float
     ):
         self._settings = settings
         self._folder = folder
@@ -125,7 +125,7 @@ class Sharded(Handle):
             if not is_vacant(target):
                 raise InputError(f"{target} already exists; back up to a new path")
             target.mkdir(parents=True, exist_ok=True)
-            with files.door(target, exclusive=True):
+            with files.locked(target, exclusive=True):
                 manifest, layout = Manifest.read(self._folder), Layout.new(len(shards.all))
                 with _building(self._fleet, target, manifest, layout):
                     shards.tell(_back_up, {s: (target / layout.name(s),) for s in shards.all})
@@ -146,7 +146,7 @@ class Sharded(Handle):
         assert manifest.layout is not None
         with files.explained(str(self._folder)):
             self._folder.mkdir(parents=True, exist_ok=True)
-        with files.door(self._folder, exclusive=True):
+        with files.locked(self._folder, exclusive=True):
             if is_vacant(self._folder):
                 self._build(manifest, manifest.layout, source)
             elif source is not None or Manifest.read(self._folder)[:2] != manifest[:2]:
@@ -189,7 +189,7 @@ class Sharded(Handle):
     def _writing(self) -> Iterator[Shards]:
         if self._readonly:
             raise StorageError(f"{self._folder} was opened with readonly=True; open it without")
-        with self._using(), files.door(self._folder, exclusive=True):
+        with self._using(), files.locked(self._folder, exclusive=True):
             shards = self._shards()
             shards.require_writable()
             yield shards
@@ -197,7 +197,7 @@ class Sharded(Handle):
     @contextmanager
     def _still(self) -> Iterator[Shards]:
         """Hold writers off."""
-        with self._using(), files.door(self._folder, exclusive=False):
+        with self._using(), files.locked(self._folder, exclusive=False):
             yield self._shards()
 
     @contextmanager
@@ -227,7 +227,7 @@ class Sharded(Handle):
 
 
 @contextmanager
-def _building(fleet: Fleet, folder: Path, manifest: Manifest, layout: Layout) -> Iterator[None]:
+def _building(fleet: Workers, folder: Path, manifest: Manifest, layout: Layout) -> Iterator[None]:
     """Make `layout` the folder's in one step when the block ends. Until then it is abandoned."""
     old = Manifest.read(folder) if is_sharded(folder) else Manifest(manifest.kind, {})
     old._replace(abandoned=(*old.abandoned, layout)).write(folder)
@@ -240,7 +240,7 @@ def _building(fleet: Fleet, folder: Path, manifest: Manifest, layout: Layout) ->
             _sweep(fleet, folder)
 
 
-def _sweep(fleet: Fleet, folder: Path) -> None:
+def _sweep(fleet: Workers, folder: Path) -> None:
     if abandoned := list(Manifest.read(folder).abandoned):
         fleet.call_all(disks.delete, folder, abandoned)
 

@@ -1,240 +1,189 @@
 """The shards of a catalogue as one `Snapshot`, so that the embedded search runs on them unchanged.
 
-Song numbers are given out for the whole catalogue, in the order of adding. So the shards' answers
-join without renumbering, and ties fall as they do in one database.
+Songs are numbered across all shards, in the order of adding. So the answers of the shards can be
+joined without renumbering, and ties fall as they do in one database.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.catalogue.indexes import Indexes
-from gemdb.catalogue.snapshot import RecentNotes, Snapshot
-from gemdb.catalogue.songs import OWNERS_A_SONG, Record, Totals
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.manifest import Layout
 from gemdb.cluster.merging import nearest_of
 from gemdb.cluster.peers import Requests
 from gemdb.errors import BusyError, DamageError
-from gemdb.index.index import Index
-from gemdb.index.layout import OWNER_SHIFT
+from gemdb.index.ids import owner_of, song_number_of
 from gemdb.index.neighbours import Hits, Neighbours
 from gemdb.index.stats import Stats
 from gemdb.music.melody import Song
+from gemdb.songs.records import Totals
+from gemdb.songs.snapshot import Owners, QueryCache, Snapshot, StoredSnapshot, WindowSearch
 
 T = TypeVar("T")
-Ints = NDArray[np.int64]
-Identity = tuple[str, int]  # A shard's path, and when its folder last changed.
-Ask = Callable[[Callable[..., Any], Requests], dict[int, Any]]
+Numbers = NDArray[np.int64]
+ShardIdentity = tuple[str, int]  # A shard's path, and the time at which its folder last changed.
+#: Calls `function(shard, *arguments)` on each shard in the requests, and gives each result.
+AskShards = Callable[[Callable[..., Any], Requests], dict[int, Any]]
 
 
 class ChangedError(BusyError):
     """A song that one stage found was removed before the next could read it."""
 
-
-class Round:
-    """What a transaction is to one database: a query's way to the shards, and what it saw."""
-
-    def __init__(self, ask: Ask, layout: Layout):
-        self._ask = ask
-        self.all = range(layout.shards)
-        states = ask(_state, dict.fromkeys(self.all, ())).values()
-        self.identities, self.totals = zip(*states, strict=True)
-        self.version = self.totals
-        self._seen: dict[int, Ints] = {shard: np.zeros(0, np.int64) for shard in self.all}
-
-    def ask(self, function: Callable[..., T], requests: Requests) -> dict[int, T]:
-        """Call `function(snapshot, *arguments)` on each of these shards."""
-        calls = {shard: (self.totals[shard], function, *rest) for shard, rest in requests.items()}
-        return self._ask(_in_snapshot, calls)
-
-    def ask_all(self, function: Callable[..., T], *arguments: Any) -> dict[int, T]:
-        return self.ask(function, dict.fromkeys(self.all, arguments))
-
-    def each(self, function: Callable[..., list[T]], keys: list[int], owners_a_key: int) -> list[T]:
-        """Have the shards look up their own among `keys`, which are owners or song numbers."""
-        wanted = np.array(keys, np.int64)
-        places = self.share(wanted * owners_a_key)
-        parts = self.ask(function, {shard: (wanted[at].tolist(),) for shard, at in places.items()})
-        found: list[Any] = [None] * len(keys)
-        for shard, at in places.items():
-            for position, value in zip(at.tolist(), parts[shard], strict=True):
-                found[position] = value
-        return found
-
-    def fetch(self, owners: list[int]) -> list[bytes]:
-        """The notes of these lines, as a table gives them."""
-        return self.each(Snapshot._fetch, owners, 1)
-
-    def saw(self, shard: int, owners: Ints) -> None:
-        self._seen[shard] = np.concatenate([self._seen[shard], owners // OWNERS_A_SONG])
-
-    def share(self, owners: Ints) -> dict[int, Ints]:
-        """The positions of each shard's own among `owners`, for the shards that have any."""
-        numbers = owners // OWNERS_A_SONG
-        homes = np.full(len(owners), -1)
-        for shard, seen in self._seen.items():
-            homes[np.isin(numbers, seen)] = shard
-        if len(unseen := np.flatnonzero(homes < 0)):
-            for shard, held in self.ask_all(_holds, numbers[unseen]).items():
-                homes[unseen[held]] = shard
-        if (homes < 0).any():
-            raise ChangedError("songs were removed during the query; try again")
-        return {shard: np.flatnonzero(homes == shard) for shard in np.unique(homes).tolist()}
+    MESSAGE = "songs were removed during the query; try again"
 
 
-class JoinedIndex:
-    """The index of one name in every shard. Its `transaction` is a `Round`."""
+class JoinedSnapshot(Snapshot):
+    """All shards as one catalogue.
 
-    def __init__(self, index: Index):
-        self.name, self.layout = index.name, index.layout
+    Shards share no transaction, so each answers each question from its latest state. If that state
+    lacks a song from an earlier answer, `ChangedError` is raised, and the query can start again.
+    """
 
-    def nearest(
-        self, transaction: Round, queries: NDArray[np.float32], *, k: int, **options: Any
-    ) -> list[Neighbours]:
-        found = self._ask(transaction, Index.nearest, queries, k=k, **options)
-        for shard, answers in found.items():
-            transaction.saw(shard, np.concatenate([near.ids for near in answers]) >> OWNER_SHIFT)
-        return [nearest_of(answers, k) for answers in zip(*found.values(), strict=True)]
-
-    def nearest_windows(
-        self,
-        transaction: Round,
-        windows: NDArray[np.uint8],
-        *,
-        k: int,
-        page_budget: int | None,
-        **options: Any,
-    ) -> Hits:
-        """Without a budget, each shard gives its `k` nearest, and those hold the `k` of all."""
-        shards = len(transaction.all)
-        if page_budget is not None:
-            # For the same share of true hits, pages grow with about the root of an index's size.
-            page_budget = math.ceil(page_budget / math.sqrt(shards))
-            if options.get("only") is None:
-                k = min(k, _ample(k / shards))
-        options |= {"k": k, "page_budget": page_budget}
-        found = self._ask(transaction, Index.nearest_windows, windows, **options)
-        for shard, hits in found.items():
-            transaction.saw(shard, hits.id >> OWNER_SHIFT)
-        *columns, stats = zip(*found.values(), strict=True)
-        row, id, distance = map(np.concatenate, columns)
-        return Hits(row, id, distance, Stats.total(stage for part in stats for stage in part))
-
-    def _ask(
-        self,
-        transaction: Round,
-        method: Callable[..., T],
-        queries: NDArray[Any],
-        only: Ints | None = None,
-        **options: Any,
-    ) -> dict[int, T]:
-        kept: dict[int, Ints | None] = dict.fromkeys(transaction.all)
-        if only is not None:
-            kept = {shard: only[at] for shard, at in transaction.share(only).items()} or {0: only}
-        requests = {
-            shard: (self.name, method, queries, {**options, "only": owners})
-            for shard, owners in kept.items()
-        }
-        return transaction.ask(_query_index, requests)
-
-
-class Joined(Snapshot):
-    """Each shard answers each question from its latest state."""
-
-    def __init__(self, ask: Ask, layout: Layout):
+    def __init__(self, ask: AskShards, layout: Layout):
+        self._ask_shards = ask
         self._layout = layout
-        self._round = Round(ask, layout)
-        self.transaction: Any = self._round
-        self.indexes, self._recent = _caches(self._round.identities)
-        self.windows, self.phrases = self.indexes.windows, self.indexes.phrases
-        _, self.song_count, self.note_count = self.totals()
+        self._shards = range(layout.shards)
+        states = ask(_state, dict.fromkeys(self._shards, ())).values()
+        identities, self._totals = zip(*states, strict=True)
+        self.song_count = sum(totals.songs for totals in self._totals)
+        self.note_count = sum(totals.notes for totals in self._totals)
+        self.version = self._totals
+        self.cache = _cache_of(identities)
+        # The song numbers that each shard has mentioned, which saves asking where those songs are.
+        self._seen = {shard: np.zeros(0, np.int64) for shard in self._shards}
 
-    def totals(self) -> Totals:
-        numbers, songs, notes = zip(*self._round.totals, strict=True)
-        return Totals(max(numbers), sum(songs), sum(notes))
+    def number(self, id: str) -> int:
+        shard = self._layout.shard_of(id) if isinstance(id, str) else 0
+        return self._ask(StoredSnapshot.number, {shard: (id,)})[shard]
 
-    def find(self, id: object) -> int | None:
-        if not isinstance(id, str):
-            return None
-        [number] = self._round.ask(Snapshot.find, {self._layout.shard_of(id): (id,)}).values()
-        return number
+    def songs(self, numbers: Sequence[int]) -> list[Song]:
+        wanted = np.array(numbers, np.int64)
+        return self._gather(StoredSnapshot.songs, wanted, wanted)
 
-    def record(self, number: int) -> Record:
-        return self._round.each(_records, [number], OWNERS_A_SONG)[0]
+    def owners(self) -> Owners:
+        return self._joined_owners(self._ask_all(StoredSnapshot.owners))
 
-    def song(self, number: int) -> Song:
-        return self.songs([number])[0]
+    def owners_matching(self, keyword: str) -> Owners:
+        return self._joined_owners(self._ask_all(StoredSnapshot.owners_matching, keyword))
 
-    def songs(self, numbers: list[int]) -> list[Song]:
-        return self._round.each(_songs, numbers, OWNERS_A_SONG)
+    def stored_notes(self, owners: Sequence[int]) -> list[bytes]:
+        def fetch(missing: list[int]) -> list[bytes]:
+            wanted = np.array(missing, np.int64)
+            return self._gather(StoredSnapshot.stored_notes, wanted, song_number_of(wanted))
 
-    def owners(self) -> Ints:
-        return self._owners(self._round.ask_all(Snapshot.owners))
+        return self.cache.notes(owners, fetch)
 
-    def owners_matching(self, keyword: str) -> Ints:
-        return self._owners(self._round.ask_all(Snapshot.owners_matching, keyword))
+    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, Hits]:
+        """Without a page budget, each shard gives its `k` nearest, which include the `k` of all."""
+        if search.page_budget is not None:
+            shards = len(self._shards)
+            # To find the same share of the true hits, an index needs pages in proportion to about
+            # the square root of its size.
+            search = search._replace(page_budget=math.ceil(search.page_budget / math.sqrt(shards)))
+            if search.only is None:
+                search = search._replace(k=min(search.k, _ample(search.k / shards)))
+        parts = self._only_by_shard(search.only)
+        requests = {shard: (search._replace(only=only),) for shard, only in parts.items()}
+        answers = self._ask(StoredSnapshot.nearest_indexed_windows, requests)
+        for shard, answer in answers.items():
+            for hits in answer.values():
+                self._saw(shard, owner_of(hits.id))
+        return {
+            runs: _joined_hits([answer[runs] for answer in answers.values()])
+            for runs in search.queries
+        }
 
-    def _fetch(self, owners: Sequence[int]) -> list[bytes]:
-        return self._recent.fetch(self.transaction, owners)
+    def nearest_phrases(
+        self, query: NDArray[np.float32], k: int, only: Owners | None = None
+    ) -> Neighbours:
+        requests = {shard: (query, k, own) for shard, own in self._only_by_shard(only).items()}
+        answers = self._ask(StoredSnapshot.nearest_phrases, requests)
+        for shard, nearest in answers.items():
+            self._saw(shard, owner_of(nearest.ids))
+        return nearest_of(list(answers.values()), k)
 
-    def _owners(self, found: dict[int, Ints]) -> Ints:
+    def _ask(self, method: Callable[..., T], requests: Requests) -> dict[int, T]:
+        """Call `method(snapshot, *arguments)` on each of these shards."""
+        calls = {shard: (self._totals[shard], method, *rest) for shard, rest in requests.items()}
+        return self._ask_shards(_in_snapshot, calls)
+
+    def _ask_all(self, method: Callable[..., T], *arguments: Any) -> dict[int, T]:
+        return self._ask(method, dict.fromkeys(self._shards, arguments))
+
+    def _gather(self, method: Callable[..., list[T]], keys: Numbers, songs: Numbers) -> list[T]:
+        """Look up each of `keys` on the shard that holds the song at its position in `songs`."""
+        positions = self._positions_by_shard(songs)
+        parts = self._ask(method, {shard: (keys[at].tolist(),) for shard, at in positions.items()})
+        found: dict[int, T] = {}
+        for shard, at in positions.items():
+            found.update(zip(at.tolist(), parts[shard], strict=True))
+        return [found[position] for position in range(len(keys))]
+
+    def _only_by_shard(self, only: Owners | None) -> dict[int, Owners | None]:
+        """The shards to ask, each with its part of `only`. One is asked even if `only` is empty."""
+        if only is None:
+            return dict.fromkeys(self._shards)
+        positions = self._positions_by_shard(song_number_of(only))
+        return {shard: only[at] for shard, at in positions.items()} or {0: only}
+
+    def _positions_by_shard(self, songs: Numbers) -> dict[int, Numbers]:
+        """For each shard that holds any of these song numbers, their positions in the array."""
+        shards = np.full(len(songs), -1)
+        for shard, seen in self._seen.items():
+            shards[np.isin(songs, seen)] = shard
+        if len(unseen := np.flatnonzero(shards < 0)):
+            for shard, held in self._ask_all(_holds, songs[unseen]).items():
+                shards[unseen[held]] = shard
+        if (shards < 0).any():
+            raise ChangedError(ChangedError.MESSAGE)
+        return {shard: np.flatnonzero(shards == shard) for shard in np.unique(shards).tolist()}
+
+    def _saw(self, shard: int, owners: Owners) -> None:
+        self._seen[shard] = np.concatenate([self._seen[shard], song_number_of(owners)])
+
+    def _joined_owners(self, found: dict[int, Owners]) -> Owners:
         for shard, owners in found.items():
-            self._round.saw(shard, owners)
+            self._saw(shard, owners)
         return np.sort(np.concatenate(list(found.values())))
 
 
+def _joined_hits(parts: list[Hits]) -> Hits:
+    *columns, stats = zip(*parts, strict=True)
+    row, id, distance = map(np.concatenate, columns)
+    return Hits(row, id, distance, Stats.total(stage for part in stats for stage in part))
+
+
 def _ample(expected: float) -> int:
-    """More of the nearest than a shard has by chance, even though a song's hits come together."""
+    """More hits than a shard has among the nearest by chance, though a song's come together."""
     return round(expected + 6 * math.sqrt(expected) + 32)
 
 
 @lru_cache(maxsize=2)
-def _caches(identities: tuple[Identity, ...]) -> tuple[Indexes, RecentNotes]:
-    """What an embedded database keeps between queries. Searches hang their own on the indexes."""
-    indexes: Any = Indexes()
-    joined = {cut.index: replace(cut, index=JoinedIndex(cut.index)) for cut in indexes}
-    indexes.windows = {runs: joined[index].index for runs, index in indexes.windows.items()}
-    indexes.phrase_cut = joined[indexes.phrases]
-    indexes.phrases = indexes.phrase_cut.index
-    indexes.cuts = list(joined.values())
-    return indexes, RecentNotes()
+def _cache_of(shards: tuple[ShardIdentity, ...]) -> QueryCache:
+    """This process's one cache for a set of shards."""
+    return QueryCache()
 
 
-def _state(shard: Shard) -> tuple[Identity, Totals]:
+def _state(shard: Shard) -> tuple[ShardIdentity, Totals]:
     with shard.db.snapshot() as snapshot:
-        return (shard.store.name, shard.store.path.stat().st_ctime_ns), snapshot.totals()
+        return (shard.store.name, shard.store.path.stat().st_ctime_ns), snapshot.tables.totals()
 
 
-def _in_snapshot(shard: Shard, totals: Totals, function: Callable[..., T], *arguments: Any) -> T:
+def _in_snapshot(shard: Shard, totals: Totals, method: Callable[..., T], *arguments: Any) -> T:
+    """A missing record is damage only if the shard's `totals` show that nothing has changed."""
     with shard.db.snapshot() as snapshot:
         try:
-            return function(snapshot, *arguments)
+            return method(snapshot, *arguments)
         except DamageError:
-            if snapshot.totals() == totals:
+            if snapshot.tables.totals() == totals:
                 raise
-            raise ChangedError("songs were removed during the query; try again") from None
+            raise ChangedError(ChangedError.MESSAGE) from None
 
 
-def _records(snapshot: Snapshot, numbers: list[int]) -> list[Record]:
-    return list(map(snapshot.record, numbers))
-
-
-def _songs(snapshot: Snapshot, numbers: list[int]) -> list[Song]:
-    return list(map(snapshot.song, numbers))
-
-
-def _holds(snapshot: Snapshot, numbers: Ints) -> NDArray[np.bool_]:
-    return np.array([number in snapshot.records for number in numbers.tolist()], bool)
-
-
-def _query_index(
-    snapshot: Snapshot, name: str, method: Callable[..., T], queries: Any, options: dict[str, Any]
-) -> T:
-    index = next(cut.index for cut in snapshot.indexes if cut.index.name == name)
-    return method(index, snapshot.transaction, queries, **options)
+def _holds(snapshot: StoredSnapshot, numbers: Numbers) -> NDArray[np.bool_]:
+    return np.array([number in snapshot.tables.records for number in numbers.tolist()], bool)

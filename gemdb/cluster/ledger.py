@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from gemdb.catalogue.files import Files, Known
-from gemdb.catalogue.songs import Songs
 from gemdb.cluster.disks import require_lockable
+from gemdb.songs.files import Files, Known
+from gemdb.songs.records import SongTables
 from gemdb.storage import Store, Transaction
 
 LEDGER = "files.gem"
@@ -28,7 +28,7 @@ def unsettle(transaction: Transaction, ids_before: Iterable[tuple[str, dict[str,
 def settle(ledger: Store, *, landed: bool) -> None:
     """If their songs may not have `landed`, have the unsettled files read again when next added."""
     with ledger.write() as transaction:
-        table, files = transaction.table(UNSETTLED_TABLE), Files(Songs(transaction))
+        table, files = transaction.table(UNSETTLED_TABLE), Files(SongTables(transaction))
         for path, ids in () if landed else list(table.values()):
             if known := files.at(path):
                 files.by_path.put(path, known._replace(digest=b"", ids={**ids, **known.ids}))
@@ -38,8 +38,8 @@ def settle(ledger: Store, *, landed: bool) -> None:
 def copy_ledger(source: Store, folder: Path) -> None:
     """Give `folder` the files that an embedded database knows."""
     with open_ledger(folder) as ledger, source.read() as old, ledger.write() as new:
-        files = Files(Songs(new))
+        files = Files(SongTables(new))
         files.by_path.clear()
         files.paths.clear()
-        for known in Files(Songs(old)).by_path.values():
+        for known in Files(SongTables(old)).by_path.values():
             files.remember(Known(*known), instead_of=None)

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from gemdb.checks import whole_number
+from gemdb.common.checks import whole_number
 from gemdb.errors import FormatError, InputError
 from gemdb.storage import folder as files
 from gemdb.storage.folder import MANIFEST

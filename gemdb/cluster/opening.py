@@ -6,10 +6,10 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemdb.catalogue.songs import Songs
 from gemdb.cluster.manifest import Layout, Manifest, is_sharded, is_vacant
+from gemdb.common.threads import cores
 from gemdb.errors import FormatError, InputError, StorageError, require
-from gemdb.index.threads import cores
+from gemdb.songs.records import SongTables
 from gemdb.storage import Store
 from gemdb.storage import folder as files
 from gemdb.storage.store import Location, folder_of
@@ -51,7 +51,7 @@ def open_series(
     **settings: Any,
 ) -> "ShardedSeriesDatabase":
     """As `open`, for series. The `settings` are those of `gemdb.open_series`."""
-    from gemdb.rows.settings import DEFAULTS, REQUIRED, require_same, settings_of
+    from gemdb.series.settings import DEFAULTS, REQUIRED, require_same, settings_of
 
     if unknown := settings.keys() - {*REQUIRED, *DEFAULTS}:
         raise InputError(f"open_series has no setting {min(unknown)!r}")
@@ -81,14 +81,14 @@ def split(
     folder, layout = folder_of(path), Layout.new(shards)
     with (
         closing(Store(source, None, readonly=True)) as store,
-        files.door(store.path, exclusive=False),
+        files.locked(store.path, exclusive=False),
         files.explained(str(path)),
     ):
         if not is_vacant(folder):
             raise InputError(f"{path} already exists; give the shards a new path")
         shard = Shard.of(store)
         with store.read() as transaction:
-            next_number = Songs(transaction).totals().next_number
+            next_number = SongTables(transaction).totals().next_number
         if store.kind == "series":
             with shard.db.snapshot() as series:
                 next_number = series.tally().next_id
@@ -142,12 +142,12 @@ def _start(
     if isinstance(wait, bool) or not isinstance(wait, Real) or not float(wait) >= 0:
         raise InputError(f"wait must be seconds, 0 or more, not {wait!r}")
     require("distributed", extra="cluster")
-    from gemdb.cluster.fleet import Fleet
     from gemdb.cluster.series import ShardedSeriesDatabase
     from gemdb.cluster.songs import ShardedDatabase
+    from gemdb.cluster.workers import Workers
 
     assert manifest.layout is not None
-    fleet = Fleet(client, min(cores(), manifest.layout.shards))
+    fleet = Workers(client, min(cores(), manifest.layout.shards))
     handle = ShardedDatabase if manifest.kind == "songs" else ShardedSeriesDatabase
     database = handle(folder, fleet, manifest.settings, readonly=readonly, wait=float(wait))
     try:

@@ -18,8 +18,8 @@ from distributed.protocol import to_serialize
 from distributed.protocol.pickle import dumps
 
 from gemdb.cluster.disks import open_shard
+from gemdb.common.threads import cores, map_threads
 from gemdb.errors import Error, InputError
-from gemdb.index.threads import cores, map_threads
 
 T = TypeVar("T")
 Requests = Mapping[int, tuple[Any, ...]]  # For each shard that is asked, the arguments.

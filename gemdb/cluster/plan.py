@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gemdb.catalogue.songs import Record
 from gemdb.cluster.entries import Entry, stored
 from gemdb.cluster.shards import Shards
 from gemdb.music.melody import Song
+from gemdb.songs.records import Record
 
 
 class Plan:

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gemdb.checks import whole_number
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.handle import Sharded
 from gemdb.cluster.shards import Shards
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, NotFoundError
 from gemdb.index.stats import Stats
-from gemdb.recordings.inputs import name_of, samples_of
-from gemdb.recordings.places import Places
-from gemdb.recordings.recordings import Recordings
-from gemdb.recordings.shelf import NEXT_NUMBER_KEY, Recording, Samples, Shelf
-from gemdb.rows.chunks import TALLY_TABLE
-from gemdb.rows.fields import Fields, fields_of
+from gemdb.series.chunks import TALLY_TABLE
+from gemdb.series.fields import Fields, fields_of
+from gemdb.series.recordings.inputs import name_of, samples_of
+from gemdb.series.recordings.places import Places
+from gemdb.series.recordings.recordings import Recordings
+from gemdb.series.recordings.tables import NEXT_NUMBER_KEY, Recording, RecordingTables, Samples
 
 
 class ShardedRecordings(Recordings):
@@ -157,7 +157,7 @@ def _search(
 
 def _all(shard: Shard) -> list[Recording]:
     with shard.store.read() as transaction:
-        return Shelf(transaction).all()
+        return RecordingTables(transaction).all()
 
 
 def _samples(shard: Shard, name: str) -> Samples:

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from gemdb.audio.query import Query, read_query
 from gemdb.audio.values import Audio
-from gemdb.cluster.fleet import SENT_BYTES
-from gemdb.cluster.joined import ChangedError, Joined
+from gemdb.cluster.joined import ChangedError, JoinedSnapshot
 from gemdb.cluster.manifest import Layout
 from gemdb.cluster.peers import Peers
+from gemdb.cluster.workers import SENT_BYTES
+from gemdb.common.text import read_bytes
 from gemdb.errors import InputError
 from gemdb.matching.files import load_pipeline
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.registry import COMPARISONS, MEASURES, TRANSFORMS, enter, is_built_in
-from gemdb.search.matches import Matches
-from gemdb.text import read_bytes
+from gemdb.songs.search.matches import Matches
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ def bundles(queries: list[T], in_flight: int) -> list[list[T]]:
 
 
 def _search(peers: Peers, layout: Layout, request: Request) -> Matches:
-    from gemdb.search.run import search
+    from gemdb.songs.search.stages import search
 
     for table, entries in zip(TABLES, request.custom, strict=False):
         if entries:
@@ -95,8 +95,8 @@ def _search(peers: Peers, layout: Layout, request: Request) -> Matches:
     except InputError as error:
         raise InputError(str(error).removeprefix("query: " * request.named)) from None
 
-    def run(snapshot: Joined) -> Matches:
-        return search(snapshot, heard, request.k, read=snapshot.songs, **request.options)
+    def run(snapshot: JoinedSnapshot) -> Matches:
+        return search(snapshot, heard, request.k, **request.options)
 
     return joined(peers, layout, run)
 
@@ -105,5 +105,5 @@ def joined(peers: Peers, layout: Layout, function: Callable[..., T], *arguments:
     """Call `function(snapshot, *arguments)` on the whole catalogue."""
     for _ in range(RESTARTS):
         with suppress(ChangedError):
-            return function(Joined(peers.ask, layout), *arguments)
-    return function(Joined(peers.ask, layout), *arguments)
+            return function(JoinedSnapshot(peers.ask, layout), *arguments)
+    return function(JoinedSnapshot(peers.ask, layout), *arguments)

@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.checks import whole_number
 from gemdb.cluster.disks import Shard
-from gemdb.cluster.fleet import SENT_BYTES, Fleet
 from gemdb.cluster.handle import Sharded
 from gemdb.cluster.manifest import Manifest
 from gemdb.cluster.merging import nearest_of
 from gemdb.cluster.peers import Requests
 from gemdb.cluster.recordings import ShardedRecordings, copy_recordings
 from gemdb.cluster.shards import Shards
+from gemdb.cluster.workers import SENT_BYTES, Workers
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, NotFoundError, ShardError
 from gemdb.index.neighbours import Neighbours
-from gemdb.rows.fields import Columns, Fields, Where, columns_of
-from gemdb.rows.ids import ABSENT, MAX_ID
-from gemdb.rows.inputs import Batch, ids_of, is_id, new_ids
-from gemdb.rows.settings import DEFAULTS, REQUIRED
-from gemdb.series import IdsLike, SeriesDatabase
+from gemdb.series.database import IdsLike, SeriesDatabase
+from gemdb.series.fields import Columns, Fields, Where, columns_of
+from gemdb.series.ids import ABSENT, MAX_ID
+from gemdb.series.inputs import Batch, ids_of, is_id, new_ids
+from gemdb.series.settings import DEFAULTS, REQUIRED
 from gemdb.storage.folder import write_whole
 
 Ints = NDArray[np.int64]
@@ -38,7 +38,7 @@ UNFINISHED = "unfinished.ids"
 class ShardedSeriesDatabase(Sharded, SeriesDatabase):
     """A `SeriesDatabase` over shards. Get one from `gemdb.cluster.open_series`."""
 
-    def __init__(self, folder: Path, fleet: Fleet, settings: dict[str, Any], **options: Any):
+    def __init__(self, folder: Path, fleet: Workers, settings: dict[str, Any], **options: Any):
         super().__init__(folder, fleet, settings, **options)
         for name in ("length", "radius", "normalize", "cost", "rescale"):
             setattr(self, name, settings[name])

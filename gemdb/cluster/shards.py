@@ -8,9 +8,9 @@ from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
 from gemdb.cluster import disks
-from gemdb.cluster.fleet import ROLL_CALL_SECONDS, Fleet, at_once
 from gemdb.cluster.manifest import Layout, Manifest
 from gemdb.cluster.peers import LostError, Peers, Requests, Route
+from gemdb.cluster.workers import ROLL_CALL_SECONDS, Workers, at_once
 from gemdb.errors import ShardError, StorageError
 
 T = TypeVar("T")
@@ -53,7 +53,9 @@ class Placement(NamedTuple):
 class Shards:
     """Every function that it is given may be run twice, and must then do no more than once."""
 
-    def __init__(self, fleet: Fleet, folder: Path, layout: Layout, *, readonly: bool, wait: float):
+    def __init__(
+        self, fleet: Workers, folder: Path, layout: Layout, *, readonly: bool, wait: float
+    ):
         self.fleet = fleet
         self.folder = folder
         self.layout = layout

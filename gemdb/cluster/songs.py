@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import ArrayLike
 
-from gemdb.catalogue.browsing import Listing
-from gemdb.checks import whole_number
 from gemdb.cluster import entries
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.entries import Entry, Feed
-from gemdb.cluster.fleet import at_once
 from gemdb.cluster.handle import Sharded
 from gemdb.cluster.shards import Shards
-from gemdb.database import Database, listed_ids
+from gemdb.cluster.workers import at_once
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, NotFoundError
 from gemdb.music.melody import Melody, Song
+from gemdb.songs.browsing import Listing
+from gemdb.songs.database import Database, listed_ids
 from gemdb.storage.store import Location
 
 if TYPE_CHECKING:
     from gemdb.audio.query import Query
-    from gemdb.catalogue.adding import AddReport, Progress
-    from gemdb.catalogue.segments import Phrases
-    from gemdb.catalogue.snapshot import Snapshot
-    from gemdb.catalogue.sources import Source
-    from gemdb.search.matches import Matches
+    from gemdb.songs.adding import AddReport, Progress
+    from gemdb.songs.search.matches import Matches
+    from gemdb.songs.segments import Phrases
+    from gemdb.songs.snapshot import Snapshot
+    from gemdb.songs.sources import Source
 
 TASKS_A_THREAD = 2  # In flight, so that a worker has work while a hum waits for other shards.
 
@@ -41,9 +41,9 @@ class ShardedDatabase(Sharded, Database):
         self, source: "Source", *, progress: "Progress | None" = None, **options: Any
     ) -> "AddReport":
         """As `Database.add`. After an interruption, repeat the call: each song is added once."""
-        from gemdb.catalogue.adding import Options
         from gemdb.cluster.adding import ShardedAddition
         from gemdb.cluster.ledger import open_ledger
+        from gemdb.songs.adding import Options
 
         with self._writing() as shards, open_ledger(self.path) as ledger, Feed(shards) as feed:
             return ShardedAddition(ledger, shards, feed, Options(**options)).run(source, progress)
@@ -87,7 +87,7 @@ class ShardedDatabase(Sharded, Database):
 
     def knn(self, query: Melody | ArrayLike, k: int = 10) -> "Phrases":
         """As `Database.knn`, with the same answer."""
-        from gemdb.catalogue.segments import nearest_phrases
+        from gemdb.songs.segments import nearest_phrases
 
         return self._joined(nearest_phrases, query, whole_number(k, "k", least=1))
 
@@ -134,11 +134,11 @@ class ShardedDatabase(Sharded, Database):
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:
         """The shards as one catalogue, for running the stages of a search in this process."""
-        from gemdb.cluster.joined import Joined
+        from gemdb.cluster.joined import JoinedSnapshot
 
         with self._using():
             shards = self._shards()
-            yield Joined(shards.ask, shards.layout)
+            yield JoinedSnapshot(shards.ask, shards.layout)
 
     def __getitem__(self, id: str) -> Song:
         return self._read(lambda shards: _require(shards, [id]))[0].song
@@ -156,8 +156,8 @@ class ShardedDatabase(Sharded, Database):
         return self._read(lambda s: s.run(joined, s.layout, function, *arguments, on=s.all))
 
     def _copy(self, source: Shards | Shard, target: Shards) -> None:
-        from gemdb.catalogue.writer import BATCH_SONGS
         from gemdb.cluster.ledger import copy_ledger
+        from gemdb.songs.writer import BATCH_SONGS
 
         if isinstance(source, Shard):
             copy_ledger(source.store, self.path)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from gemdb.checks import whole_number
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError
 
 Cost = Literal["squared", "absolute"]

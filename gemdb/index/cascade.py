@@ -29,9 +29,10 @@ from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import ROUNDING, Block, warp_block
 from gemdb.dtw.machine import at, prefetch, take_bit, ticks
 from gemdb.dtw.metric import BYTE_LANES, Metric
+from gemdb.index import ids
 from gemdb.index.codes import Page, Sieve, admits, fit_sieve, open_page, sift
 from gemdb.index.heap import offer
-from gemdb.index.layout import OWNER_SHIFT, Layout
+from gemdb.index.layout import Layout
 from gemdb.index.owners import Admission
 from gemdb.index.route import (
     ALL_TICKS,
@@ -113,6 +114,9 @@ class Work(NamedTuple):
         )
 
 
+_owner_of = helper(ids.owner_of)
+
+
 @lean_kernel
 def scan(
     source: Source,
@@ -179,7 +183,7 @@ def _enqueue(source: Source, page: Page, block: int, later: bool, work: Work, qu
     while passed:
         lane, passed = take_bit(passed)
         segment = at(page.ids, np.int64)[block * BYTE_LANES + lane]
-        row = segment >> OWNER_SHIFT
+        row = _owner_of(segment)
         if not admits(source.admission, segment):
             continue
         if later:

@@ -17,7 +17,8 @@ from gemdb.dtw.lanes import at_most, load, most, spread, widen
 from gemdb.dtw.ldtw import ROUNDING
 from gemdb.dtw.machine import at, count_bits, prefetch
 from gemdb.dtw.metric import BYTE_LANES
-from gemdb.index.layout import OWNER_SHIFT, Layout, blocks_of
+from gemdb.index import ids
+from gemdb.index.layout import Layout, blocks_of
 from gemdb.index.owners import Admission
 
 LOW, HIGH = range(2)
@@ -54,6 +55,9 @@ class Sieve(NamedTuple):
         return cls(codes, np.empty(layout.boxes), np.empty(blocks_of(layout.page_size), np.uint64))
 
 
+_owner_of = helper(ids.owner_of)
+
+
 @helper
 def open_page(address: int, count: int, layout: Layout) -> Page:
     blocks = (count + BYTE_LANES - 1) // BYTE_LANES
@@ -63,7 +67,7 @@ def open_page(address: int, count: int, layout: Layout) -> Page:
 
 @helper
 def admits(admission: Admission, segment: int) -> bool:
-    owner = segment >> OWNER_SHIFT
+    owner = _owner_of(segment)
     marked = owner >> 3 < len(admission.marked) and admission.marked[owner >> 3] >> (owner & 7) & 1
     return (marked != 0) == admission.only
 

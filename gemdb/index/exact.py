@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.common.threads import map_threads
 from gemdb.dtw.bounds import Floats
 from gemdb.dtw.ldtw import ROUNDING
 from gemdb.index import route
 from gemdb.index.cascade import Best, Source, Work, scan
 from gemdb.index.neighbours import Neighbours
 from gemdb.index.snapshot import Snapshot
-from gemdb.index.threads import map_threads
 from gemdb.index.views import Ints
 
 BATCH = 32  # Queries that share one turn of Python.

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.checks import whole_number
+from gemdb.common.checks import whole_number
 from gemdb.errors import DamageError, InputError
-from gemdb.index.layout import OWNER_SHIFT, Layout
+from gemdb.index.ids import (
+    segment_id,
+)
+from gemdb.index.layout import Layout
 from gemdb.index.neighbours import Hits, Neighbours
 from gemdb.index.owners import Admission, Bitmap, bitmap
 from gemdb.index.pages import Bytes, Entries
@@ -62,7 +65,7 @@ class Index:
         from gemdb.index.packing import Latest
 
         if rows:
-            ids = np.arange(rows.start, rows.stop) << OWNER_SHIFT
+            ids = segment_id(np.arange(rows.start, rows.stop))
             latest = None if values is None else Latest(rows.start, np.ascontiguousarray(values))
             self._growth(transaction, latest).add(Entries(ids, np.empty((len(ids), 0), np.uint8)))
 

@@ -7,9 +7,9 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from gemdb.common.threads import cores, map_threads
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.metric import BYTE_LANES
-from gemdb.index.threads import cores, map_threads
 from gemdb.index.views import Ints
 
 Points = NDArray[np.float32]

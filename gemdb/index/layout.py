@@ -6,11 +6,6 @@ import numpy as np
 
 from gemdb.dtw.metric import BYTE_LANES, WINDOW, Cost, Metric, Normalize
 
-#: An id is `owner << OWNER_SHIFT | note << 8 | tag`. An owner is a song's line, or a series' row.
-OWNER_SHIFT = 32
-MAX_OWNERS = 1 << 31
-TAG_MASK = 0xFF
-
 PAGE_SIZE = 1024  # Segments. Smaller pages prune better, but each costs a box test and a look-up.
 SERIES_FRAMES = 32  # At length 128, a quarter as many series pass as with 16.
 SEGMENT_FRAMES = 8  # A song has many segments, so each must be small.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.display import Table
+from gemdb.common.display import Table
 from gemdb.index.stats import Stats
 
 

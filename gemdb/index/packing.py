@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.common.threads import cores, map_threads
 from gemdb.dtw.bounds import FLOAT32, Floats, addresses_of, summarise
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index.codes import HIGH, LOW, encode
+from gemdb.index.ids import (
+    owner_of,
+)
 from gemdb.index.kdtree import Points, kd_order
-from gemdb.index.layout import OWNER_SHIFT, Layout
+from gemdb.index.layout import Layout
 from gemdb.index.pages import Bytes, Entries, write_page
 from gemdb.index.runs import Packed
-from gemdb.index.threads import cores, map_threads
 from gemdb.index.views import LABEL_BYTES, Chunks, Ints, Views
 from gemdb.storage.tables import Transaction
 
@@ -94,7 +97,7 @@ class Packer:
     def _locate(self, entries: Entries) -> Located:
         if self._chunks is None:
             return Located(addresses_of(entries.samples), None)
-        owners = entries.ids >> OWNER_SHIFT
+        owners = owner_of(entries.ids)
         addresses, stored = np.empty(len(owners), np.int64), np.ones(len(owners), np.bool_)
         if self._latest:
             first, values = self._latest

@@ -11,7 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.layout import OWNER_SHIFT, Layout
+from gemdb.index.ids import (
+    owner_of,
+)
+from gemdb.index.layout import Layout
 from gemdb.index.owners import Bitmap, holds
 from gemdb.index.pages import Bytes, Entries, read_page
 from gemdb.storage.tables import Table
@@ -70,7 +73,7 @@ class Runs:
                 count = min(size, run.segments - number * size)
                 entries = read_page(self.table.view(key), count, self.layout)
                 if len(removed):
-                    gone = holds(removed, entries.ids >> OWNER_SHIFT)
+                    gone = holds(removed, owner_of(entries.ids))
                     entries = entries.take(np.flatnonzero(~gone))
                 yield entries
 

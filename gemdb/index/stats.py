@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from gemdb.display import Table, Tabular, percent
+from gemdb.common.display import Table, Tabular, percent
 
 
 class Stage(NamedTuple):

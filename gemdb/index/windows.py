@@ -14,9 +14,9 @@ from gemdb.dtw.lanes import at_most, store
 from gemdb.dtw.ldtw import ROUNDING, aligned
 from gemdb.dtw.machine import CACHE_LINE, at, count_bits, prefetch, take_bit, ticks
 from gemdb.dtw.metric import BYTE_LANES
-from gemdb.index import route
+from gemdb.index import ids, route
 from gemdb.index.codes import Page, Sieve, admits, fit_sieve, open_page, sift
-from gemdb.index.layout import TAG_MASK, Layout, blocks_of
+from gemdb.index.layout import Layout, blocks_of
 from gemdb.index.neighbours import Hits
 from gemdb.index.owners import Admission
 from gemdb.index.route import (
@@ -156,6 +156,9 @@ def _choose_pages(
     return route.nearest_pages(points, snapshot, budget, np.flatnonzero(admitted))
 
 
+_tag_of = helper(ids.tag_of)
+
+
 @lean_kernel
 def _mask_admitted(layout: Layout, pages: Pages, admission: Admission, allowed: Masks) -> None:
     for number in range(len(allowed)):
@@ -249,7 +252,7 @@ def _warp(
     while mask:
         lane, mask = take_bit(mask)
         segment = at(page.ids, np.int64)[block * BYTE_LANES + lane]
-        tag = segment & TAG_MASK
+        tag = _tag_of(segment)
         if wanted.tags[query, 0] <= tag <= wanted.tags[query, 1] and admits(
             wanted.admission, segment
         ):

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemdb.audio.query import read_query
-from gemdb.database import Database
 from gemdb.errors import InputError
 from gemdb.lab.examples import (
     Catalogue,
@@ -25,7 +24,8 @@ from gemdb.matching.candidates import Candidates
 from gemdb.matching.collection import Collection
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.pipeline import Outcome, Pipeline
-from gemdb.search.run import pipeline_for
+from gemdb.songs.database import Database
+from gemdb.songs.search.stages import pipeline_for
 
 DEPTH = 20  # An answer further down counts as not found, as in MIREX.
 TOPS = (1, 5, 10)

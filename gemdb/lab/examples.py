@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
 from gemdb.audio.query import read_query
-from gemdb.checks import whole_number
-from gemdb.database import Database
+from gemdb.common.checks import whole_number
+from gemdb.common.tables import Record, id_finder, read_records
+from gemdb.common.threads import cores
 from gemdb.errors import InputError
-from gemdb.index.threads import cores
 from gemdb.matching.candidates import Candidates
 from gemdb.matching.collection import Collection
 from gemdb.matching.features import PipelineError
 from gemdb.matching.pipeline import Pipeline
-from gemdb.search.run import candidates
-from gemdb.tables import Record, id_finder, read_records
+from gemdb.songs.database import Database
+from gemdb.songs.search.stages import candidates
 
 Result = TypeVar("Result")
 Catalogue = Database | Collection

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.checks import whole_number
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError
 from gemdb.lab.evaluation import DEPTH, owners_ahead
 from gemdb.lab.examples import (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.checks import whole_number
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, require
 from gemdb.lab.cases import Case, collect
 from gemdb.lab.evaluation import Evaluation, Result

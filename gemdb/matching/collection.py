@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.checks import finite_vector, whole_number
+from gemdb.common.checks import finite_vector, whole_number
 from gemdb.errors import InputError
 from gemdb.matching.batch import Batch
 from gemdb.matching.candidates import Features, Rows

@@ -9,13 +9,13 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
+from gemdb.common.text import decode_text, read_bytes
 from gemdb.errors import InputError
 from gemdb.matching.features import Compared
 from gemdb.matching.filters import CONDITIONS, Boost, Condition, Filter
 from gemdb.matching.names import Column, find_measure, nearest
 from gemdb.matching.pipeline import BOOSTED, RANKING, STATISTICAL, Pipeline, Section
 from gemdb.matching.ranker import Confidence, Ranker
-from gemdb.text import decode_text, read_bytes
 
 PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = ("default", "wang2006", "zhu2003", "contour")

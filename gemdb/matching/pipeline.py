@@ -9,12 +9,12 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.common.text import file_errors
 from gemdb.index.stats import Stage, Stats
 from gemdb.matching.candidates import Candidates
 from gemdb.matching.filters import Boost, Condition, Filter
 from gemdb.matching.names import describe
 from gemdb.matching.ranker import Confidence, Ranker
-from gemdb.text import file_errors
 
 STATISTICAL, BOOSTED, RANKING = "statistical filters", "boosted filter", "ranking"
 LAST_RESORT = Condition("rank", "ts_ldtw5", (1,))  # Orders what a pipeline doesn't rank itself.

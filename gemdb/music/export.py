@@ -11,11 +11,11 @@ from typing import Any
 
 from mido import Message, MetaMessage, MidiFile, MidiTrack
 
-from gemdb.checks import location
+from gemdb.common.checks import location
+from gemdb.common.tables import read_records, write_table
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.music.score import EXPORT_MARK
-from gemdb.tables import read_records, write_table
 
 _TICKS_A_BEAT = 4_800  # At MIDI's default of two beats a second, a tick is 0.1 ms.
 _LONGEST_DELTA = 0x0FFFFFFF

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.checks import finite_vector
+from gemdb.common.checks import finite_vector
 from gemdb.errors import InputError
 
 MAX_LINES = 3  # A song's melody, and two more guesses when the choice of melody was unsure.

@@ -7,10 +7,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
+from gemdb.common.text import check_size, decode_text
 from gemdb.errors import InputError
 from gemdb.music.formats.musicxml import read_musicxml
 from gemdb.music.melody import Song
-from gemdb.text import check_size, decode_text
 
 MAX_SCORE_BYTES = 64_000_000  # Long MIDI files have 1 MB; a symphony in MusicXML, up to 40 MB.
 _MAX_BOOK_NOTES = 20_000_000

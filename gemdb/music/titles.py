@@ -3,7 +3,7 @@
 import os
 import re
 
-from gemdb.text import decode_text
+from gemdb.common.text import decode_text
 
 _LONGEST = 200
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")

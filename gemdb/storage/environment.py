@@ -50,7 +50,7 @@ class Environment:
         """Join the folder's environment, or open it."""
         status = folder.stat()
         identity = (status.st_dev, status.st_ino)
-        with files.door(folder, exclusive=False), _registry_lock:
+        with files.locked(folder, exclusive=False), _registry_lock:
             if identity not in _environments:
                 environment = cls(folder, name, identity)
                 environment._open()
@@ -77,7 +77,7 @@ class Environment:
     def read(self) -> Iterator[Transaction]:
         # A reader that cannot write the lock file is unknown to LMDB. It holds off commits
         # instead, or they would reuse the pages that it reads.
-        guard = nullcontext() if self.writable else files.door(self.folder, exclusive=False)
+        guard = nullcontext() if self.writable else files.locked(self.folder, exclusive=False)
         with guard:
             raw = self._sound().begin(buffers=True)
             try:
@@ -95,7 +95,7 @@ class Environment:
         raw = self._sound().begin(write=True, parent=parent.raw if parent else None, buffers=True)
         try:
             yield Transaction(raw, self.name, self.mapping)
-            with nullcontext() if parent else files.door(self.folder, exclusive=True):
+            with nullcontext() if parent else files.locked(self.folder, exclusive=True):
                 self._require_in_place()
                 raw.commit()
         finally:
@@ -125,7 +125,7 @@ class Environment:
             with self.read():
                 if not _faults(self.folder):
                     return []
-        with files.door(self.folder, exclusive=False):
+        with files.locked(self.folder, exclusive=False):
             return _faults(self.folder) or ([] if self._lmdb else ["a page is broken"])
 
     @contextmanager
@@ -134,7 +134,7 @@ class Environment:
         with self.changed:
             if not self._become_idle():
                 raise BusyError(f"{self.name} is busy in other threads; try again when they pause")
-            with files.door(self.folder, exclusive=True):
+            with files.locked(self.folder, exclusive=True):
                 try:
                     fcntl.flock(self._presence, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:

@@ -47,7 +47,7 @@ def new_file(file: Path, name: str) -> Iterator[Transaction]:
 
 
 @contextmanager
-def door(folder: Path, *, exclusive: bool) -> Iterator[None]:
+def locked(folder: Path, *, exclusive: bool) -> Iterator[None]:
     """Lock the folder itself, which works even where nothing can be written.
 
     Whoever changes the data file holds it alone. Whoever opens that file shares it.
@@ -112,7 +112,7 @@ def create(folder: Path, write: Callable[[Path], None]) -> bool:
     if not is_vacant(folder):
         return False
     folder.mkdir(parents=True, exist_ok=True)
-    with door(folder, exclusive=True):
+    with locked(folder, exclusive=True):
         if not is_vacant(folder):
             return False
         install(folder, write)

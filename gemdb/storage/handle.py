@@ -36,8 +36,43 @@ class Compaction(NamedTuple):
     bytes_after: int
 
 
-class Handle(ABC):
-    """An open database. Any number of threads may use one handle."""
+class OpenDatabase(ABC):
+    """What every open database can do, be it embedded or sharded, of songs or of series."""
+
+    @property
+    @abstractmethod
+    def path(self) -> Path:
+        """The database's folder."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that the database takes on disk."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Wait for running calls, and let go of the database. Closing twice does no harm."""
+
+    @abstractmethod
+    def backup(self, path: Location) -> None:
+        """Copy what is committed to a new database at `path`."""
+
+    @abstractmethod
+    def compact(self) -> Compaction:
+        """Repack the index, give free space back, and return the size before and after."""
+
+    @abstractmethod
+    def check(self, *, repair: bool = False) -> CheckReport:
+        """Verify every record, and with `repair` rebuild what can be derived."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Embedded(OpenDatabase):
+    """A database in one folder on this machine. Any number of threads may use one handle."""
 
     def __init__(self, store: Store):
         self._store = store
@@ -47,18 +82,10 @@ class Handle(ABC):
         return self._store.path
 
     def size(self) -> int:
-        """The bytes that the database takes on disk."""
         return self._store.size()
 
     def close(self) -> None:
-        """Wait for running calls, and let go of the database. Closing twice does no harm."""
         self._store.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

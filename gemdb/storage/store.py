@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import lmdb
 
-from gemdb.checks import location
+from gemdb.common.checks import location
 from gemdb.errors import BusyError, ClosedError, FormatError, InputError, StorageError
 from gemdb.storage import folder as files
 from gemdb.storage.environment import Environment
@@ -133,7 +133,7 @@ class Store:
     def backup(self, path: Location) -> None:
         name = os.fsdecode(path)
         with self._running(writes=False), files.explained(name):
-            with files.door(self.path, exclusive=False):
+            with files.locked(self.path, exclusive=False):
                 self._environment.require_whole()
             if not files.create(folder_of(path), self._environment.copy_to):
                 raise InputError(f"{name} already exists; back up to a new path")
@@ -188,7 +188,7 @@ class Store:
             self._running(writes=False),
             files.explained(self.name),
             scratch_file() as file,
-            files.door(self.path, exclusive=False),
+            files.locked(self.path, exclusive=False),
             salvaged(self._environment.tree(), self.name, file) as transaction,
         ):
             yield transaction

@@ -16,8 +16,8 @@ from fastapi.staticfiles import StaticFiles
 
 import gemdb
 from gemdb import starter
-from gemdb.catalogue.sources import HUMS_SUFFIX
 from gemdb.matching.files import PipelineLike, load_pipeline
+from gemdb.songs.sources import HUMS_SUFFIX
 from gemdb.web.access import Access
 from gemdb.web.api import finding, labels, series, songs, status
 from gemdb.web.failures import Failure, answer_failures

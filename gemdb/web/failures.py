@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 import gemdb
-from gemdb.display import plain
+from gemdb.common.display import plain
 
 _STATUSES = {gemdb.InputError: 422, gemdb.NotFoundError: 404, gemdb.MissingExtraError: 501}
 _log = logging.getLogger("gemdb.web")

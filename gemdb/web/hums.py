@@ -9,9 +9,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
+from gemdb.common.tables import format_table, read_records
 from gemdb.errors import InputError, NotFoundError, StorageError
-from gemdb.storage.folder import door, explained, write_whole
-from gemdb.tables import format_table, read_records
+from gemdb.storage.folder import explained, locked, write_whole
 
 TABLE = "hums.csv"
 ORPHANS = "hums-of-missing-songs.csv"
@@ -92,7 +92,7 @@ class KeptHums:
         if not self.folder.exists():
             yield {}
             return
-        with door(self.folder, exclusive=exclusive), explained(str(self.folder)):
+        with locked(self.folder, exclusive=exclusive), explained(str(self.folder)):
             yield self.rows()
 
     def _write(self, rows: dict[str, Row]) -> None:

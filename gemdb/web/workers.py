@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 from typing import TypeVar
 
+from gemdb.common.threads import cores
 from gemdb.index.stats import Stats
-from gemdb.index.threads import cores
 
 Result = TypeVar("Result")
 

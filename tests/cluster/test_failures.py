@@ -12,8 +12,8 @@ import pytest
 import gemdb
 from gemdb.audio.simulate import simulate_track
 from gemdb.cluster import entries, series
-from gemdb.cluster.fleet import Fleet
 from gemdb.cluster.searching import joined
+from gemdb.cluster.workers import Workers
 
 
 @pytest.fixture
@@ -89,14 +89,14 @@ def test_a_shard_out_of_reach_is_named_and_no_part_passes_for_the_whole(pair, cl
 
 def failing_on_shard_one(monkeypatch):
     """Let writes reach shard 0 alone."""
-    call = Fleet.call
+    call = Workers.call
 
     def fail(fleet, worker, function, *arguments, **options):
         if arguments[1:2] in [(entries.write,), (series._call,)] and list(arguments[2]) == [1]:
             raise gemdb.ShardError("shard 1 is away")
         return call(fleet, worker, function, *arguments, **options)
 
-    monkeypatch.setattr(Fleet, "call", fail)
+    monkeypatch.setattr(Workers, "call", fail)
 
 
 def test_an_add_that_failed_half_way_adds_once_when_repeated(db, songs, tmp_path, monkeypatch):

@@ -2,16 +2,19 @@ import numpy as np
 import pytest
 
 import gemdb
+from gemdb.common.threads import map_threads
 from gemdb.index import exact, growth, kdtree, packing
+from gemdb.index.ids import (
+    segment_id,
+)
 from gemdb.index.index import Index
 from gemdb.index.kdtree import kd_order
-from gemdb.index.layout import OWNER_SHIFT, Layout
+from gemdb.index.layout import Layout
 from gemdb.index.runs import TAIL, Runs
-from gemdb.index.threads import map_threads
 from tests.dtw import naive
 
 PHRASES = (120 + 2 * naive.walks(5000, 64).round()).astype(np.uint8)
-IDS = np.arange(5000) // 4 << OWNER_SHIFT | np.arange(5000) % 4 << 8
+IDS = segment_id(np.arange(5000) // 4, np.arange(5000) % 4)
 
 
 def phrase_index(cost="squared"):

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from gemdb.index import tree
+from gemdb.index.ids import (
+    segment_id,
+)
 from gemdb.index.index import Index
-from gemdb.index.layout import OWNER_SHIFT, Layout
+from gemdb.index.layout import Layout
 from tests.dtw import naive
 
 COUNT = 6000
@@ -20,7 +23,7 @@ def windows(count, seed=0):
 
 VALUES, QUERIES = windows(COUNT), windows(6, seed=1)
 OWNERS, TAGS = np.arange(COUNT) // A_SONG, np.arange(COUNT) * 7 % 256
-IDS = OWNERS << OWNER_SHIFT | np.arange(COUNT) % A_SONG << 8 | TAGS
+IDS = segment_id(OWNERS, np.arange(COUNT) % A_SONG, TAGS)
 
 
 def filled(store, batch=COUNT, values=VALUES):

@@ -3,8 +3,8 @@ import pytest
 import symusic
 
 import gemdb
+from gemdb.common.tables import read_records
 from gemdb.music.export import export_songs, midi_bytes
-from gemdb.tables import read_records
 from tests.music.scores import song
 
 MELODY = gemdb.Melody([60, 60, 64.25, 66.6], [0.5, 0.25, 1 / 3, 2], [1, 1.5, 2, 3])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gemdb
-from gemdb.tables import read_records
+from gemdb.common.tables import read_records
 from gemdb.web.hums import ORPHANS, TABLE, KeptHums
 from tests.audio.sounds import encode
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemdb.display import percent
+from gemdb.common.display import percent
 from gemdb.lab.reports.funnel import ENVELOPE, LDTW, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.indexes import Shape
 

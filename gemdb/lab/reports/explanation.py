@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from gemdb.audio.hum import RATE, Hum, hum_of_melody, hum_of_track
 from gemdb.audio.query import Query, naming, read_query
 from gemdb.audio.values import PitchTrack
-from gemdb.checks import whole_number
-from gemdb.database import Database
-from gemdb.display import Table, clock, count
+from gemdb.common.checks import whole_number
+from gemdb.common.display import Table, clock, count
 from gemdb.errors import InputError
 from gemdb.lab.reports import rolls
 from gemdb.lab.reports.fates import Loss, Search, loss_of
@@ -23,9 +22,10 @@ from gemdb.lab.reports.report import Block, Chart, Heading, Report
 from gemdb.matching.files import PipelineLike
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
-from gemdb.search.matches import Matches
-from gemdb.search.places import PageBudget
-from gemdb.search.run import ReadQuery, pipeline_for, search
+from gemdb.songs.database import Database
+from gemdb.songs.search.matches import Matches
+from gemdb.songs.search.places import PageBudget
+from gemdb.songs.search.stages import ReadQuery, pipeline_for, search
 
 WEAKEST = 5  # Notes that are listed. The chart and the data have them all.
 

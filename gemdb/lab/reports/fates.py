@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.catalogue.snapshot import Snapshot
-from gemdb.catalogue.songs import OWNERS_A_SONG, owners_of
-from gemdb.display import count
-from gemdb.index.layout import OWNER_SHIFT
+from gemdb.common.display import count
+from gemdb.index.ids import (
+    line_owners,
+    owner_of,
+    song_number_of,
+)
 from gemdb.lab.reports.fits import Found
 from gemdb.lab.reports.funnel import LDTW, R_TREE
 from gemdb.matching.filters import Boost, Condition, Filter
@@ -16,9 +18,10 @@ from gemdb.matching.names import describe
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.verifier.places import Places
 from gemdb.music.typed import Contour
-from gemdb.search.places import Effort, PageBudget, look_up
-from gemdb.search.run import ReadQuery, candidates
-from gemdb.search.windows import hum_windows
+from gemdb.songs.search.places import Effort, PageBudget, look_up
+from gemdb.songs.search.stages import ReadQuery, candidates
+from gemdb.songs.search.windows import hum_windows
+from gemdb.songs.snapshot import Snapshot
 
 KEYWORD, VOTES, CONTOUR_SCAN = "keyword", "votes", "contour scan"
 WIDER = 16  # Times the page budget: all of a small index, and a second's worth of a huge one.
@@ -50,13 +53,13 @@ class Search(NamedTuple):
 
     def narrowed_to(self, number: int) -> "Search":
         """The search among the lines of one song alone."""
-        lines = owners_of(number, len(self.snapshot.song(number).lines))
+        lines = line_owners(number, len(self.snapshot.song(number).lines))
         return self._replace(only=np.array(lines), page_budget=None)
 
 
 def loss_of(search: Search, parts: list[Found], number: int) -> Loss:
     """Why the song with this `number` has no score. `parts` are the search's candidates."""
-    if search.only is not None and number not in search.only // OWNERS_A_SONG:
+    if search.only is not None and number not in song_number_of(search.only):
         return Loss(KEYWORD, "Its title and other text lack a word of the keyword.")
     judged = [_in_pipeline(search, found, number) for found in parts if number in found.owner]
     if _was_found(parts, number):
@@ -95,7 +98,7 @@ def _in_index(search: Search, places: Places, number: int) -> Loss:
     windows = hum_windows(heard.spans, effort.windows)
     found = look_up(snapshot, windows, effort, any_tempo=not heard.has_tempo, only=search.only)
     asked = sum(len(batch.tag) for batch in windows.values())
-    own = [hits.row[(hits.id >> OWNER_SHIFT) // OWNERS_A_SONG == number] for hits in found.values()]
+    own = [hits.row[song_number_of(owner_of(hits.id)) == number] for hits in found.values()]
     if voters := sum(len(np.unique(rows)) for rows in own):
         return Loss(
             VOTES,

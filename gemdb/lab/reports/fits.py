@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.audio.hum import RATE, Hum
-from gemdb.catalogue.songs import OWNERS_A_SONG
+from gemdb.index.ids import (
+    line_of,
+)
 from gemdb.matching.names import describe
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.verifier.places import Places
 from gemdb.music.melody import Melody, Song
-from gemdb.search.alignment import Alignment, Overlay
-from gemdb.search.phrases import Phrases
+from gemdb.songs.search.alignment import Alignment, Overlay
+from gemdb.songs.search.phrases import Phrases
 
 Found = Places | Phrases
 
@@ -74,7 +76,7 @@ def fit_of(song: Song, number: int, found: Found, pipeline: Pipeline, hum: Hum |
     values = found.matrix(names)[row].tolist()
     shares = list(map(Share, names, values, points[row].tolist(), map(describe, names)))
     best = found.take(row[None])
-    start, end, line = float(best.start[0]), float(best.end[0]), int(best.line[0]) % OWNERS_A_SONG
+    start, end, line = float(best.start[0]), float(best.end[0]), line_of(int(best.line[0]))
     melody, margin = song.lines[line], CONTEXT * (end - start)
     around = [n for n in notes_of(melody) if n.end > start - margin and n.start < end + margin]
     steps: list[Step] = []

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from gemdb.catalogue.snapshot import Snapshot
-from gemdb.checks import whole_number
-from gemdb.database import Database
-from gemdb.display import Table, count, percent
+from gemdb.common.checks import whole_number
+from gemdb.common.display import Table, count, percent
 from gemdb.index.index import Index
 from gemdb.index.stats import Stats
 from gemdb.index.views import LABEL_BYTES
@@ -32,11 +30,13 @@ from gemdb.lab.reports.queries import (
 from gemdb.lab.reports.report import Block, Chart, Heading, Report
 from gemdb.lab.reports.sampling import Rows, sample_segments, sample_series
 from gemdb.music.notes import NOTE
-from gemdb.search.hearing import hear
-from gemdb.search.places import Effort
-from gemdb.search.run import search
-from gemdb.search.windows import hum_windows
-from gemdb.series import SeriesDatabase
+from gemdb.series.database import SeriesDatabase
+from gemdb.songs.database import Database
+from gemdb.songs.search.hearing import hear
+from gemdb.songs.search.places import Effort
+from gemdb.songs.search.stages import search
+from gemdb.songs.search.windows import hum_windows
+from gemdb.songs.snapshot import StoredSnapshot
 from gemdb.storage import Transaction
 
 FREE = "free space"
@@ -166,8 +166,8 @@ def _of_songs(database: Database, given: Hums | None, options: _Options) -> Insp
             return search(snapshot, hums[hum], options.k).stats
 
         def knn(hum: int) -> Stats:
-            phrase = asked[snapshot.phrases][hum, None]
-            return snapshot.phrases.nearest(transaction, phrase, k=options.k)[0].stats
+            phrase = asked[snapshot.indexes.phrases][hum, None]
+            return snapshot.indexes.phrases.nearest(transaction, phrase, k=options.k)[0].stats
 
         # A process's first exact query verifies every page of phrases, which is no sample.
         calls = {"search": find} if is_large(database) else {"search": find, "knn": knn}
@@ -179,12 +179,12 @@ def _of_songs(database: Database, given: Hums | None, options: _Options) -> Insp
     return Inspection(name, "songs", counts, sizes, shapes, described, refused, funnels, advice)
 
 
-def _index_queries(snapshot: Snapshot, hums: Sequence[Hum]) -> dict[Index, Rows]:
+def _index_queries(snapshot: StoredSnapshot, hums: Sequence[Hum]) -> dict[Index, Rows]:
     """What each index is asked: the hums' windows, or each whole hum as a phrase."""
-    asked = {snapshot.phrases: as_phrases(snapshot, hums)}
+    asked = {snapshot.indexes.phrases: as_phrases(snapshot, hums)}
     density = Effort.of(snapshot.note_count).windows
     windows = [hum_windows(hear(hum)[0].spans, density) for hum in hums]
-    for runs, index in snapshot.windows.items():
+    for runs, index in snapshot.indexes.windows.items():
         asked[index] = stacked([of_hum[runs].values for of_hum in windows], index)
     return asked
 

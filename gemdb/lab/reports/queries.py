@@ -10,19 +10,22 @@ from numpy.typing import ArrayLike, NDArray
 from gemdb.audio.query import Query, naming, read_query
 from gemdb.audio.simulate import simulate_track
 from gemdb.audio.values import PitchTrack
-from gemdb.catalogue.snapshot import Snapshot
-from gemdb.catalogue.songs import OWNERS_A_SONG
-from gemdb.checks import whole_number
-from gemdb.database import Database
+from gemdb.common.checks import whole_number
 from gemdb.errors import InputError
+from gemdb.index.ids import (
+    song_number_of,
+)
 from gemdb.index.index import Index
 from gemdb.lab.reports.sampling import Rows, sample_segments
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
-from gemdb.rows.inputs import batch_of
-from gemdb.search.hearing import hear
-from gemdb.search.phrases import query_features
-from gemdb.series import SeriesDatabase
+from gemdb.series.database import SeriesDatabase
+from gemdb.series.inputs import batch_of
+from gemdb.songs.database import Database
+from gemdb.songs.indexes import PHRASE_SCALE
+from gemdb.songs.search.hearing import hear
+from gemdb.songs.search.phrases import query_features
+from gemdb.songs.snapshot import StoredSnapshot
 
 Hum = PitchTrack | Melody
 
@@ -82,10 +85,10 @@ def read_hums(queries: Query | Iterable[Query]) -> Hums:
     return hums
 
 
-def simulate_hums(snapshot: Snapshot, size: int) -> Hums:
+def simulate_hums(snapshot: StoredSnapshot, size: int) -> Hums:
     """A synthetic hum of each of `size` random songs, less those too short to hum."""
-    owners = sample_segments(snapshot.phrases, snapshot.transaction, size).owners
-    melodies = [snapshot.song(owner // OWNERS_A_SONG).melody for owner in owners.tolist()]
+    owners = sample_segments(snapshot.indexes.phrases, snapshot.transaction, size).owners
+    melodies = [snapshot.song(song_number_of(owner)).melody for owner in owners.tolist()]
     tracks = [simulate_track(melody, seed=seed) for seed, melody in enumerate(melodies)]
     try:
         return Hums(read_hums(tracks).usable, [])
@@ -93,11 +96,11 @@ def simulate_hums(snapshot: Snapshot, size: int) -> Hums:
         return Hums([], [])
 
 
-def as_phrases(snapshot: Snapshot, hums: Iterable[Hum]) -> Rows:
+def as_phrases(snapshot: StoredSnapshot, hums: Iterable[Hum]) -> Rows:
     """Each whole hum, as the index of phrases is asked for it."""
-    steps = snapshot.indexes.phrase_cut.scale.steps
+    steps = PHRASE_SCALE.steps
     return stacked(
-        [query_features(hum).base("ts").values * steps for hum in hums], snapshot.phrases
+        [query_features(hum).base("ts").values * steps for hum in hums], snapshot.indexes.phrases
     )
 
 

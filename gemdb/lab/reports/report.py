@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemdb.display import Table, escape, plain
+from gemdb.common.display import Table, escape, plain
+from gemdb.common.text import file_errors
 from gemdb.lab import charts
-from gemdb.text import file_errors
 
 TEXT_WIDTH = 96
 _STYLE = """

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.index.ids import (
+    owner_of,
+)
 from gemdb.index.index import Index
-from gemdb.index.layout import OWNER_SHIFT
 from gemdb.index.owners import holds
 from gemdb.index.pages import read_page
 from gemdb.index.runs import Runs
 from gemdb.index.views import Ints
-from gemdb.rows.collection import Collection
+from gemdb.series.collection import Collection
 from gemdb.storage import Transaction
 
 Rows = NDArray[np.float32]
@@ -68,7 +70,7 @@ def _draw(index: Index, transaction: Transaction, size: int) -> Sample:
     for page, here in _groups(pages):
         entries = read_page(stored.table.view(keys[page]), int(counts[page]), index.layout)
         ids, rows[here] = entries.take(places[here])
-        owners[here] = ids >> OWNER_SHIFT
+        owners[here] = owner_of(ids)
     live = ~holds(index.removed(transaction), owners)
     return Sample(rows[live], owners[live], pages[live], float((~live).sum() / max(len(live), 1)))
 

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gemdb.checks import whole_number
-from gemdb.database import Database
-from gemdb.display import Table, percent
+from gemdb.common.checks import whole_number
+from gemdb.common.display import Table, percent
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.errors import InputError
 from gemdb.index.layout import Layout
@@ -32,9 +31,10 @@ from gemdb.lab.reports.queries import (
 )
 from gemdb.lab.reports.report import Block, Chart, Code, Heading, Report
 from gemdb.lab.reports.sampling import Rows, sample_segments, sample_series
-from gemdb.rows.settings import layout_of
-from gemdb.search.places import Effort
-from gemdb.series import SeriesDatabase, open_series
+from gemdb.series.database import SeriesDatabase, open_series
+from gemdb.series.settings import layout_of
+from gemdb.songs.database import Database
+from gemdb.songs.search.places import Effort
 
 Result = TypeVar("Result")
 
@@ -217,9 +217,9 @@ def _from_songs(
     given = None if queries is None else read_hums(queries)
     with database.snapshot() as snapshot:
         hums = (given or simulate_hums(snapshot, sample)).usable
-        layout = snapshot.phrases.layout
+        layout = snapshot.indexes.phrases.layout
         size = min(size, SAMPLED_VALUES // layout.metric.length)
-        rows = sample_segments(snapshot.phrases, snapshot.transaction, size).rows
+        rows = sample_segments(snapshot.indexes.phrases, snapshot.transaction, size).rows
         return hums, _as_series(layout), rows, as_phrases(snapshot, hums)
 
 

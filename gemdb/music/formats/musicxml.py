@@ -16,11 +16,11 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import numpy as np
 
+from gemdb.common.text import check_size
 from gemdb.errors import InputError
 from gemdb.music.formats.repeats import Signs, playing_order
 from gemdb.music.score import MAX_PARTS, MAX_SCORE_NOTES, SCORE_NOTE, Part, Score
 from gemdb.music.titles import real_title, tidy
-from gemdb.text import check_size
 
 MAX_UNPACKED_BYTES = 64_000_000  # A symphony has up to 40 MB.
 _MAX_TAGS = 4_000_000  # As many as that size holds when the tags are MusicXML's.

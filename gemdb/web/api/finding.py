@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 import gemdb
 from gemdb.matching.pipeline import Pipeline
-from gemdb.search.matches import Match
+from gemdb.songs.search.matches import Match
 from gemdb.web.api.forms import MAX_NEIGHBOURS, MAX_WORDS, Notes, Recording, Sent, Stage, Typed
 from gemdb.web.failures import failure
 from gemdb.web.workers import Workers

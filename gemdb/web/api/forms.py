@@ -8,7 +8,7 @@ from fastapi import File, Form, UploadFile
 from pydantic import BaseModel, Field
 
 from gemdb.audio.query import Query, read_query
-from gemdb.display import plain
+from gemdb.common.display import plain
 from gemdb.errors import InputError
 from gemdb.index.stats import Stats
 from gemdb.music.melody import Melody

@@ -6,7 +6,9 @@ import pytest
 import gemdb
 from gemdb import starter
 from gemdb.audio.simulate import simulate_track
-from gemdb.index.layout import OWNER_SHIFT
+from gemdb.index.ids import (
+    owner_of,
+)
 from gemdb.index.stats import Stage, Stats
 from gemdb.lab.reports.advice import series_advice
 from gemdb.lab.reports.funnel import ENVELOPE, LDTW, R_TREE, TRANSFORMED, Funnel
@@ -42,7 +44,7 @@ def test_fill_and_overlap_are_those_of_the_pages(series):
     [shape] = gemdb.inspect(series).indexes
     points = naive.paa(naive.normalized(naive.walks(1500, 32), "z"), 8)
     with series.snapshot() as stored:
-        pages = [points[p.ids >> OWNER_SHIFT] for p in stored.index.entries(stored.transaction)]
+        pages = [points[owner_of(p.ids)] for p in stored.index.entries(stored.transaction)]
     meet = [
         (a.min(axis=0) <= b.max(axis=0)).all() and (b.min(axis=0) <= a.max(axis=0)).all()
         for a in pages

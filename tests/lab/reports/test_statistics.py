@@ -8,8 +8,10 @@ from gemdb import starter
 from gemdb.audio.simulate import simulate_track
 from gemdb.index.cascade import FREE_TRIES
 from gemdb.index.codes import BOX_CODES
-from gemdb.index.layout import OWNER_SHIFT
-from gemdb.search.run import candidates
+from gemdb.index.ids import (
+    owner_of,
+)
+from gemdb.songs.search.stages import candidates
 from tests.dtw import naive
 
 ROUNDED_CODES = 2  # A stored code is rounded down by up to one, and a query's moved out by one.
@@ -77,7 +79,7 @@ def test_the_stages_of_series(tmp_path, cost, radius):
     with gemdb.open_series(tmp_path / "walks.gem", radius=radius, cost=cost, **settings) as db:
         db.add(walks)
         with db.snapshot() as stored:
-            ids = [page.ids >> OWNER_SHIFT for page in stored.index.entries(stored.transaction)]
+            ids = [owner_of(page.ids) for page in stored.index.entries(stored.transaction)]
         pages = [naive.normalized(walks[rows], "z") for rows in ids]
         for query in naive.walks(4, 32, seed=1):
             distance = np.sort(naive.ldtw(query, walks, radius, cost, "z"))[2:4].mean()
@@ -88,7 +90,7 @@ def test_the_stages_of_series(tmp_path, cost, radius):
 
 def test_the_stages_of_windows(songs):
     with songs.snapshot() as snapshot:
-        index = next(iter(snapshot.windows.values()))
+        index = next(iter(snapshot.indexes.windows.values()))
         pages = [page.samples.astype(float) for page in index.entries(snapshot.transaction)]
         metric, frames = index.layout.metric, index.layout.frames
         for window in pages[0][:200:50]:

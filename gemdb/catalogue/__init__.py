@@ -1,1 +1,0 @@
-"""Songs in storage, and the index entries that are derived from them."""

@@ -1,1 +1,0 @@
-"""Series in storage: their rows, their ids, and keeping the index in step with both."""

@@ -1,0 +1,1 @@
+"""Time series: databases of them, long recordings, and distances with no database."""

@@ -1,0 +1,140 @@
+"""Recordings in storage: a record for each, and its float32 samples in chunks."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.errors import InputError, NotFoundError
+from gemdb.series.chunks import CHUNK_BYTES, TALLY_TABLE
+from gemdb.series.fields import Fields
+from gemdb.storage.handle import Problem
+from gemdb.storage.tables import Transaction
+
+RECORDS_TABLE, SAMPLES_TABLE = "recordings", "samples"
+NEXT_NUMBER_KEY = 1  # In the tally's table.
+CHUNK_SAMPLES = CHUNK_BYTES // 4
+CHUNK_BITS = 24  # A chunk's key is its recording's number, and then this many bits for its own.
+
+Samples = NDArray[np.float32]
+
+
+class Recording(NamedTuple):
+    """`number` counts up in the order of adding. `size` and `per_chunk` are in samples."""
+
+    name: str
+    number: int
+    size: int
+    per_chunk: int
+    metadata: Fields
+
+    def chunks(self) -> range:
+        first = self.number << CHUNK_BITS
+        return range(first, first + -(-self.size // self.per_chunk))
+
+    def span(self, key: int) -> range:
+        """The samples in a chunk."""
+        first = (key - self.chunks().start) * self.per_chunk
+        return range(first, min(first + self.per_chunk, self.size))
+
+
+class RecordingTables:
+    """The recordings within one transaction."""
+
+    def __init__(self, transaction: Transaction):
+        self.records = transaction.table(RECORDS_TABLE)
+        self.samples = transaction.table(SAMPLES_TABLE)
+        self._tally = transaction.table(TALLY_TABLE)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self.records
+
+    def all(self) -> list[Recording]:
+        if next(self.records.damaged(), None) is not None:
+            raise self.records.damage("a record fails its checksum")
+        return self._intact()
+
+    def get(self, name: str) -> Recording:
+        if name not in self:
+            raise NotFoundError(f"no recording is named {name!r}")
+        return Recording(*self.records.get(name))
+
+    def put(self, recording: Recording) -> None:
+        self.records.put(recording.name, recording)
+
+    def create(self, name: str, metadata: Fields, *, replace: bool) -> Recording:
+        if name in self:
+            if not replace:
+                raise InputError(
+                    f"there is already a recording {name!r}; append to it, or replace it"
+                )
+            self.remove(self.get(name))
+        number = self._tally.get(NEXT_NUMBER_KEY, 0)
+        self._tally.put(NEXT_NUMBER_KEY, number + 1)
+        return Recording(name, number, 0, CHUNK_SAMPLES, metadata)
+
+    def append(self, recording: Recording, samples: Samples) -> None:
+        grown = recording._replace(size=recording.size + len(samples))
+        for key in grown.chunks()[recording.size // recording.per_chunk :]:
+            span = grown.span(key)
+            old = [self.chunk(recording, key)] if span.start < recording.size else []
+            new = samples[max(0, span.start - recording.size) : span.stop - recording.size]
+            self.samples.put_raw(key, *old, new)
+        self.put(grown)
+
+    def remove(self, recording: Recording) -> None:
+        for key in recording.chunks():
+            self.samples.delete(key)
+        self.records.delete(recording.name)
+
+    def chunk(self, recording: Recording, key: int) -> Samples:
+        """A view, which holds until the transaction ends or writes."""
+        data = self.samples.view(key)
+        if len(data) != 4 * len(recording.span(key)):
+            raise self.samples.damage(f"record {key} has the wrong size")
+        return data.view("<f4")
+
+    def read(self, recording: Recording, start: int, stop: int) -> Samples:
+        """A copy of the samples from `start` to before `stop`, which are within the recording."""
+        first, skipped = divmod(start, recording.per_chunk)
+        keys = recording.chunks()[first : -(-stop // recording.per_chunk)]
+        parts = [self.chunk(recording, key) for key in keys]
+        samples = np.concatenate([np.zeros(0, np.float32), *parts])
+        return samples[skipped : skipped + max(0, stop - start)]
+
+    def problems(self) -> Iterator[Problem]:
+        recordings = self._intact()
+        for _ in self.records.damaged():
+            yield Problem("a recording's name and size are damaged", "a recording")
+        for recording, key in self._lost_chunks(recordings):
+            span = recording.span(key)
+            place = f"samples {span.start} to {span.stop - 1} of recording {recording.name!r}"
+            yield Problem(f"{place} are damaged", recording.name)
+        if self._orphans(recordings):
+            yield Problem("there are samples that belong to no recording")
+        if any(each.number >= self._tally.get(NEXT_NUMBER_KEY, 0) for each in recordings):
+            yield Problem("the count of recordings is wrong")
+
+    def repair(self) -> None:
+        """Turn damaged samples into a gap, and drop a recording whose record is damaged."""
+        recordings = self._intact()
+        self.records.clear()
+        for recording in recordings:
+            self.put(recording)
+        for recording, key in self._lost_chunks(recordings):
+            self.samples.put_raw(key, np.full(len(recording.span(key)), np.nan, "<f4"))
+        for key in self._orphans(recordings):
+            self.samples.delete(key)
+        self._tally.put(NEXT_NUMBER_KEY, recordings[-1].number + 1 if recordings else 0)
+
+    def _intact(self) -> list[Recording]:
+        recordings = (Recording(*record) for record in self.records.values())
+        return sorted(recordings, key=lambda recording: recording.number)
+
+    def _lost_chunks(self, recordings: list[Recording]) -> list[tuple[Recording, int]]:
+        sound = set(self.samples.keys()) - set(self.samples.damaged())
+        return [(each, key) for each in recordings for key in sorted(set(each.chunks()) - sound)]
+
+    def _orphans(self, recordings: list[Recording]) -> set[int]:
+        return set(self.samples.keys()).difference(*(each.chunks() for each in recordings))

@@ -1,0 +1,67 @@
+"""What is fixed when a database of series is made."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gemdb.common.checks import whole_number
+from gemdb.dtw.metric import BYTE_LANES
+from gemdb.errors import InputError
+from gemdb.index.layout import PAGE_SIZE, Layout
+from gemdb.series.chunks import rows_per_chunk
+
+REQUIRED = ("length", "radius", "normalize")
+DEFAULTS = {"cost": "squared", "rescale": False, "frames": None, "page_size": PAGE_SIZE}
+MAX_LENGTH = 1 << 20  # A query's scratch space is about 800 bytes a sample.
+MAX_PAGE_SIZE = 1 << 16
+
+
+def settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a user's settings, and add the others that a database keeps."""
+    if missing := [name for name in REQUIRED if name not in given]:
+        raise InputError(
+            f"there is no database at this path, and a new one needs {' and '.join(missing)}, "
+            'as in length=128, radius=6, normalize="z"'
+        )
+    settings = {**DEFAULTS, **given}
+    if not isinstance(settings["rescale"], bool | np.bool_):
+        raise InputError(f"rescale must be True or False, not {settings['rescale']!r}")
+    if settings["frames"] is not None:
+        settings["frames"] = whole_number(settings["frames"], "frames", least=1)
+    page_size = whole_number(settings["page_size"], "page_size", least=BYTE_LANES)
+    if page_size % BYTE_LANES or page_size > MAX_PAGE_SIZE:
+        raise InputError(
+            f"page_size must be a multiple of {BYTE_LANES} up to {MAX_PAGE_SIZE}, not {page_size}"
+        )
+    layout = layout_of(settings)
+    require_length(layout.metric.length)
+    return {**settings, "frames": layout.frames, "chunk_rows": rows_per_chunk(layout.metric.length)}
+
+
+def require_length(length: int) -> int:
+    if not 1 <= length <= MAX_LENGTH:
+        raise InputError(f"length must be at most {MAX_LENGTH:,} and at least 1, not {length:,}")
+    return length
+
+
+def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], database: str) -> None:
+    """Raise if a user who reopens a database asks for other settings than it has."""
+    wanted = settings_of({**stored, **given})
+    for name in given:
+        if wanted[name] != stored[name]:
+            raise InputError(
+                f"{database} was made with {name}={stored[name]!r}, not {given[name]!r}; "
+                f"leave {name} out, or make a new database"
+            )
+
+
+def layout_of(settings: Mapping[str, Any]) -> Layout:
+    return Layout.series(
+        settings["length"],
+        settings["radius"],
+        settings["cost"],
+        settings["normalize"],
+        frames=settings["frames"],
+        page_size=int(settings["page_size"]),
+    )

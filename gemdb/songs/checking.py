@@ -1,0 +1,149 @@
+"""Finding damage in a catalogue, and rebuilding it from the songs that are whole."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.errors import DamageError
+from gemdb.index.ids import (
+    line_owners,
+    owner_of,
+    song_number_of,
+)
+from gemdb.music.melody import MAX_LINES, Song
+from gemdb.songs.files import Files, Known
+from gemdb.songs.indexes import Indexes
+from gemdb.songs.keywords import BLOCK_SONGS, Keywords
+from gemdb.songs.records import TOTALS_KEY, Record, SongTables, Totals
+from gemdb.songs.writer import Writer, batches, owned_lines, rebuild
+from gemdb.storage import Problem, Transaction
+
+
+class Survey:
+    """Sorts a catalogue's songs into the whole and the damaged, trusting no single table."""
+
+    def __init__(self, transaction: Transaction):
+        self.songs = songs = SongTables(transaction)
+        #: Each song's id by its number, as far as the table of ids still says.
+        self.ids: dict[int, str] = dict(songs.numbers.values())
+        with_notes = (song_number_of(songs.owners())).tolist()
+        self.numbers = sorted({*self.ids, *songs.records.keys(), *with_notes})
+        self.damaged: dict[int, Problem] = {}
+
+    def whole_songs(self) -> Iterator[tuple[int, Song]]:
+        """Read every song, and note in `damaged` those that fail."""
+        for number in self.numbers:
+            id, part = self.ids.get(number), "title and metadata"
+            try:
+                record = self.songs.record(number)
+                id, part = record.id, "notes"
+                song = self.songs.with_notes(number, record)
+            except DamageError:
+                id = f"song number {number}" if id is None else id
+                self.damaged[number] = Problem(f"the {part} of {id!r} are damaged", lost=id)
+            else:
+                yield number, song
+
+
+def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
+    survey = Survey(transaction)
+    songs = survey.songs
+    # Sums of hashes compare what each index holds with what it should, in no order and no memory.
+    expected = dict.fromkeys((cut.kind for cut in indexes), 0)
+    wrong: set[str] = set()
+    count = notes = 0
+    for batch in batches(survey.whole_songs()):
+        lines, owners = owned_lines(batch)
+        count, notes = count + len(batch), notes + len(lines.notes)
+        for cut in indexes:
+            expected[cut.kind] += _fingerprint(cut.entries(lines, owners).ids)
+        wrong.update(_disagreements(songs, batch))
+    yield from survey.damaged.values()
+    files = Files(songs)
+    for table in (
+        songs.state,
+        songs.numbers,
+        Keywords(transaction).table,
+        files.by_path,
+        files.paths,
+    ):
+        if damaged := len(list(table.damaged())):
+            yield Problem(f"table {table.name!r} has {damaged} damaged records; no song is hit")
+    yield from (Problem(f"the {what} disagree with the songs") for what in sorted(wrong))
+    if not survey.damaged and songs.totals()[1:] != (count, notes):
+        yield Problem("the counts of songs and notes are wrong")
+    if not indexes.are_current(transaction):
+        return  # They are rebuilt before their next use.
+    for cut in indexes:
+        found = [
+            Problem(f"index of each {cut.kind}: {what}") for what in cut.index.check(transaction)
+        ]
+        yield from found
+        if not found:
+            ids = cut.index.ids(transaction)
+            ids = ids[~np.isin(song_number_of(owner_of(ids)), list(survey.damaged))]
+            if (_fingerprint(ids) - expected[cut.kind]) % 2**64:
+                yield Problem(f"the index of each {cut.kind} disagrees with the songs")
+
+
+def repair(transaction: Transaction, indexes: Indexes) -> None:
+    survey = Survey(transaction)
+    songs = survey.songs
+    songs.numbers.clear()
+    count = notes = 0
+    for number, song in survey.whole_songs():
+        songs.numbers.put(song.id, (number, song.id))
+        count, notes = count + 1, notes + sum(map(len, song.lines))
+    salvaged = [_withdraw(songs, number, str(hit.lost)) for number, hit in survey.damaged.items()]
+    next_number = max(survey.numbers, default=-1) + 1
+    with suppress(DamageError):
+        next_number = max(next_number, songs.totals().next_number)
+    songs.state.clear()
+    songs.state.put(TOTALS_KEY, Totals(next_number, count, notes))
+    files = Files(songs)
+    known = [Known(*stored) for stored in files.by_path.values()]
+    files.by_path.clear()
+    files.paths.clear()
+    for file in known:
+        files.remember(file, instead_of=None)
+    rebuild(songs, indexes)
+    with Writer(transaction, indexes) as writer:
+        for song in filter(None, salvaged):
+            writer.insert(song, None)
+
+
+def _withdraw(songs: SongTables, number: int, id: str) -> Song | None:
+    """Delete a damaged song, and return what is left of it, if that includes a line."""
+    lines = []
+    for owner in line_owners(number, MAX_LINES):
+        with suppress(DamageError):
+            lines.append(songs.lines([owner]).melody(0))
+        songs.notes.delete(owner)
+    record = Record(id, "", len(lines), {}, "", (), None)
+    with suppress(DamageError):
+        record = songs.record(number)._replace(chosen=())
+    songs.records.delete(number)
+    return record.song(lines) if lines else None
+
+
+def _disagreements(songs: SongTables, batch: dict[int, Song]) -> Iterator[str]:
+    keywords = Keywords(songs.transaction)
+    blocks: dict[int, list[bytes]] = {}
+    for number, song in batch.items():
+        block, slot = divmod(number, BLOCK_SONGS)
+        with suppress(DamageError):  # Reported with its table.
+            if songs.find(song.id) != number:
+                yield "ids"
+            if block not in blocks:
+                blocks[block] = keywords.block(block)
+            if blocks[block][slot] != keywords.line(song):
+                yield "keywords"
+
+
+def _fingerprint(ids: NDArray[np.int64]) -> int:
+    """The sum of the ids' hashes, modulo 2**64."""
+    mixed = ids.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(29)
+    return int(mixed.sum())

@@ -1,0 +1,64 @@
+"""The answer to a search."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gemdb.common.display import Table, Tabular, clock
+from gemdb.index.stats import Stats
+from gemdb.music.melody import Song
+from gemdb.songs.search.alignment import Alignment
+
+GOOD_CONFIDENCE = 0.5  # Below this, the first match is more likely wrong than right.
+
+
+@dataclass(frozen=True)
+class Match:
+    """A song, and the seconds of it that the hum matches.
+
+    `score` orders one search's matches, highest first. `confidence` is the chance that this is the
+    hummed tune. `line` is the one of `song.lines` that matched. `alignment.overlay()` lays the hum
+    on that line; a pipeline that judges phrases aligns nothing, and leaves it None.
+    """
+
+    song: Song
+    score: float
+    confidence: float
+    start: float
+    end: float
+    line: int = 0
+    alignment: Alignment | None = field(default=None, compare=False, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        numbers = ("score", "confidence", "start", "end")
+        rounded = {name: round(getattr(self, name), 4) for name in numbers}
+        return {"id": self.song.id, "title": self.song.title, **rounded}
+
+
+class Matches(Tabular, list[Match]):
+    """Matches, best first. `stats` says what each stage of the search pruned."""
+
+    def __init__(self, matches: Iterable[Match], stats: Stats):
+        super().__init__(matches)
+        self.stats = stats
+
+    @property
+    def good(self) -> bool:
+        """Whether the first match is more likely right than wrong."""
+        return bool(self) and self[0].confidence >= GOOD_CONFIDENCE
+
+    def table(self) -> Table:
+        rows = [
+            (
+                rank,
+                f"{min(match.confidence, 0.99):.0%}",
+                f"{clock(match.start)}-{clock(match.end)}",
+                match.song.title,
+                match.song.id,
+            )
+            for rank, match in enumerate(self, 1)
+        ]
+        return Table(("#", "confidence", "where", "title", "id"), rows, {"#", "confidence"})
+
+    def to_json(self) -> dict[str, Any]:
+        return {"matches": [match.to_json() for match in self], "stats": self.stats.to_json()}

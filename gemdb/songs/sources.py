@@ -1,0 +1,135 @@
+"""From what `add` is given to files, and from a file to its songs."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import xxhash
+
+from gemdb.common.text import check_size, file_errors, read_bytes
+from gemdb.errors import InputError
+from gemdb.music import read
+from gemdb.music.melody import Song
+from gemdb.music.titles import title_from_name
+from gemdb.storage.store import Location
+
+MAX_RECORDING_BYTES = 2_000_000_000  # A quarter of an hour of phone video.
+HUMS_SUFFIX = ".hums"  # Of the folder beside a database in which its server keeps labelled hums.
+
+Source = Location | Song | Iterable[Location | Song]
+
+
+class Skipped(NamedTuple):
+    """A file, or a tune in one, that gave no new song, and why."""
+
+    source: str
+    reason: str
+
+
+class File(NamedTuple):
+    """A file to add. `path` is as the user spelled it, and `real` has no links or dots."""
+
+    path: str
+    real: str
+    #: False for a file found in a folder, which need not be meant as a song.
+    named: bool
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+
+class Content(NamedTuple):
+    """What a file holds. `score` is None for a recording, which is not kept in memory."""
+
+    digest: bytes
+    score: bytes | None
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def expand(source: Source, ignored: set[str]) -> Iterator[Song | File | Skipped]:
+    """Walk folders in the order of their names, passing over the `ignored` real paths."""
+    single = isinstance(source, str | os.PathLike | Song | bytes | Mapping)
+    for item in source if isinstance(source, Iterable) and not single else [source]:
+        if isinstance(item, Song):
+            yield item
+        elif (
+            isinstance(item, str | os.PathLike) and (path := os.fsdecode(item)) and "\0" not in path
+        ):
+            path = os.path.expanduser(path)
+            if os.path.isdir(path):
+                yield from _walk(path, os.path.realpath(path), ignored, set())
+            else:
+                yield File(path, os.path.realpath(path), named=True)
+        else:
+            raise InputError(
+                "add takes the path of a file or folder, a gemdb.Song(id, melody), or an iterable "
+                f"of those, not {item!r:.60}"
+            )
+
+
+def load(file: File) -> Content:
+    """Read a score, or measure a recording. Raises an `InputError` that begins with the path."""
+    suffix = os.path.splitext(file.path)[1].lower()
+    if suffix in read.SUFFIXES or not os.path.isfile(file.path):
+        return _score(file)
+    with file_errors(file.path), open(file.path, "rb") as stream:
+        if read.score_format(stream.read(read.HEAD_BYTES)):
+            return _score(file)
+        from gemdb.audio import decode
+
+        if not file.named and suffix not in decode.SUFFIXES:
+            raise InputError("not a MIDI, ABC or MusicXML file, nor a recording", file.path)
+        check_size(stream.seek(0, os.SEEK_END), file.path, limit=MAX_RECORDING_BYTES)
+        stream.seek(0)
+        return Content(hashlib.file_digest(stream, xxhash.xxh3_128).digest(), None)
+
+
+def songs_in(file: File, content: Content, track: int | str | None) -> read.Reading:
+    """Raises an `InputError` that begins with the path."""
+    if content.score is not None:
+        return read.read_songs(content.score, file.path, track=track)
+    from gemdb.audio.decode import NotSoundError
+    from gemdb.audio.song import melody_of_recording
+
+    try:
+        melody = melody_of_recording(file.path)
+    except NotSoundError:
+        raise InputError(
+            f"{file.path}: not a MIDI, ABC or MusicXML file, nor a recording that can be read"
+        ) from None
+    except InputError as error:
+        raise InputError(f"{str(error).removeprefix(f'{file.path}: ')}", file.path) from None
+    stem = os.path.splitext(file.name)[0]
+    return read.Reading([Song(stem, melody, title_from_name(stem), chosen=("recording",))], [])
+
+
+def _score(file: File) -> Content:
+    data = read_bytes(file.path, limit=read.MAX_SCORE_BYTES)
+    return Content(xxhash.xxh3_128_digest(data), data)
+
+
+def _walk(folder: str, real: str, ignored: set[str], seen: set[str]) -> Iterator[File | Skipped]:
+    if real in seen or real in ignored:  # A link may lead back up.
+        return
+    seen.add(real)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        yield Skipped(folder, error.strerror or "cannot be read")
+        return
+    for entry in entries:
+        linked = entry.is_symlink()
+        target = os.path.realpath(entry.path) if linked else os.path.join(real, entry.name)
+        if entry.name.startswith("."):
+            yield Skipped(entry.path, "hidden")
+        elif entry.name.endswith(HUMS_SUFFIX):
+            yield Skipped(entry.path, "labelled hums, not songs")
+        elif os.path.isdir(target) if linked else entry.is_dir():
+            yield from _walk(entry.path, target, ignored, seen)
+        elif target not in ignored:
+            yield File(entry.path, target, named=False)

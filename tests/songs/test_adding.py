@@ -1,0 +1,215 @@
+import os
+import shutil
+
+import pytest
+
+import gemdb
+from gemdb.songs import adding
+from tests.songs.songs import melody, song, write_midi
+
+
+def reasons(report):
+    return {os.path.basename(source): reason for source, reason in report.skipped}
+
+
+def book(path, **tunes):
+    text = "".join(
+        f"X:{number}\nT:{title}\nL:1/4\nK:C\n{notes}\n\n"
+        for number, (title, notes) in enumerate(tunes.items(), 1)
+    )
+    path.write_text(text)
+    return path
+
+
+def test_a_folder_is_walked_and_every_skip_has_a_reason(db, tunes):
+    write_midi(tunes / "a.mid", 1)
+    write_midi(tunes / "deep" / "B.MID", 2)
+    write_midi(tunes / "no suffix", 3)
+    write_midi(tunes / ".trash" / "c.mid", 4)
+    (tunes / "bad.mid").write_bytes(b"<html>")
+    (tunes / "notes.txt").write_text("buy strings")
+    (tunes / "deep" / "up").symlink_to(tunes)
+    (tunes / "gone.mid").symlink_to(tunes / "nowhere")
+    os.mkfifo(tunes / "pipe.wav")
+    calls = []
+    report = db.add(tunes, progress=lambda *call: calls.append(call))
+    assert report.added == ["a", "B", "no suffix"]
+    assert set(reasons(report)) == {".trash", "bad.mid", "notes.txt", "gone.mid", "pipe.wav"}
+    assert all(reason and str(tunes) not in reason for reason in reasons(report).values())
+    assert calls == [(done, 8) for done in range(1, 9)]
+    assert db["B"].melody == melody(2)
+
+
+def test_a_database_inside_the_folder_is_passed_over(tunes):
+    write_midi(tunes / "a.mid", 1)
+    with gemdb.open(tunes / "songs.gem") as db:
+        assert db.add(tunes) == (["a"], [], [])
+
+
+@pytest.mark.parametrize("name", ["bad.mid", "bad.txt", "missing.mid"])
+def test_a_bad_file_raises_alone_and_is_skipped_among_others(db, tunes, name):
+    if name.startswith("bad"):
+        (tunes / name).write_text("nothing")
+    with pytest.raises(gemdb.InputError, match=name):
+        db.add(tunes / name)
+    report = db.add([tunes / name, write_midi(tunes / "a.mid", 1)])
+    assert (report.added, list(reasons(report))) == (["a"], [name])
+
+
+@pytest.mark.parametrize("source", [None, 3, b"MThd", "", melody(1), [song("a", 1), 3], {"a": 1}])
+def test_other_sources_are_refused(db, source):
+    with pytest.raises(gemdb.InputError, match="add takes"):
+        db.add(source)
+    assert len(db) == 0
+
+
+def test_an_unchanged_file_is_skipped_and_an_edited_one_updates(db, tunes):
+    file = write_midi(tunes / "a.mid", 1)
+    db.add(tunes)
+    assert reasons(db.add(tunes / ".." / "tunes")) == {"a.mid": "unchanged"}
+    write_midi(file, 2)
+    assert db.add(tunes) == ([], ["a"], [])
+    assert list(db) == [gemdb.Song("a", melody(2), chosen=db["a"].chosen)]
+
+
+def test_a_moved_file_is_known_and_then_followed(db, tunes):
+    write_midi(tunes / "a.mid", 1)
+    db.add(tunes)
+    moved = tunes.rename(tunes.with_name("moved"))
+    assert reasons(db.add(moved)) == {"a.mid": "unchanged"}
+    write_midi(moved / "a.mid", 2)
+    assert db.add(moved).updated == ["a"]
+    assert db.add(write_midi(tunes / "a.mid", 1)).added == ["a-2"]
+
+
+def test_an_edited_copy_leaves_the_original_song(db, tunes):
+    write_midi(tunes / "a.mid", 1)
+    copy = shutil.copytree(tunes, tunes.with_name("copy"))
+    assert "a copy of" in reasons(db.add([tunes, copy]))["a.mid"]
+    write_midi(copy / "a.mid", 2)
+    assert db.add([tunes, copy]).added == ["a-2"]
+    assert db["a"].melody == melody(1)
+
+
+def test_files_with_one_stem_keep_their_suffixes(db, tunes):
+    db.add(song("a", 9))
+    for seed in range(3):
+        write_midi(tunes / str(seed) / "a.mid", seed)
+    assert db.add(tunes).added == ["a-2", "a-3", "a-4"]
+    db.remove("a")
+    write_midi(tunes / "1" / "a.mid", 7)
+    assert db.add(tunes).updated == ["a-3"]
+
+
+def test_a_file_never_overwrites_another_song_that_took_its_id(db, tunes):
+    db.add(write_midi(tunes / "a.mid", 1))
+    db.remove("a")
+    db.add(song("a", 2))
+    assert db.add(tunes).added == ["a-2"]
+    assert db["a"].melody == melody(2)
+
+
+def test_a_file_that_breaks_keeps_its_song(db, tunes):
+    db.add(write_midi(tunes / "a.mid", 1))
+    (tunes / "a.mid").write_bytes(b"")
+    assert "empty" in reasons(db.add(tunes))["a.mid"]
+    assert db["a"].melody == melody(1)
+
+
+def test_an_edited_book_changes_only_the_tunes_that_differ(db, tunes):
+    file = book(tunes / "b.abc", One="CDEF GABc", Two="cBAG FEDC", Three="CEGc GECE")
+    assert db.add(file).added == ["b#1", "b#2", "b#3"]
+    book(file, One="CDEF GABc", Two="cBAG FEDD")
+    report = db.add(file)
+    assert (report.added, report.updated) == ([], ["b#2"])
+    assert "b#3: no longer in the file" in reasons(report)["b.abc"]
+    assert [each.id for each in db] == ["b#1", "b#2"]
+
+
+def test_a_taken_id_raises_and_changes_nothing(db):
+    db.add(song("a", 1))
+    for songs in ([song("b", 2), song("a", 3)], [song("c", 2), song("c", 3)]):
+        with pytest.raises(gemdb.InputError, match="replace=True"):
+            db.add(songs)
+    assert list(db) == [song("a", 1)]
+    assert db.add([song("a", 3), song("a", 4)], replace=True).updated == ["a", "a"]
+    assert list(db) == [song("a", 4)]
+    assert db.check().ok
+
+
+def test_ctrl_c_keeps_what_was_read_and_the_next_run_resumes(db, tunes):
+    for seed in range(5):
+        write_midi(tunes / f"{seed}.mid", seed)
+
+    def interrupt(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        db.add(tunes, progress=interrupt)
+    assert db.add(tunes).added == ["3", "4"]
+
+
+def test_a_stream_is_committed_as_it_comes(db, monkeypatch):
+    monkeypatch.setattr(adding, "BATCH_SONGS", 4)
+    seen = []
+    db.add(seen.append(len(db)) or song(str(seed), seed) for seed in range(10))
+    assert seen == [0] * 4 + [4] * 4 + [8] * 2
+
+
+def test_the_track_is_remembered_and_can_be_changed(db, tunes):
+    file = write_midi(tunes / "a.mid", 1, 2)
+    db.add(file, track=2)
+    assert db["a"].lines == (melody(2),)
+    assert not db.add(file).updated
+    db.add(write_midi(file, 1, 3))
+    assert db["a"].lines == (melody(3),)
+    assert db.add(file, track=1).updated == ["a"]
+    assert db["a"].lines == (melody(1),)
+
+
+def test_metadata_updates_unchanged_files_and_outlives_an_edit(db, tunes):
+    for seed, name in enumerate(["007.mid", "b.mid", "sub/b.mid"]):
+        write_midi(tunes / name, seed)
+    db.add(tunes)
+    table = tunes / "table.csv"
+    table.write_text("Tunes\n\nID;File;Title;Year\n7;;Bond;1962\n;SUB\\b.mid;Deep;\nx;;Lost;\n")
+    report = db.add(tunes, metadata=table)
+    assert report.updated == ["007", "b-2"]
+    assert "'x'" in reasons(report)["table.csv"]
+    db.add(write_midi(tunes / "007.mid", 9))
+    assert (db["007"].title, db["007"].metadata["year"]) == ("Bond", "1962")
+    assert db["b-2"].title == "Deep"
+
+
+@pytest.mark.parametrize("metadata", [{"set": {1}}, {1: "a"}, {"big": 2**70}, "text"])
+def test_metadata_that_cannot_be_stored_is_refused(db, metadata):
+    with pytest.raises(gemdb.InputError, match="metadata"):
+        db.add([song("a", 1), song("b", 2, metadata=metadata)])
+    assert len(db) == 0
+
+
+def test_a_file_name_need_not_be_unicode(db, tunes):
+    name = os.fsdecode(b"caf\xe9")
+    write_midi(tunes / f"{name}.mid", 1)
+    assert db.add(tunes).added == [name]
+    assert (db[name].melody, db[name].title) == (melody(1), "café")
+    assert not db.add(tunes).added
+
+
+def test_a_bulk_load_leaves_no_free_space_unless_a_loop_is_reading(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(adding, "BATCH_SONGS", 100)
+    songs = [song(str(seed), seed) for seed in range(1000)]
+    db.add(songs)
+    assert db.size() < 1.1 * db.compact().bytes_after
+    with gemdb.open(tmp_path / "other") as other:
+        other.add(songs[:50])
+        loop = iter(other)
+        next(loop)
+        other.add(songs[50:])
+        assert list(loop) == songs[1:50]
+
+
+def test_progress_must_be_a_function(db):
+    with pytest.raises(gemdb.InputError, match="progress"):
+        db.add(song("a", 1), progress=True)

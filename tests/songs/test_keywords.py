@@ -1,0 +1,50 @@
+import pytest
+
+import gemdb
+from gemdb.index.ids import song_number_of
+from gemdb.songs.keywords import BLOCK_SONGS
+from tests.songs.songs import melody, song
+
+
+def found(db, keyword):
+    with db.snapshot() as snapshot:
+        return [
+            snapshot.song(song_number_of(owner)).id for owner in snapshot.owners_matching(keyword)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("text", "keyword"),
+    [
+        ("Frère Jacques", "FRERE"),
+        ("Fre\u0300re Jacques", "jacques frère"),
+        ("Die Straße", "strasse"),
+        ("Ёлочка", "елочка"),
+        ("Οδός", "ΟΔΟΣ"),
+        ("İstanbul'da", "istanbulda"),
+        ("小星星", "星星"),
+        ("Oh! Susanna", '"oh, susanna"'),
+        ("Don’t stop", "don't"),
+        ("Søren Łukasz", "soren lukasz"),
+        ("one\ntwo", "two"),
+    ],
+)
+def test_a_keyword_finds_any_text_in_any_case(db, text, keyword):
+    db.add(song("1", 1, title=text))
+    db.add([song("2", 2, lyrics=text), song("3", 3, metadata={"tags": [text]}), song("4", 4)])
+    db.add(song(text, 5))
+    assert found(db, keyword) == ["1", "2", "3", text]
+
+
+def test_every_word_must_be_in_one_song(db):
+    db.add([song("a", 1, title="red fox"), song("b", 2, title="blue hen", metadata={"year": 1901})])
+    assert (found(db, "red hen"), found(db, "1901 hen"), found(db, "year")) == ([], ["b"], [])
+    assert (found(db, " "), found(db, "?")) == (["a", "b"], [])
+
+
+def test_all_lines_match_until_their_song_is_removed(db):
+    db.add(song(f"s{seed}", seed) for seed in range(BLOCK_SONGS + 2))
+    db.add(gemdb.Song("trio", melody(1), alternatives=(melody(2), melody(3))))
+    assert found(db, "trio") == ["trio"] * 3
+    db.remove(["trio", "s128"])
+    assert (found(db, "trio"), found(db, "s128"), found(db, "s129")) == ([], [], ["s129"])
