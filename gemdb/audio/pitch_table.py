@@ -9,7 +9,7 @@ from gemdb.audio.decode import MAX_SECONDS
 from gemdb.audio.pitch import FRAME_RATE
 from gemdb.audio.values import HIGHEST_MIDI, PitchTrack
 from gemdb.common.tables import Numbers, read_numbers
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.music.tuning import midi_of
 
 PV_RATE = 31.25  # Frames a second in a `.pv` file, as in the MIR-QBSH corpus.
@@ -28,21 +28,20 @@ Column = NDArray[np.float64]
 def read_pitch_table(data: bytes, name: str) -> PitchTrack:
     """Read one MIDI pitch a line, or rows of time, pitch and perhaps confidence."""
     table = read_numbers(data, name=name, one_column=name.lower().endswith(".pv"))
-    try:
+    with reading(name):
         infinite = np.isinf(table.values).any(axis=1)
         if infinite.any():
-            raise InputError(f"line {table.lines[infinite.argmax()]} has an infinite number")
+            raise InputError("a number is infinite", line=int(table.lines[infinite.argmax()]))
         return _read_pv(table) if table.values.shape[1] <= 1 else _read_timed(table)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _read_pv(table: Numbers) -> PitchTrack:
     pitches = np.fmax(table.values.ravel(), 0)
     if pitches.max(initial=0) > HIGHEST_MIDI:
         raise InputError(
-            f"line {table.lines[pitches.argmax()]}: {pitches.max():g} is not a MIDI pitch; "
-            "frequencies need a column of times before them"
+            f"{pitches.max():g} is not a MIDI pitch; "
+            "frequencies need a column of times before them",
+            line=int(table.lines[pitches.argmax()]),
         )
     check_length(len(pitches) / PV_RATE)
     return PitchTrack(pitches, PV_RATE)

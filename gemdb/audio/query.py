@@ -3,15 +3,14 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from gemdb.audio.decode import NotSoundError, decode
 from gemdb.audio.pitch import track_pitch
 from gemdb.audio.pitch_table import check_length, read_pitch_table
 from gemdb.audio.values import Audio, PitchTrack
 from gemdb.common.text import decode_text, read_bytes
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.music.melody import Melody
 from gemdb.music.read import MAX_SCORE_BYTES, read_songs, score_format
 from gemdb.music.typed import Contour, looks_typed, parse_typed
@@ -36,7 +35,8 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
     if isinstance(query, Audio):
         return track_pitch(query)
     if isinstance(query, bytes | bytearray | memoryview):
-        return _read_content(bytes(query), "query")
+        with reading("query"):
+            return _read_content(bytes(query), "query")
     if not isinstance(query, str | os.PathLike):
         raise InputError(
             "a query is a path, bytes, a typed melody, or a gemdb.Audio, PitchTrack or Melody, "
@@ -47,39 +47,37 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
     if not os.path.exists(name):
         if isinstance(query, str) and looks_typed(query):
             return parse_typed(query)
-        raise InputError(f"{name or repr(name)}: no such file")
-    if os.path.getsize(name) <= MAX_SCORE_BYTES:
-        return _read_content(read_bytes(name, limit=MAX_SCORE_BYTES), name)
-    with naming(name):  # Only sound and video are this large, and they are read as a stream.
-        return track_pitch(decode(name))
+        raise InputError("no such file", name or repr(name))
+    with reading(name):
+        if os.path.getsize(name) <= MAX_SCORE_BYTES:
+            return _read_content(read_bytes(name, limit=MAX_SCORE_BYTES), name)
+        return track_pitch(decode(name))  # Only sound and video are this large; they are streamed.
 
 
-@contextmanager
-def naming(query: Query) -> Iterator[None]:
-    """Begin the message of an `InputError` with the query's file name, if it has one."""
-    try:
-        yield
-    except InputError as error:
-        if isinstance(query, str | os.PathLike):
-            raise InputError(f"{os.fspath(query)}: {error}") from None
-        raise
+def source_of(query: Query | None) -> str | os.PathLike[str] | None:
+    """What errors call a query: its path or typed text, or None for one that is in memory."""
+    return query if isinstance(query, str | os.PathLike) else None
+
+
+def naming(query: Query) -> AbstractContextManager[None]:
+    """The same as `reading(source_of(query))`, which new code uses."""
+    return reading(source_of(query))
 
 
 def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
+    if not data:
+        raise InputError("the file is empty")
     if score_format(data):
         return read_songs(data, name).songs[0].melody
     text = decode_text(data) if _is_text(data) else ""
     if len(_NUMBER_CELL.findall(text, 0, _HEAD_BYTES)) > 1:
         return read_pitch_table(data, name)
-    with naming(name):
-        if not data:
-            raise InputError("the file is empty")
-        if looks_typed(text[:_HEAD_BYTES]):
-            return parse_typed(text)
-        try:
-            return track_pitch(decode(data))
-        except NotSoundError as error:
-            raise InputError(f"{error}, and also MIDI, ABC and pitch tables") from None
+    if looks_typed(text[:_HEAD_BYTES]):
+        return parse_typed(text)
+    try:
+        return track_pitch(decode(data))
+    except NotSoundError as error:
+        raise InputError(f"{error.reason}, and also MIDI, ABC and pitch tables") from None
 
 
 def _is_text(data: bytes) -> bool:

@@ -12,6 +12,7 @@ from gemdb.cli import output
 from gemdb.cli.exits import Exit
 from gemdb.cli.opening import AsJson, DatabasePath, open_database, starter_database
 from gemdb.common.display import count
+from gemdb.errors import reading
 
 if TYPE_CHECKING:
     from gemdb.songs.search.matches import Matches
@@ -43,7 +44,7 @@ def demo(
 ) -> None:
     """Find a hum among well-known tunes that come with gemdb."""
     from gemdb import starter
-    from gemdb.audio.query import naming, read_query
+    from gemdb.audio.query import read_query, source_of
 
     if hum and listen:
         raise typer.BadParameter("give a HUM or --listen, not both")
@@ -56,7 +57,7 @@ def demo(
                 f"from the middle of {starter.song(_DEMO_SONG).title}."
             )
         output.say("")
-        with naming(hum or b""):
+        with reading(source_of(hum)):
             query = given or starter.hum(_DEMO_SONG, start=_DEMO_START)
             show_matches(database.search(query, _DEMO_MATCHES))
     if not given:

@@ -20,6 +20,9 @@ from gemdb.music.score import EXPORT_MARK
 _TICKS_A_BEAT = 4_800  # At MIDI's default of two beats a second, a tick is 0.1 ms.
 _LONGEST_DELTA = 0x0FFFFFFF
 _VELOCITY = 90
+# A channel for each line. The drum channel comes last, and is switched to a bank of pitched sounds.
+_DRUM_CHANNEL, _PITCHED_BANK = 9, 121
+_CHANNELS = (*range(_DRUM_CHANNEL), *range(_DRUM_CHANNEL + 1, 16), _DRUM_CHANNEL)
 _STEM_BYTES = 200  # File systems allow 255, with the suffix.
 _UNSAFE = re.compile(
     r'(?i)[\x00-\x1f\x7f<>:"/\\|?*]|^[.\- ]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))'
@@ -45,7 +48,7 @@ def export_songs(songs: Iterable[Song], folder: str | os.PathLike[str]) -> list[
         header = ",".join(_COLUMNS).encode("utf-8-sig")
         table = _free_path(folder, "metadata", ".csv", lambda data: data.startswith(header))
     except OSError as error:
-        raise InputError(f"{error.filename or folder}: {error.strerror}") from None
+        raise InputError(f"{error.strerror}", error.filename or folder) from None
     rows = [*_earlier_rows(table, paths), *rows]
     columns = [*_COLUMNS, *sorted(set().union(*rows) - set(_COLUMNS))]
     write_table(table, columns, ([row.get(column) for column in columns] for row in rows))
@@ -95,9 +98,13 @@ def _free_path(folder: Path, stem: str, suffix: str, is_ours: Callable[[bytes], 
     )
 
 
-def _track(line: Melody, channel: int) -> MidiTrack:
-    name = f"Alternative {channel}" if channel else "Melody"
+def _track(line: Melody, number: int) -> MidiTrack:
+    name = f"Alternative {number}" if number else "Melody"
     track = MidiTrack([MetaMessage("track_name", name=name)])
+    channel = _CHANNELS[number]
+    if channel == _DRUM_CHANNEL:
+        track.append(Message("control_change", channel=channel, control=0, value=_PITCHED_BANK))
+        track.append(Message("program_change", channel=channel))
     onsets = [round(onset * 2 * _TICKS_A_BEAT) for onset in line.onsets.tolist()]
     now = tuning = 0
     for pitch, duration, onset, following in zip(

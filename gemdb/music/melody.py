@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from gemdb.common.checks import finite_vector
 from gemdb.errors import InputError
 
-MAX_LINES = 3  # A song's melody, and two more guesses when the choice of melody was unsure.
+MAX_LINES = 16  # Of one song. `gemdb.index.ids` sets this many owners aside for each song.
 MAX_NOTES = 100_000  # In one line: hours of music.
 _LATEST_SECONDS = 1e7  # Months. Later times are in another unit, and would overflow in kernels.
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from gemdb.common.text import check_size, decode_text
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.music.formats.musicxml import read_musicxml
 from gemdb.music.melody import Song
 
@@ -57,14 +57,12 @@ def read_songs(data: bytes, name: str, *, track: int | str | None = None) -> Rea
     """Read the file called `name`. A song's id is its stem, or `stem#X` for a tune in a book.
 
     `track` names the part that holds the melody, by its number from 1 or by its name.
-    A file with no song in it raises an `InputError` that reads "name: reason".
+    A file with no song in it raises an `InputError` whose source is `name`.
     """
     check_size(len(data), name, limit=MAX_SCORE_BYTES)
     stem, suffix = os.path.splitext(os.path.basename(name))
-    try:
+    with reading(name):
         return _read(data, stem, score_format(data) or _FORMAT_OF_SUFFIX.get(suffix.lower()), track)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _read(data: bytes, stem: str, format: str | None, track: int | str | None) -> Reading:
@@ -81,22 +79,22 @@ def _read(data: bytes, stem: str, format: str | None, track: int | str | None) -
 def _read_book(text: str, stem: str, track: int | str | None) -> Reading:
     abc, song_of = _load("formats.abc"), _load("arrangement").song_of
     tunes = abc.split_tunes(text)
-    reading = Reading([], [])
+    book = Reading([], [])
     notes = 0
     for tune, score in zip(tunes, abc.read_tunes(tunes), strict=True):
         id = f"{stem}#{tune.number}" if len(tunes) > 1 else stem
         try:
             if isinstance(score, InputError):
                 raise score
-            reading.songs.append(song_of(score, id, track))
+            book.songs.append(song_of(score, id, track))
             notes += len(score.notes)
         except InputError as error:
-            reading.failures.append(Failure(id, str(error)))
+            book.failures.append(Failure(id, error.detail))
         if notes > _MAX_BOOK_NOTES:
             raise InputError(f"over the limit of {_MAX_BOOK_NOTES:,} notes in a book; split it")
-    if not reading.songs:
-        raise InputError(reading.failures[0].reason)
-    return reading
+    if not book.songs:
+        raise InputError(book.failures[0].reason)
+    return book
 
 
 @cache

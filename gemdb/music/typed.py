@@ -187,7 +187,10 @@ def _read_abc(text: str) -> Melody:
         key = next((field for field in fields if field.startswith("K:")), "K:C")
         header = [field for field in fields if not field.startswith("K:")]
         lines = ["X:1", *header, key, *(line for line in lines if line and line not in fields)]
-    melody = read_songs("\n".join(lines).encode(errors="replace"), "ABC").songs[0].melody
+    try:
+        melody = read_songs("\n".join(lines).encode(errors="replace"), "typed.abc").songs[0].melody
+    except InputError as error:  # Typed text has no source, unless the caller took it from a file.
+        raise InputError(f"ABC: {error.reason}") from None
     spans = np.diff(melody.onsets)
     even = len(spans) and np.allclose(spans, spans[0], rtol=0.05)
     return RhythmlessMelody(melody.pitches) if even else melody

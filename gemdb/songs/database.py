@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from numpy.typing import ArrayLike
 
 from gemdb.common.checks import optional_callback, whole_number
-from gemdb.errors import StorageError
+from gemdb.errors import StorageError, reading
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.browsing import Listing, browse
 from gemdb.songs.records import SongTables
@@ -88,12 +88,12 @@ class Database(Embedded):
         keeps to songs whose text holds each of its words. `pipeline` is a preset or a file.
         `page_budget` caps the index pages read for each window of the hum; None lifts the cap.
         """
-        from gemdb.audio.query import naming, read_query
+        from gemdb.audio.query import read_query, source_of
         from gemdb.songs.search.stages import search
 
         k = whole_number(k, "k", least=1)
         heard = read_query(query)  # Before the snapshot, which `close` and `compact` wait for.
-        with self.snapshot() as snapshot, naming(query):
+        with self.snapshot() as snapshot, reading(source_of(query)):
             return search(
                 snapshot, heard, k, keyword=keyword, pipeline=pipeline, page_budget=page_budget
             )

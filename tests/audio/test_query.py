@@ -83,3 +83,22 @@ def test_a_path_may_begin_at_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "hum.pv").write_text("60\n62\n64\n")
     assert read_query("~/hum.pv").pitches.tolist() == [60, 62, 64]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason", "line"),
+    [
+        (b"", "the file is empty", None),
+        (b"MThd\0\0", "the MIDI header is damaged", None),
+        (b"K:H\nCDEF|GABc|\n", "ABC: K:H is not a key", None),
+        (b"60\n62\n440\n", "440 is not a MIDI pitch", 3),
+        (b"\1\2\3" * 100, "not a recording", None),
+    ],
+)
+def test_an_error_has_its_file_and_line_as_fields(tmp_path, content, reason, line):
+    path = tmp_path / "hum"
+    path.write_bytes(content)
+    with pytest.raises(gemdb.InputError) as caught:
+        read_query(path)
+    assert (caught.value.source, caught.value.line) == (str(path), line)
+    assert caught.value.reason.startswith(reason)

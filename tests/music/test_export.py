@@ -27,6 +27,11 @@ def test_a_song_reads_back():
     assert np.allclose(back.melody.durations, MELODY.durations, atol=1e-4)
 
 
+def test_sixteen_lines_read_back_though_one_channel_is_for_drums():
+    lines = tuple(gemdb.Melody([50 + number, 70.25], [1, 1]) for number in range(16))
+    assert song(midi_bytes(gemdb.Song("a", lines[0], alternatives=lines[1:]))).lines == lines
+
+
 def test_another_program_reads_the_notes():
     first = symusic.Score.from_midi(midi_bytes(SONG)).to("second").tracks[0]
     assert first.name == "Melody"

@@ -1,6 +1,8 @@
 import pytest
 
 import gemdb
+from gemdb.index import ids
+from gemdb.music.melody import MAX_LINES
 
 MELODY = gemdb.Melody([60, 62], [1, 1])
 
@@ -19,3 +21,10 @@ def test_songs_go_in_sets_and_take_lists_for_tuples():
 def test_a_field_that_is_no_tuple_is_named(field):
     with pytest.raises(gemdb.InputError, match=next(iter(field))):
         gemdb.Song("a", MELODY, **field)
+
+
+def test_a_song_may_have_as_many_lines_as_segment_ids_have_room_for():
+    assert MAX_LINES == ids.MAX_LINES
+    assert len(gemdb.Song("a", MELODY, alternatives=[MELODY] * 15).lines) == 16
+    with pytest.raises(gemdb.InputError, match="at most 15 alternatives"):
+        gemdb.Song("a", MELODY, alternatives=[MELODY] * 16)

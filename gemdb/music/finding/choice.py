@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from gemdb.music.finding.features import note_features, part_features
 from gemdb.music.finding.model import Model
 from gemdb.music.finding.tops import Notes, chord_tops, in_rests
-from gemdb.music.melody import MAX_LINES
 from gemdb.music.score import Score
 
+MAX_GUESSES = 3  # Lines kept of an arrangement: the likeliest melody, and two alternatives.
 PLAIN_POLYPHONY = 0.15  # A part with fewer chords and held notes than this share is all melody.
 _FEWEST_NOTES = 8  # A part with fewer is no melody, whatever its name, if others have more.
 
@@ -93,7 +93,7 @@ def find_lines(score: Score, model: Model) -> list[Line]:
     for guess in guesses():
         if all(_differs(guess.notes, kept.notes) for kept in lines):
             lines.append(guess)
-            if len(lines) == MAX_LINES:
+            if len(lines) == MAX_GUESSES:
                 break
     return lines
 

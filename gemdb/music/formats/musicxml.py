@@ -16,7 +16,6 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import numpy as np
 
-from gemdb.common.text import check_size
 from gemdb.errors import InputError
 from gemdb.music.formats.repeats import Signs, playing_order
 from gemdb.music.score import MAX_PARTS, MAX_SCORE_NOTES, SCORE_NOTE, Part, Score
@@ -111,7 +110,11 @@ def _score_name(archive: zipfile.ZipFile) -> str:
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     entry = archive.getinfo(name)
-    check_size(entry.file_size, "unpacked", limit=MAX_UNPACKED_BYTES)
+    if entry.file_size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"unpacked: {entry.file_size / 1e6:,.1f} MB is over the limit of "
+            f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB"
+        )
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError("an .mxl archive must be compressed with deflate")
     with archive.open(entry) as file:
