@@ -9,11 +9,11 @@ import numpy as np
 
 import gemdb
 from bench import common
+from bench.melody_model import Arrangement, arrangements, on_one_piano, taking_turns, train
 from gemdb.audio.simulate import simulate_track
 from gemdb.music.arrangement import song_of
 from gemdb.music.finding.model import Model
 from gemdb.music.finding.tops import chord_tops, melody_of
-from tools.train_melody import Arrangement, arrangements, on_one_piano, taking_turns, train
 
 FOLDS = 4
 KINDS = ("pop", "web")

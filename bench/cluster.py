@@ -23,7 +23,7 @@ SINGLE_HUMS = 20
 PARTS = slice(WARM_UP_HUMS), slice(-SINGLE_HUMS, None), slice(WARM_UP_HUMS, -SINGLE_HUMS)
 
 
-class Run(NamedTuple):
+class Throughput(NamedTuple):
     songs_a_second: float
     hums_a_second: float
     latency: float
@@ -37,7 +37,9 @@ def hold_to(core: int) -> None:
         os.sched_setaffinity(thread.id, {core})
 
 
-def run(workers: int, shards: int, songs: list[gemdb.Song], hums: dict[Path, str]) -> Run:
+def measure(
+    workers: int, shards: int, songs: list[gemdb.Song], hums: dict[Path, str]
+) -> Throughput:
     """No hum is asked twice, so that caches help no more than they would in use."""
     warm_up, alone, batch = (list(hums)[part] for part in PARTS)
     with scratch() as folder, local_client(workers) as client:
@@ -53,7 +55,7 @@ def run(workers: int, shards: int, songs: list[gemdb.Song], hums: dict[Path, str
             searching, answers = timed(db.search_many, batch)
             singles = [timed(db.search, hum) for hum in alone]
     right = [found[0].song.id == hums[hum] for hum, found in zip(batch, answers, strict=True)]
-    return Run(
+    return Throughput(
         len(songs) / adding,
         len(batch) / searching,
         statistics.median(seconds for seconds, _ in singles),
@@ -74,11 +76,11 @@ def main() -> None:
     hums = {path: song for path, song, _ in chosen}
     print(f"{count:,} songs, a batch of {asked} recordings")
     heading("workers", "shards", "songs a second", "hums a second", "one hum, ms", "top 1")
-    runs = {}
+    results = {}
     for layout in [(1, SHARDS), (2, SHARDS)] + [(1, 1)] * options.full:
-        runs[layout] = done = run(*layout, songs, hums)
+        results[layout] = done = measure(*layout, songs, hums)
         row(*layout, done.songs_a_second, done.hums_a_second, 1e3 * done.latency, done.first)
-    one, two = runs[1, SHARDS], runs[2, SHARDS]
+    one, two = results[1, SHARDS], results[2, SHARDS]
     gains = two.songs_a_second / one.songs_a_second, two.hums_a_second / one.hums_a_second
     row("2 over 1", SHARDS, *gains, "", "")
     heading("stage of one hum, on one worker", "ms")

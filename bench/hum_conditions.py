@@ -7,37 +7,37 @@ from numpy.typing import NDArray
 
 import gemdb
 from bench.common import heading, parser, row, scratch
-from bench.hum_data import Recording, catalogue, recordings
+from bench.hum_data import CorpusHum, catalogue, recordings
 from gemdb.audio.decode import decode
 from gemdb.audio.hum import hum_of_track
 from gemdb.music.tuning import hz_of
 
 RATE = 16_000
 Sound = NDArray[np.floating]
-Condition = Callable[[Sound, Recording, np.random.Generator], Sound]
+Spoiler = Callable[[Sound, CorpusHum, np.random.Generator], Sound]
 
 
 def mixed(sound: Sound, other: Sound, decibels: float) -> Sound:
     return sound + other * sound.std() / other.std() / 10 ** (decibels / 20)
 
 
-def white_noise(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def white_noise(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     return mixed(sound, random.normal(size=len(sound)), 10)
 
 
-def pink_noise(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def pink_noise(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     spectrum = np.fft.rfft(random.normal(size=len(sound)))
     spectrum /= np.sqrt(np.maximum(np.fft.rfftfreq(len(sound), 1 / RATE), 40))
     return mixed(sound, np.fft.irfft(spectrum, len(sound)), 10)
 
 
-def mains(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def mains(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     hz = random.choice([50, 60]) + random.uniform(-0.1, 0.1)
     phase = 2 * np.pi * hz * np.arange(len(sound)) / RATE
     return mixed(sound, sum(np.sin(n * phase + random.uniform(0, 7)) / n for n in range(1, 6)), 10)
 
 
-def echo(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def echo(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     time = np.arange(RATE // 2) / RATE
     response = random.normal(size=len(time)) * 1000 ** (-time / 0.5) * (time > 0.005)
     response /= np.linalg.norm(response)
@@ -46,16 +46,16 @@ def echo(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
     return np.fft.irfft(np.fft.rfft(sound, size) * np.fft.rfft(response, size), size)
 
 
-def quiet(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def quiet(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     return np.round(sound / np.abs(sound).max() * 10 ** (-50 / 20) * 32768) / 32768
 
 
-def silence(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def silence(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     padded = np.pad(sound - sound.mean(), 5 * RATE)
     return padded + random.normal(0, sound.std() / 100, len(padded))
 
 
-def whistle(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def whistle(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
     """The singer's own pitch and loudness, as a breathy sine around 1,400 Hz."""
     sung, time = hum_of_track(hum.track), np.arange(len(sound)) / RATE
     pitch = np.interp(time, sung.time, sung.pitch - np.median(sung.pitch) + 89)
@@ -64,14 +64,14 @@ def whistle(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
     return mixed(tone, random.normal(size=len(tone)), 25)
 
 
-def first(seconds: float) -> Condition:
-    def cut(sound: Sound, hum: Recording, random: np.random.Generator) -> Sound:
+def first(seconds: float) -> Spoiler:
+    def cut(sound: Sound, hum: CorpusHum, random: np.random.Generator) -> Sound:
         return sound[: int((hum_of_track(hum.track).time[0] + seconds) * RATE)]
 
     return cut
 
 
-CONDITIONS: dict[str, Condition] = {
+CONDITIONS: dict[str, Spoiler] = {
     "as recorded, 8 s": lambda sound, hum, random: sound,
     "white noise at 10 dB SNR": white_noise,
     "pink noise at 10 dB SNR": pink_noise,

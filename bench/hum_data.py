@@ -21,7 +21,7 @@ from gemdb.audio.query import read_query
 NAMES = {"mir": "MIR-QBSH", "ioacas": "IOACAS"}
 
 
-class Recording(NamedTuple):
+class CorpusHum(NamedTuple):
     corpus: str
     path: Path
     song: str
@@ -39,13 +39,13 @@ def catalogue(path: Path, corpus: Sequence[str], *, songs: int = 0) -> gemdb.Dat
 
 
 @cache
-def recordings(corpus: str) -> list[Recording]:
+def recordings(corpus: str) -> list[CorpusHum]:
     folder = corpora() / "hums"
     with open(folder / f"{corpus}.csv", newline="") as table:
         rows = list(csv.DictReader(table))
     paths = [folder / row["query"] for row in rows]
     return [
-        Recording(corpus, path, row["song"], row["singer"], track)
+        CorpusHum(corpus, path, row["song"], row["singer"], track)
         for path, row, track in zip(paths, rows, _tracks(paths), strict=True)
     ]
 

@@ -17,7 +17,7 @@ import numpy as np
 
 import gemdb
 from bench.common import corpora, heading, parser, row, scratch, timed
-from bench.hum_data import Recording, catalogue, recordings
+from bench.hum_data import CorpusHum, catalogue, recordings
 from gemdb.audio.decode import decode
 from gemdb.audio.pitch import swift_f0
 from gemdb.index import route
@@ -28,7 +28,7 @@ from gemdb.music.read import read_songs
 YARDSTICK_EVERY = 8  # Hums. Timing each would double the run.
 
 
-class Run(NamedTuple):
+class Searches(NamedTuple):
     ranks: np.ndarray
     seconds: float
     yardsticks: float
@@ -41,7 +41,7 @@ class Run(NamedTuple):
         return [f"{values.mean():.3f}" for values in found]
 
 
-def run(db: gemdb.Database, hums: Sequence[Recording], **options: Any) -> Run:
+def run(db: gemdb.Database, hums: Sequence[CorpusHum], **options: Any) -> Searches:
     ranks, seconds, yardsticks, stats = [], [], [], []
     detector = swift_f0().SwiftF0(threads=1, spin=False)
     for hum in hums[:5]:
@@ -57,10 +57,10 @@ def run(db: gemdb.Database, hums: Sequence[Recording], **options: Any) -> Run:
         ranks.append(ids.index(hum.song) + 1 if hum.song in ids else np.inf)
         stats.append(matches.stats)
     median = float(np.median(seconds))
-    return Run(np.array(ranks), median, median / float(np.median(yardsticks)), stats)
+    return Searches(np.array(ranks), median, median / float(np.median(yardsticks)), stats)
 
 
-def page_budget(db: gemdb.Database, hums: Sequence[Recording]) -> None:
+def page_budget(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
     def every_page(visits: np.ndarray, *_: Any) -> np.ndarray:
         return visits.copy()
 
@@ -74,7 +74,7 @@ def page_budget(db: gemdb.Database, hums: Sequence[Recording]) -> None:
         row(name, read, 1e3 * found.seconds, *found.shares)
 
 
-def filters(db: gemdb.Database, hums: Sequence[Recording]) -> None:
+def filters(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
     """Stages 4 to 6 with and without stages 4 and 5."""
     default = gemdb.load_pipeline("default")
     heading(f"filters, {len(hums)} hums", "stages 4 to 6, ms", "MRR", "top 1", "top 10")
@@ -94,7 +94,7 @@ def real_tunes() -> Iterator[gemdb.Song]:
             yield from read_songs(path.read_bytes(), f"{number}.abc").songs
 
 
-def real_against_synthetic(folder: Path, hums: Sequence[Recording]) -> None:
+def real_against_synthetic(folder: Path, hums: Sequence[CorpusHum]) -> None:
     heading(f"beside the hummed songs, {len(hums)} hums", "songs", "MRR", "top 1", "top 10")
     with gemdb.open(folder / "real") as db:
         data = corpora()

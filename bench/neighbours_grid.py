@@ -10,7 +10,7 @@ from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
 
 
-class Case(NamedTuple):
+class Variation(NamedTuple):
     kind: str = "random walks"
     series: int = 100_000
     length: int = 128
@@ -19,29 +19,33 @@ class Case(NamedTuple):
     queries: int = 10
 
 
-QUICK = [Case(series=1000, queries=50), Case("noise", 5000)]
+QUICK = [Variation(series=1000, queries=50), Variation("noise", 5000)]
 USUAL = [
-    Case(series=1000, queries=100),
-    Case(series=1000, k=1, queries=100),
-    Case(series=1000, k=100, queries=100),
-    Case(series=1000, length=32, radius=1, queries=100),
-    Case(series=10_000, queries=50),
-    Case(k=1),
-    Case(k=100),
-    Case(radius=1, queries=30),
-    Case(radius=26, queries=4),
-    Case("melodies", radius=26, queries=4),
-    Case(length=32, radius=2, queries=30),
-    Case(series=20_000, length=1024, radius=10),
-    Case(series=2000, length=1024, radius=205, queries=2),
-    Case("noise", 50_000, queries=4),
-    Case("noise", 50_000, length=32, radius=1),
-    Case("noise", 2000, length=1024, radius=51, queries=2),
+    Variation(series=1000, queries=100),
+    Variation(series=1000, k=1, queries=100),
+    Variation(series=1000, k=100, queries=100),
+    Variation(series=1000, length=32, radius=1, queries=100),
+    Variation(series=10_000, queries=50),
+    Variation(k=1),
+    Variation(k=100),
+    Variation(radius=1, queries=30),
+    Variation(radius=26, queries=4),
+    Variation("melodies", radius=26, queries=4),
+    Variation(length=32, radius=2, queries=30),
+    Variation(series=20_000, length=1024, radius=10),
+    Variation(series=2000, length=1024, radius=205, queries=2),
+    Variation("noise", 50_000, queries=4),
+    Variation("noise", 50_000, length=32, radius=1),
+    Variation("noise", 2000, length=1024, radius=51, queries=2),
 ]
-FULL = [Case(series=2_000_000), Case(length=1024, radius=51, queries=4), Case("noise", 500_000)]
+FULL = [
+    Variation(series=2_000_000),
+    Variation(length=1024, radius=51, queries=4),
+    Variation("noise", 500_000),
+]
 
 
-def measure(case: Case) -> None:
+def measure(case: Variation) -> None:
     rows, queries = KINDS[case.kind](case.series, case.queries + 1, case.length)
     settings = {"length": case.length, "radius": case.radius, "normalize": "z"}
     with scratch() as folder, gemdb.open_series(folder / "db", **settings) as db:
@@ -62,7 +66,7 @@ def measure(case: Case) -> None:
 def main() -> None:
     args = parser(__doc__).parse_args()
     results = ("MESSI, ms", "gemdb, ms", "ratio", "same distances", "ratio in one call")
-    heading(*Case._fields[:-1], *results, "gemdb / scan")
+    heading(*Variation._fields[:-1], *results, "gemdb / scan")
     for case in QUICK if args.quick else USUAL + FULL if args.full else USUAL:
         measure(case)
 

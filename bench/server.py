@@ -25,7 +25,7 @@ PERIODS = 4  # The many clients' time is reported in this many parts, to show an
 STARTS = 3
 
 
-class Hum(NamedTuple):
+class AnsweredHum(NamedTuple):
     """A recording, and the matches that `db.search` gives for it."""
 
     content: bytes
@@ -51,7 +51,9 @@ def main() -> None:
     examples = read_examples(corpora() / "hums" / "mir.csv")
     recordings = [each.query.read_bytes() for each in examples[:: 200 if args.quick else 40]]
     with scratch() as folder, catalogue(folder / "songs.gem", ["mir"]) as db:
-        hums = [Hum(content, db.search(content).to_json()["matches"]) for content in recordings]
+        hums = [
+            AnsweredHum(content, db.search(content).to_json()["matches"]) for content in recordings
+        ]
         heading("search", "Python, ms", "HTTP, ms", "ratio")
         for start in range(1 if args.quick else STARTS):
             with serving(db.path) as server:
@@ -75,7 +77,7 @@ def serving(path: Path) -> Iterator[Server]:
             process.terminate()
 
 
-def is_right(connection: HTTPConnection, hum: Hum) -> bool:
+def is_right(connection: HTTPConnection, hum: AnsweredHum) -> bool:
     """Search, with a client so light that it leaves the cores to the server."""
     head = b'--gemdb-hum\r\nContent-Disposition: form-data; name="file"; filename="hum"\r\n\r\n'
     body = head + hum.content + b"\r\n--gemdb-hum--\r\n"
@@ -84,7 +86,7 @@ def is_right(connection: HTTPConnection, hum: Hum) -> bool:
     return bool(json.load(connection.getresponse()).get("matches") == hum.matches)
 
 
-def compare(name: str, db: gemdb.Database, server: Server, hums: list[Hum]) -> None:
+def compare(name: str, db: gemdb.Database, server: Server, hums: list[AnsweredHum]) -> None:
     """The two take turns, so that both see the same machine. Python has seen each hum before."""
     direct = remote = 0.0
     with server.connect() as connection:
@@ -96,7 +98,9 @@ def compare(name: str, db: gemdb.Database, server: Server, hums: list[Hum]) -> N
     row(name, 1000 * direct / len(hums), 1000 * remote / len(hums), remote / direct)
 
 
-def load(server: Server, hums: list[Hum], clients: int, seconds: float, alone: float = 0) -> float:
+def load(
+    server: Server, hums: list[AnsweredHum], clients: int, seconds: float, alone: float = 0
+) -> float:
     """Each client asks again as soon as it is answered. Returns the searches a second."""
     turns, began, used = count(), time.perf_counter(), server.cpu_seconds()
 

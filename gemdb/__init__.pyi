@@ -28,7 +28,7 @@ from .lab.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .lab.reports.explanation import Explanation as Explanation, explain as explain
 from .lab.reports.inspection import Inspection as Inspection, inspect as inspect
 from .lab.reports.sweeps import Sweep as Sweep, sweep as sweep
-from .lab.scalability import Scale as Scale, bootstrap as bootstrap
+from .lab.evaluation import Scale as Scale, bootstrap as bootstrap
 from .lab.training import (
     CrossValidation as CrossValidation,
     cross_validate as cross_validate,

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 import gemdb
-from bench.hum_data import Recording
+from bench.hum_data import CorpusHum
 from gemdb.audio.query import read_query
 from gemdb.audio.spans import find_spans
 from gemdb.lab.boosting import fit_boost
-from gemdb.lab.cases import Table
-from gemdb.lab.network import Lesson, fit_network
+from gemdb.lab.cases import CandidateTable
 from gemdb.lab.ranking import fit_ranker
 from gemdb.matching.filters import Condition
 from gemdb.matching.pipeline import BOOSTED, STATISTICAL, Pipeline, Section
@@ -24,6 +23,7 @@ from gemdb.matching.verifier.values import Heard
 from gemdb.music.typed import RhythmlessMelody
 from gemdb.songs.search.hearing import hear
 from gemdb.songs.search.places import find_places
+from tools.verifier_network import Lesson, fit_network
 
 CHEAP = (
     *("overhang", "spread_ratio", "outline_error", "outline_correlation", "outline_lag"),
@@ -42,7 +42,7 @@ SAMPLED_WRONG = 60  # For each query, to fit a boosted filter.
 WEIGHTS = {"mir": 1.0, "ioacas": 2.0}
 
 
-class Query(NamedTuple):
+class TrainingQuery(NamedTuple):
     """A recording or something made from it, which `kind` names, and where to search for it."""
 
     heard: Heard
@@ -64,30 +64,30 @@ class Study(NamedTuple):
     rough: np.ndarray | None
 
 
-class Model(NamedTuple):
+class Trained(NamedTuple):
     pipeline: Pipeline
     network: Network
 
 
-def queries_from(hums: Sequence[Recording], db: gemdb.Database) -> Iterator[Query]:
+def queries_from(hums: Sequence[CorpusHum], db: gemdb.Database) -> Iterator[TrainingQuery]:
     """Each hum, and for many of them a part, the bare pitch labels, or its song typed in."""
     for seed, hum in enumerate(hums):
         random = np.random.default_rng(seed)
         about = hum.corpus, hum.path, hum.song, seed
         with suppress(gemdb.InputError):
             whole = hear(hum.track)[0]
-            yield Query(whole, "whole", hum.corpus, *about)
+            yield TrainingQuery(whole, "whole", hum.corpus, *about)
             if hum.corpus == "ioacas" or random.random() < 0.35:
                 size = int(len(whole.hum.pitch) * random.uniform(0.45, 0.8))
                 first = int(random.integers(len(whole.hum.pitch) - size))
                 part = whole.hum.part(first, first + size)
-                yield Query(Heard(part, find_spans(part)), "part", "both", *about)
+                yield TrainingQuery(Heard(part, find_spans(part)), "part", "both", *about)
             if hum.corpus == "mir" and random.random() < 0.15:
                 labels = hear(read_query(hum.path.with_suffix(".pv")))[0]
-                yield Query(labels, "pitch labels", "both", *about)
+                yield TrainingQuery(labels, "pitch labels", "both", *about)
             if hum.corpus == "ioacas" or random.random() < 0.1:
                 typed = hear(_typed(db[hum.song].melody, random))[0]
-                yield Query(
+                yield TrainingQuery(
                     typed, "typed" if typed.has_rhythm else "typed, no rhythm", "both", *about
                 )
 
@@ -105,7 +105,7 @@ def _typed(melody: gemdb.Melody, random: np.random.Generator) -> gemdb.Melody:
     return gemdb.Melody(pitches, melody.durations[notes], melody.onsets[notes])
 
 
-def study(db: gemdb.Database, query: Query) -> Study:
+def study(db: gemdb.Database, query: TrainingQuery) -> Study:
     """Nothing that was trained chooses these places, so no held-out hum has a say in them."""
     with db.snapshot() as snapshot:
         places, _ = find_places(snapshot, query.heard)
@@ -131,7 +131,7 @@ def study(db: gemdb.Database, query: Query) -> Study:
     return Study(inputs, lesson, of_hum, cheap[[target, *anywhere]], rough[[target, *close]])
 
 
-def fit(studies: Sequence[Study]) -> Model:
+def fit(studies: Sequence[Study]) -> Trained:
     inputs = studies[0].inputs
     studies = [one for one in studies if 0 < one.lesson.right.mean() < 0.8]
     lessons = [one.lesson for one in studies]
@@ -151,7 +151,7 @@ def fit(studies: Sequence[Study]) -> Model:
         Condition("rank", "rough_cost", (130,)),  # Parts the boosted filter's ties.
     )
     sections = Section(STATISTICAL, STATISTICS), Section(BOOSTED, boosted), Section("verifier", ())
-    return Model(Pipeline(sections, ranker, segments="windows"), network)
+    return Trained(Pipeline(sections, ranker, segments="windows"), network)
 
 
 def _levelling(studies: Sequence[Study], scores: Sequence[np.ndarray]) -> Iterator[Curve]:
@@ -176,6 +176,6 @@ def _scored(lesson: Lesson, network: Network) -> np.ndarray:
     return np.column_stack([sums, lesson.measures])
 
 
-def _table(matrices: Sequence[np.ndarray]) -> Table:
+def _table(matrices: Sequence[np.ndarray]) -> CandidateTable:
     query, position = np.divmod(np.arange(len(matrices) * (SAMPLED_WRONG + 1)), SAMPLED_WRONG + 1)
-    return Table(np.concatenate(matrices), query, position, position == 0)
+    return CandidateTable(np.concatenate(matrices), query, position, position == 0)

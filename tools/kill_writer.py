@@ -27,7 +27,7 @@ KILLS_A_DATABASE = 12  # Then a new one is begun, so that verifying stays quick.
 Contents = dict[int, int]
 
 
-class Step(NamedTuple):
+class WriterStep(NamedTuple):
     action: str
     put: Contents
     removed: list[int]
@@ -59,12 +59,12 @@ class Killer:
         self.seeds = count(1)
         self.seconds: dict[str, float] = {}  # How long each action took when it last finished.
 
-    def step(self, action: str, contents: Contents) -> Step:
+    def step(self, action: str, contents: Contents) -> WriterStep:
         size = {"add": 3, "transaction": 3, "bulk add": self.kind.bulk}.get(action, 0)
         keys = self.chance.sample(range(self.kind.bulk + 20), size)  # Some replace, some are new.
         removes = action in ("remove", "transaction")
         removed = self.chance.sample(sorted(contents), min(2, len(contents))) if removes else []
-        return Step(action, {key: next(self.seeds) for key in keys}, removed)
+        return WriterStep(action, {key: next(self.seeds) for key in keys}, removed)
 
     def warm_up(self, path: Path) -> None:
         """Compile the kernels once, before any fork, and time each action."""
@@ -101,7 +101,7 @@ class Killer:
             assert all(key in found for key, _ in self.kind.nearest(db, 0, 5))
         return (target if done < len(steps) else "nothing"), found
 
-    def write(self, path: Path, steps: list[Step], reports: int) -> None:
+    def write(self, path: Path, steps: list[WriterStep], reports: int) -> None:
         try:
             db = self.kind.open(path)
             for step in steps:

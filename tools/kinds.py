@@ -15,7 +15,7 @@ from gemdb.music.notes import Lines
 from gemdb.music.phrases import song_phrases
 
 
-class Songs:
+class SongKind:
     name = "songs"
     #: So many items overflow the tail of an index, which is then packed into pages.
     bulk = 150
@@ -48,7 +48,7 @@ class Songs:
         return [(int(found.song.id), found.distance) for found in db.knn(first_phrase, k)]
 
 
-class Series:
+class SeriesKind:
     name = "series"
     bulk = 4200
     length, radius = 16, 2
@@ -83,4 +83,4 @@ class Series:
         return list(zip(found.ids.tolist(), found.distances.tolist(), strict=True))
 
 
-KINDS = (Songs(), Series())
+KINDS = (SongKind(), SeriesKind())

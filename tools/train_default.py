@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import gemdb
 from bench.common import heading, row, scratch
-from bench.hum_data import NAMES, Recording, catalogue, recordings
+from bench.hum_data import NAMES, CorpusHum, catalogue, recordings
 from gemdb.index.ids import (
     line_owner,
 )
@@ -33,7 +33,7 @@ from gemdb.matching.ranker import RIVALS, Confidence
 from gemdb.matching.verifier.network import WEIGHTS
 from gemdb.songs.search.places import find_places
 from gemdb.songs.search.stages import rivals_of
-from tools.default_fit import Model, Query, Study, fit, queries_from, study
+from tools.default_fit import Study, Trained, TrainingQuery, fit, queries_from, study
 
 DEFAULT = Path(files.__file__).with_name("presets") / "default.txt"
 HEADER = """\
@@ -47,7 +47,7 @@ CONFIDENCE_TERMS = ("rest_before", "unaligned_end", "tempo")
 LARGE_SIZE = 100_000  # and in the large one.
 
 
-class First(NamedTuple):
+class FirstMatch(NamedTuple):
     """A search's first match."""
 
     score: float
@@ -57,16 +57,18 @@ class First(NamedTuple):
     right: bool
 
 
-class Trial(NamedTuple):
+class HeldOutSearch(NamedTuple):
     """A search's rank of the right song, and its first match with and without that song."""
 
-    query: Query
+    query: TrainingQuery
     rank: float
-    present: First | None
-    absent: First | None
+    present: FirstMatch | None
+    absent: FirstMatch | None
 
 
-def trial(db: gemdb.Database, query: Query, model: Model, among: int | None = None) -> Trial:
+def trial(
+    db: gemdb.Database, query: TrainingQuery, model: Trained, among: int | None = None
+) -> HeldOutSearch:
     """Search all of `db`, or the right song and random others, `among` in all."""
     with db.snapshot() as snapshot:
         answer, only = snapshot.number(query.song), None
@@ -79,20 +81,20 @@ def trial(db: gemdb.Database, query: Query, model: Model, among: int | None = No
     rows = best_of_each(outcome.scores, outcome.candidates.owner)
     right = outcome.candidates.owner[rows] == answer
 
-    def first(rows: np.ndarray) -> First | None:
+    def first(rows: np.ndarray) -> FirstMatch | None:
         best, scores = outcome.candidates.take(rows[:RIVALS]), outcome.scores[rows[:RIVALS]]
         if not len(rows):
             return None
         rivals, terms = rivals_of(best, scores)[0], best.matrix(CONFIDENCE_TERMS)[0]
-        return First(scores[0], rivals, among or len(db), terms, best.owner[0] == answer)
+        return FirstMatch(scores[0], rivals, among or len(db), terms, best.owner[0] == answer)
 
     rank = np.argmax(right) + 1 if right.any() else np.inf
-    return Trial(query, rank, first(rows), first(rows[~right]))
+    return HeldOutSearch(query, rank, first(rows), first(rows[~right]))
 
 
 def held_out(
-    dbs: dict[str, gemdb.Database], queries: Sequence[Query], model: Model
-) -> Iterator[Trial]:
+    dbs: dict[str, gemdb.Database], queries: Sequence[TrainingQuery], model: Trained
+) -> Iterator[HeldOutSearch]:
     """Every query in its own catalogue, and some in a small one and in the large one."""
     for query in queries:
         yield trial(dbs[query.catalogue], query, model)
@@ -103,7 +105,7 @@ def held_out(
             yield trial(dbs["large"], query._replace(kind="large"), model)
 
 
-def cells(hums: Sequence[Recording]) -> Iterator[tuple[set[Path], set[Path]]]:
+def cells(hums: Sequence[CorpusHum]) -> Iterator[tuple[set[Path], set[Path]]]:
     """The recordings to train on and to test on. Each corpus is dealt into the grid by itself."""
     corpora = [[hum for hum in hums if hum.corpus == name] for name in NAMES]
     grids = [grid_splits([Example(None, h.song, h.singer) for h in own], GRID) for own in corpora]
@@ -114,7 +116,7 @@ def cells(hums: Sequence[Recording]) -> Iterator[tuple[set[Path], set[Path]]]:
         )
 
 
-def report(title: str, trials: Sequence[Trial], hums: Sequence[Recording]) -> None:
+def report(title: str, trials: Sequence[HeldOutSearch], hums: Sequence[CorpusHum]) -> None:
     heading(title, "hums", "MRR", "top 1", "top 5", "top 10")
     for corpus, name in NAMES.items():
         ranks = {t.query.path: t.rank for t in trials if t.query.kind == "whole"}
@@ -123,14 +125,14 @@ def report(title: str, trials: Sequence[Trial], hums: Sequence[Recording]) -> No
         row(name, len(rank), f"{np.mean((rank <= DEPTH) / rank):.3f}", *shares)
 
 
-def calibrate(trials: Sequence[Trial]) -> Confidence:
+def calibrate(trials: Sequence[HeldOutSearch]) -> Confidence:
     cases = [(*t.present, 1 - ABSENT_SHARE) for t in trials if t.present]
     cases += [(*t.absent, ABSENT_SHARE) for t in trials if t.absent]
     scores, rivals, songs, terms, right, weight = map(np.array, zip(*cases, strict=True))
     named = dict(zip(CONFIDENCE_TERMS, terms.T, strict=True))
     confidence = fit_confidence_to_cases(scores, rivals, songs, right, weight, **named)
 
-    def sure(first: First | None) -> bool:
+    def sure(first: FirstMatch | None) -> bool:
         return first is not None and confidence.probability(*first[:4]) >= 0.9
 
     heading("queries", "count", "right first", "right at 0.9", "song removed: any at 0.9")
@@ -159,7 +161,7 @@ def main() -> None:
         queries = list(queries_from(hums, dbs["both"]))
         studies: list[Study] = list(pool.map(lambda q: study(dbs[q.catalogue], q), queries))
 
-        def validate(train: set[Path], test: set[Path], whole: bool = False) -> list[Trial]:
+        def validate(train: set[Path], test: set[Path], whole: bool = False) -> list[HeldOutSearch]:
             model = fit([s for s, q in zip(studies, queries, strict=True) if q.path in train])
             own = [query for query in queries if query.path in test]
             if whole:

@@ -9,7 +9,7 @@ import numpy as np
 
 import gemdb
 from bench.presets import TUNING_STEP, benchmarks
-from gemdb.lab.cases import Case, Table, collect
+from gemdb.lab.cases import CandidateTable, Case, collect
 from gemdb.lab.evaluation import DEPTH
 from gemdb.lab.fitting import fit_pipeline
 from gemdb.lab.ranking import fit_confidence
@@ -68,7 +68,7 @@ rank,no_uds0.7_edit,10
 def with_confidence(pipeline: gemdb.Pipeline, cases: list[Case]) -> gemdb.Pipeline:
     outcomes = [pipeline.run(case.candidates, k=DEPTH) for case in cases]
     left = [case._replace(candidates=o.candidates) for case, o in zip(cases, outcomes, strict=True)]
-    _, query, owner, right = Table.of(left, ())
+    _, query, owner, right = CandidateTable.of(left, ())
     scores = np.concatenate([outcome.scores for outcome in outcomes])
     return replace(pipeline, confidence=fit_confidence(scores, query, owner, right, cases[0].songs))
 

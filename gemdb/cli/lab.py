@@ -14,7 +14,7 @@ from gemdb.errors import require
 
 if TYPE_CHECKING:
     from gemdb.lab.analysis import Analysis
-    from gemdb.lab.scalability import Scale
+    from gemdb.lab.evaluation import Scale
 
 _CHART_ROWS, _CHART_WIDTH = 20, 28  # Two bars and their labels fit in 80 columns.
 

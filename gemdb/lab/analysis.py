@@ -18,7 +18,7 @@ from gemdb.lab.examples import (
     checked_examples,
     for_each,
 )
-from gemdb.lab.thresholds import lower_limit, upper_limit
+from gemdb.lab.fitting import lower_limit, upper_limit
 from gemdb.matching.collection import Collection
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.filters import Condition

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import require
-from gemdb.lab.cases import Table
+from gemdb.lab.cases import CandidateTable
 from gemdb.matching.filters import Boost, Condition
 
 LEAVES = 10  # Of the tree on each measure. Any two of its cuts make a weak filter.
@@ -30,7 +30,9 @@ def propose_cuts(values: NDArray[np.float32], right: NDArray[np.bool_]) -> NDArr
     return np.unique(np.array([f"{cut:.4g}" for cut in tree.threshold[tree.feature == 0]], "f4"))
 
 
-def fit_boost(measures: Sequence[str], table: Table, *, rounds: int = ROUNDS) -> Boost | None:
+def fit_boost(
+    measures: Sequence[str], table: CandidateTable, *, rounds: int = ROUNDS
+) -> Boost | None:
     """AdaBoost.MR over the trees' weak filters, or None if none of them helps.
 
     Each query of `table` has exactly one right candidate, so a crucial pair is a wrong candidate

@@ -53,7 +53,7 @@ class Case(NamedTuple):
         return judge(self.example, self.candidates, self.answer, pipeline)
 
 
-class Table(NamedTuple):
+class CandidateTable(NamedTuple):
     """Cases as one matrix of candidates by measures. `query` is a case's position."""
 
     matrix: NDArray[np.float32]
@@ -62,7 +62,7 @@ class Table(NamedTuple):
     right: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, cases: Sequence[Case], measures: Sequence[str]) -> "Table":
+    def of(cls, cases: Sequence[Case], measures: Sequence[str]) -> "CandidateTable":
         return cls(
             np.concatenate([case.candidates.matrix(measures) for case in cases]),
             np.repeat(np.arange(len(cases)), [len(case.candidates) for case in cases]),

@@ -1,5 +1,6 @@
 """Fit every part of a pipeline to measured cases, each on the candidates that it will see."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,10 +9,9 @@ from numpy.typing import NDArray
 
 from gemdb.errors import InputError
 from gemdb.lab.boosting import fit_boost
-from gemdb.lab.cases import Case, Table
+from gemdb.lab.cases import CandidateTable, Case
 from gemdb.lab.evaluation import DEPTH
 from gemdb.lab.ranking import fit_confidence, fit_ranker
-from gemdb.lab.thresholds import LOSS, lower_limit, lower_share, round_down, round_up, upper_limit
 from gemdb.matching.features import Compared
 from gemdb.matching.files import parse_pipeline
 from gemdb.matching.filters import Boost, Condition, Filter
@@ -19,6 +19,8 @@ from gemdb.matching.names import find_measure
 from gemdb.matching.pipeline import Pipeline, Section
 from gemdb.matching.ranker import Curve, Ranker
 
+LOSS = 2e-4  # The share of right answers that one limit may turn away.
+DIGITS = 3
 FEWEST = 5  # Answers found among the candidates. Fewer can't even suggest a limit.
 # What a trained pipeline already knows, in examples. With fewer, it is adapted, not replaced.
 PRIOR_EXAMPLES = 200
@@ -101,7 +103,7 @@ def _refitted(old: Filter, aimed: Sequence[Case], loss: float) -> Filter | None:
     if len(aimed) < FEWEST:
         return None
     names = list(dict.fromkeys(old.measures))
-    table = Table.of(aimed, names)
+    table = CandidateTable.of(aimed, names)
     if isinstance(old, Condition):
         new = _limited(old, table.matrix[table.right, 0], loss)
     elif (boost := fit_boost(names, table)) is None:
@@ -144,7 +146,9 @@ def _between(old: Condition, low: float, high: float) -> Condition:
     return old._replace(limits={"le": (high,), "ge": (low,), "in": (low, high)}[old.kind])
 
 
-def _ranker_table(cases: Sequence[Case], names: Sequence[str], guide: Ranker | None) -> Table:
+def _ranker_table(
+    cases: Sequence[Case], names: Sequence[str], guide: Ranker | None
+) -> CandidateTable:
     """Few enough candidates to fit a ranker on.
 
     With a guide they are the best and an even sample of the rest, right or wrong: keeping poor
@@ -163,7 +167,7 @@ def _ranker_table(cases: Sequence[Case], names: Sequence[str], guide: Ranker | N
                 keep[np.argsort(-scores)[: most // 2]] = True
             case = case.take(keep)
         thinned.append(case)
-    return Table.of(thinned, names)
+    return CandidateTable.of(thinned, names)
 
 
 def _blended(old: Ranker, new: Ranker, aimed: Sequence[Case]) -> Ranker:
@@ -186,3 +190,41 @@ def _blended(old: Ranker, new: Ranker, aimed: Sequence[Case]) -> Ranker:
         moved = prior.points + share * (change[:knots] - change[knots:].mean())
         curves.append(Curve(name, prior.values, tuple(moved.round(3).tolist())))
     return Ranker(tuple(curves))
+
+
+def upper_limit(right: NDArray[np.floating], loss: float = LOSS) -> float:
+    """A limit that all but a share `loss` of values like these stay below.
+
+    Too few values can't show where that is, so the limit goes beyond the largest of them, as far
+    as an exponential tail would.
+    """
+    middle = float(np.median(right))
+    edge = float(np.quantile(right, 1 - loss, method="higher"))
+    return round_up(middle + _stretch(len(right), loss) * (edge - middle))
+
+
+def lower_limit(right: NDArray[np.floating], loss: float = LOSS) -> float:
+    return 0.0 - upper_limit(-right, loss)
+
+
+def lower_share(right: NDArray[np.floating], loss: float = LOSS) -> float:
+    """The same for shares, whose tail ends at 0: the limit shrinks towards that."""
+    edge = float(np.quantile(right, loss, method="lower"))
+    return round_down(edge / _stretch(len(right), loss))
+
+
+def round_down(value: float) -> float:
+    return 0.0 - round_up(-value)
+
+
+def round_up(value: float) -> float:
+    """The next number with few enough digits for a person to read."""
+    if not value or not math.isfinite(value):
+        return value
+    unit = 10.0 ** (math.floor(math.log10(abs(value))) + 1 - DIGITS)
+    return float(f"{math.ceil(value / unit - 1e-9) * unit:.{DIGITS}g}")
+
+
+def _stretch(count: int, loss: float) -> float:
+    """How much further out the share `loss` lies than the last of `count` values."""
+    return max(math.log(1 / loss) / math.log(count + 1), 1)

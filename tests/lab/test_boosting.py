@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gemdb.lab.boosting import fit_boost, propose_cuts
-from gemdb.lab.cases import Table
-from gemdb.lab.thresholds import lower_limit, upper_limit
+from gemdb.lab.cases import CandidateTable
+from gemdb.lab.fitting import lower_limit, upper_limit
 from gemdb.matching.filters import Condition
 
 NAMES = ["ts_len", "ts_avg", "ts_zcr"]
@@ -16,7 +16,7 @@ def table(seed, queries=60, size=12):
     matrix = rng.normal(size=(len(query), 3)).astype(np.float32)
     matrix[owner == 0] = matrix[owner == 0] * [1, 0.3, 1] - [1.5, 0, 0]
     matrix[5::17, 1] = np.nan
-    return Table(matrix, query, owner, owner == 0)
+    return CandidateTable(matrix, query, owner, owner == 0)
 
 
 def naive_adaboost_mr(data, rounds):

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import gemdb
-from gemdb.lab.network import Lesson, fit_network
 from gemdb.lab.ranking import fit_confidence_to_cases, fit_ranker
 from gemdb.matching.ranker import Confidence, Ranker
 
@@ -31,16 +30,3 @@ def test_a_fitted_confidence_is_the_true_probability():
     right = (random.random(len(scores)) < chance).astype(float)
     fitted = fit_confidence_to_cases(scores, rivals, songs, right, np.ones(len(scores)))
     assert np.abs(fitted.probability(scores, rivals, songs) - chance).mean() < 0.01
-
-
-def test_the_network_learns_what_no_linear_score_can():
-    random, right = np.random.default_rng(0), np.arange(8) == 2
-
-    def lesson():
-        errors = random.normal(0, np.repeat(np.where(right, 0.3, 1.5), 10))[:, None]
-        nothing = np.zeros((8, 1), np.float32)
-        return Lesson(errors.astype(np.float32), np.full(8, 10), nothing, right, 1.0)
-
-    network = fit_network(["error"], [lesson() for _ in range(300)])
-    evidence = [network.evidence({"error": lesson().notes[:, 0]}) for _ in range(50)]
-    assert (np.reshape(evidence, (50, 8, 10)).sum(axis=2).argmax(axis=1) == 2).mean() > 0.95

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from gemdb.index.stats import Stage, Stats
+from gemdb.lab import charts
+from gemdb.lab.charts import BLUE, GREY, PALE, VERMILION, Figure
 from gemdb.lab.examples import Progress
 
 # The stages of an index, as its statistics name them.
@@ -38,3 +42,29 @@ def run_funnels(
         if progress is not None:
             progress(turn + 1, 2 * queries)
     return [Funnel(name, queries, Stats.total(run)) for name, run in stages.items() if run]
+
+
+def funnel_chart(funnel: Funnel) -> Figure:
+    """Candidates into and out of each stage, beside its time."""
+    stats = funnel.stats
+    figure, (counts, times) = charts.figure(
+        1.2 + 0.34 * len(stats), columns=2, sharey=True, width_ratios=(5, 2)
+    )
+    names = [stage.name for stage in stats]
+    into, out, seconds = np.array([stage[1:4] for stage in stats]).T / funnel.queries
+    bars = counts.barh(names, into, color=PALE, label="in")
+    counts.barh(names, out, color=BLUE, label="out")
+    labels = [f"{a:,.0f} → {b:,.0f} {s.unit}" for a, b, s in zip(into, out, stats, strict=True)]
+    counts.bar_label(bars, labels, padding=4, fontsize=9)
+    # The labels need two fifths of the axis.
+    counts.set(xscale="log", xlim=(1, max(into.max(), 10) ** 1.65), xlabel="candidates a query")
+    counts.invert_yaxis()
+    counts.set_xticks(10.0 ** np.arange(round(np.log10(max(into.max(), 10))) + 1))
+    counts.minorticks_off()
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    colours = [VERMILION if stage is funnel.slowest else GREY for stage in stats]
+    times.bar_label(times.barh(names, 1000 * seconds, color=colours), fmt="%.2f", padding=4, size=9)
+    times.set_xlabel("ms a query")
+    times.margins(x=0.3)
+    times.tick_params(left=False)
+    return figure

@@ -1,14 +1,18 @@
 """The shape of one index: its pages' fill and overlap, and its bounds' tightness."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gemdb.common.display import Table
 from gemdb.dtw.bounds import Floats
 from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.index import Index
 from gemdb.index.layout import Layout
 from gemdb.index.runs import TAIL, Runs
+from gemdb.lab import charts
+from gemdb.lab.charts import Figure
 from gemdb.lab.reports.sampling import Rows, Sample
 from gemdb.lab.reports.tightness import Tightness, tightness
 from gemdb.storage import Transaction
@@ -81,3 +85,31 @@ def _overlap(boxes: Floats) -> float:
     lows, highs = boxes[:, LOW], boxes[:, HIGH]
     met = sum(int(((lows <= high) & (highs >= low)).all(axis=1).sum()) - 1 for low, high in boxes)
     return met / (len(boxes) * (len(boxes) - 1)) if len(boxes) > 1 else np.nan
+
+
+def tightness_chart(shapes: Sequence[Shape]) -> Figure:
+    """For each index and bound, the share of pairs for which T is at least so high."""
+    figure, [panels] = charts.figure(3.6, columns=len(shapes), sharey=True, squeeze=False)
+    names = [bound.bound for bound in max((shape.tightness for shape in shapes), key=len)]
+    lines = {}
+    for axes, shape in zip(panels, shapes, strict=True):
+        for bound in shape.tightness:
+            above = np.append(100 * bound.histogram[::-1].cumsum()[::-1], 0)
+            colour = charts.COLOURS[names.index(bound.bound)]
+            [lines[bound.bound]] = axes.plot(np.linspace(0, 1, len(above)), above, color=colour)
+        axes.set(xlabel="T", xlim=(0, 1), ylim=(0, 102))
+        axes.set_title(shape.name, fontsize=10)
+    panels[0].set_ylabel("pairs with at least this T (%)")
+    handles = [lines[name] for name in names]
+    figure.legend(handles, names, loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def tightness_table(shapes: Sequence[Shape]) -> Table:
+    cells = {
+        shape.name: {t.bound: f"{t.mean:.2f} ({t.near:.2f})" for t in shape.tightness}
+        for shape in shapes
+    }
+    bounds = max(cells.values(), key=len)
+    rows = [(bound, *(column.get(bound, "") for column in cells.values())) for bound in bounds]
+    return Table(("bound", *cells), rows, list(cells))

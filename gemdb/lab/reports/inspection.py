@@ -1,6 +1,6 @@
 """What a database holds, what its index prunes, and what to change."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,10 +11,9 @@ from gemdb.index.index import Index
 from gemdb.index.stats import Stats
 from gemdb.index.views import LABEL_BYTES
 from gemdb.lab.examples import Progress
-from gemdb.lab.reports import plots
 from gemdb.lab.reports.advice import phrase_advice, search_advice, series_advice, upkeep_advice
-from gemdb.lab.reports.funnel import Funnel, run_funnels
-from gemdb.lab.reports.indexes import Shape, sample_size, shape_of
+from gemdb.lab.reports.funnel import Funnel, funnel_chart, run_funnels
+from gemdb.lab.reports.indexes import Shape, sample_size, shape_of, tightness_chart, tightness_table
 from gemdb.lab.reports.queries import (
     Hum,
     Hums,
@@ -66,13 +65,13 @@ class Inspection(Report):
         yield self._pages()
         for funnel in self.funnels:
             yield Heading(f"Funnel of {funnel.call}: the mean of {self.queries}")
-            yield Chart(f"funnel of {funnel.call}", partial(plots.funnel, funnel))
+            yield Chart(f"funnel of {funnel.call}", partial(funnel_chart, funnel))
             yield funnel.stats.table(funnel.queries)
         yield from (f"Left out: {reason}" for reason in self.refused)
         if measured := [shape for shape in self.indexes if shape.tightness]:
             yield Heading("Tightness T: bound over LDTW, for all pairs (and for the nearest 1%)")
-            yield Chart("tightness", partial(plots.tightness, measured))
-            yield _tightness_table(measured)
+            yield Chart("tightness", partial(tightness_chart, measured))
+            yield tightness_table(measured)
         if self.advice:
             yield Heading("What to change")
             yield from self.advice
@@ -199,13 +198,3 @@ def _with_remainder(
     used = transaction.used_bytes()
     remainder = {f"{others} and overhead": used - sum(parts.values())}
     return parts | remainder | {FREE: max(database.size() - used, 0)}
-
-
-def _tightness_table(shapes: Iterable[Shape]) -> Table:
-    cells = {
-        shape.name: {t.bound: f"{t.mean:.2f} ({t.near:.2f})" for t in shape.tightness}
-        for shape in shapes
-    }
-    bounds = max(cells.values(), key=len)
-    rows = [(bound, *(column.get(bound, "") for column in cells.values())) for bound in bounds]
-    return Table(("bound", *cells), rows, list(cells))

@@ -1,16 +1,13 @@
 """The charts of an explanation."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.lab import charts
 from gemdb.lab.charts import BLUE, GREY, PALE, VERMILION, Axes, Figure
 from gemdb.lab.reports.fits import CONTEXT, Fit, Note
-
-if TYPE_CHECKING:
-    from gemdb.lab.reports.explanation import Track
 
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 _MARGIN = 3  # Semitones of room above and below the notes.
@@ -23,13 +20,14 @@ def note_name(pitch: float) -> str:
     return f"{_NAMES[step]}{octave - 1}"
 
 
-def heard(track: "Track | None", notes: Sequence[Note]) -> Figure:
+def heard(track: Sequence[NDArray[np.float32]] | None, notes: Sequence[Note]) -> Figure:
     """The pitch track, and the notes that it is cut into."""
     figure, axes = charts.figure(3.0)
     _roll(axes, notes, PALE, "notes")
     if track is not None:
-        axes.plot(track.time, track.raw, ".", color=GREY, markersize=2.5, label="tracked pitch")
-        axes.plot(track.time, track.used, color=BLUE, linewidth=1.3, label="after cleaning")
+        time, raw, used = track
+        axes.plot(time, raw, ".", color=GREY, markersize=2.5, label="tracked pitch")
+        axes.plot(time, used, color=BLUE, linewidth=1.3, label="after cleaning")
     axes.set_xlabel("seconds of the query")
     figure.legend(**_LEGEND)
     return figure

@@ -17,8 +17,9 @@ from gemdb.errors import InputError
 from gemdb.index.layout import Layout
 from gemdb.index.stats import Stats
 from gemdb.index.views import Ints
+from gemdb.lab import charts
+from gemdb.lab.charts import Figure
 from gemdb.lab.examples import Progress
-from gemdb.lab.reports import plots
 from gemdb.lab.reports.funnel import LDTW, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.queries import (
     Hum,
@@ -102,14 +103,14 @@ class Sweep(Report):
     def blocks(self) -> Iterator[Block]:
         name, what = Path(self.database).name, "phrases" if self.budgets else "series"
         yield Heading(f"Sweep of {name}: {self.sampled:,} {what} and {self.queries:,} queries")
-        yield Chart("sweep", partial(plots.trials, self.layouts, self.radii, self.best))
+        yield Chart("sweep", partial(_trials_chart, self.layouts, self.radii, self.best))
         yield "Frames and page size change the time, and never the answers:"
         yield self._table(self.layouts)
         yield "The radius changes the answers, so it is yours to choose:"
         yield self._table(self.radii)
         if self.budgets:
             yield Heading("Page budget of search, on the whole catalogue")
-            yield Chart("page budget", partial(plots.budgets, self.budgets))
+            yield Chart("page budget", partial(_budgets_chart, self.budgets))
             columns = ("page_budget", "ms", "same first match as the highest")
             rows = [(b.label, f"{1000 * b.seconds:,.1f}", percent(b.same)) for b in self.budgets]
             yield Table(columns, rows, columns)
@@ -311,3 +312,38 @@ def _timed(call: Callable[[], Result]) -> tuple[float, Result]:
         result = call()
         times.append(thread_time() - began)
     return min(times), result
+
+
+def _trials_chart(layouts: Sequence[Trial], radii: Sequence[Trial], best: Trial) -> Figure:
+    """Time and pruning by frames and page size, and then time by radius."""
+    figure, (times, passes, widths) = charts.figure(3.4, columns=3)
+    for page_size in sorted({trial.page_size for trial in layouts}):
+        line = [trial for trial in layouts if trial.page_size == page_size]
+        frames = [trial.frames for trial in line]
+        times.plot(frames, [1000 * t.seconds for t in line], "o-", label=f"page_size {page_size}")
+        passes.plot(frames, [100 * t.passed for t in line], "o-")
+    ring = {"s": 190, "facecolors": "none", "edgecolors": "black", "zorder": 3}
+    times.scatter(best.frames, 1000 * best.seconds, label="best", **ring)
+    ticks = sorted({trial.frames for trial in layouts})
+    for axes in (times, passes):
+        axes.set(xscale="log", xlabel="frames")
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.minorticks_off()
+    times.set(ylabel="ms a query", ylim=0)
+    passes.set(ylabel="pass the transformed envelope (%)", ylim=0)
+    widths.plot([t.radius for t in radii], [1000 * t.seconds for t in radii], "o-", color="black")
+    widths.set(xlabel="radius", xticks=[t.radius for t in radii], ylabel="ms a query", ylim=0)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def _budgets_chart(budgets: Sequence[Budget]) -> Figure:
+    """Time by page budget, and how often the first match is that of the highest budget."""
+    figure, (times, same) = charts.figure(2.8, columns=2)
+    labels = [budget.label for budget in budgets]
+    times.plot(labels, [1000 * budget.seconds for budget in budgets], "o-")
+    times.set(xlabel="page_budget", ylabel="ms a hum", ylim=0)
+    times.set_ylim(top=1.1 * times.get_ylim()[1])
+    same.plot(labels, [100 * budget.same for budget in budgets], "o-")
+    same.set(xlabel="page_budget", ylabel="same first match (%)", ylim=(0, 105))
+    return figure
