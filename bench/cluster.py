@@ -13,7 +13,7 @@ import gemdb
 from bench import synthetic
 from bench.common import corpora, heading, parser, row, scratch, timed
 from gemdb.cluster.local import local_client
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 from gemdb.lab.examples import read_examples
 
 SHARDS = 2

@@ -21,7 +21,7 @@ from bench.hum_data import CorpusHum, catalogue, recordings
 from gemdb.audio.decode import decode
 from gemdb.audio.pitch import swift_f0
 from gemdb.index import route
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 from gemdb.matching.pipeline import BOOSTED, STATISTICAL
 from gemdb.music.read import read_songs
 

@@ -13,7 +13,7 @@ from bench.presets import TUNING_STEP
 from bench.series_data import Workload, walks
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
 from gemdb.lab import charts
 from gemdb.lab.examples import Example
 from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
@@ -41,7 +41,7 @@ class Pruning(NamedTuple):
 def prunings(data: Workload, radius: int) -> Iterator[Pruning]:
     """One for each of `SIZES`. A candidate is a series whose bound is within the K-th distance."""
     metric, rows = Metric.of(LENGTH, radius, "squared", "mean"), data.rows[: SIZES[-1]]
-    one_way = Layout.windows()._replace(metric=metric, frames=FRAMES)
+    one_way = PageLayout.windows()._replace(metric=metric, frames=FRAMES)
     bounds = lower_bounds(data.queries, rows, one_way)
     every = ldtw_matrix(data.queries, rows, metric)
     for size in SIZES:

@@ -19,7 +19,7 @@ from bench.series_data import Workload, walks
 from gemdb.audio.simulate import simulate_track
 from gemdb.dtw import jit, machine
 from gemdb.index import exact, route, windows
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 
 QUERIES, ROUNDS = 20, 40
 SERIES = {"length": 128, "radius": 6, "normalize": "z"}

@@ -11,7 +11,7 @@ from gemdb import errors
 from gemdb.common.checks import whole_number
 from gemdb.dtw.metric import Cost, Normalize
 from gemdb.errors import InputError
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
 from gemdb.series.inputs import matrix_of
 from gemdb.series.memory import MemoryIndex
 from gemdb.series.settings import require_length
@@ -78,7 +78,9 @@ class _Neighbours(base.BaseEstimator):
         whole_number(self.n_neighbors, "n_neighbors", least=1)
         length = require_length(series.shape[1])
         radius = length if self.radius is None else self.radius
-        self.index_ = MemoryIndex(series, Layout.series(length, radius, self.cost, self.normalize))
+        self.index_ = MemoryIndex(
+            series, PageLayout.series(length, radius, self.cost, self.normalize)
+        )
         self.n_samples_fit_ = len(series)
         return self
 

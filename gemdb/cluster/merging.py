@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gemdb.index.neighbours import Neighbours
-from gemdb.index.stats import Stats
+from gemdb.index.results import Neighbours, Stats
 
 
 def nearest_of(parts: Sequence[Neighbours], k: int | None) -> Neighbours:

@@ -1,6 +1,9 @@
 """What it means for two series to be near."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.common.checks import whole_number
 from gemdb.errors import InputError
@@ -38,3 +41,9 @@ class Metric(NamedTuple):
 
 #: Hum windows. The kernel for them is written for this radius.
 WINDOW = Metric.of(32, 2, "absolute", None)
+
+
+def rescale(values: NDArray[Any], length: int) -> NDArray[Any]:
+    """Stretch or squeeze the last axis to `length` samples, each a copy of the nearest one."""
+    middles = (2 * np.arange(length) + 1) * values.shape[-1] // (2 * length)
+    return np.take(values, middles, axis=-1)

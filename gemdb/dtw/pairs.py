@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import FLOAT32, Floats, addresses_of, outline, read_series
+from gemdb.dtw.bounds import FLOAT32, VALUES, Floats, addresses_of, gap_cost, outline, read_series
 from gemdb.dtw.jit import lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import Block, warp_block
@@ -35,3 +35,46 @@ def _fill(
             warp_block(outlines[query], block, metric, lanes, np.inf)
             for lane in range(lanes):
                 sums[query, first + lane] = block.sums[lane]
+
+
+BOTH, FIRST, SECOND = range(3)  # Which of the series moved on to reach a cell.
+
+
+def best_path(pair: NDArray[np.float32], metric: Metric) -> NDArray[np.int64]:
+    """The cells of a cheapest path between two series. A tie goes to the diagonal step."""
+    first, second = outline(pair, metric, frames=1)[0][:, VALUES].copy()
+    steps = np.empty((metric.length, 2 * metric.radius + 1), np.uint8)
+    band = np.full(2 * metric.radius + 2, np.inf)
+    cells = np.empty((2 * metric.length - 1, 2), np.int64)
+    return cells[: _trace(first, second, metric, band, steps, cells)][::-1].copy()
+
+
+@lean_kernel
+def _trace(
+    first: Floats,
+    second: Floats,
+    metric: Metric,
+    band: Floats,
+    steps: NDArray[np.uint8],
+    cells: NDArray[np.int64],
+) -> int:
+    """Fill `cells` with the path from its end backwards, and count them."""
+    length, radius = metric.length, metric.radius
+    band[radius] = 0.0
+    for i in range(length):
+        left = np.inf
+        for j in range(max(0, i - radius), min(length, i + radius + 1)):
+            cell = j - i + radius
+            before, step = band[cell], BOTH
+            if band[cell + 1] < before:
+                before, step = band[cell + 1], FIRST
+            if left < before:
+                before, step = left, SECOND
+            left = before + gap_cost(abs(first[i] - second[j]), metric.squared)
+            band[cell], steps[i, cell] = left, step
+    i, j, count = length - 1, length - 1, 0
+    while i >= 0:
+        cells[count, 0], cells[count, 1] = i, j
+        step = steps[i, j - i + radius]
+        i, j, count = i - (step != SECOND), j - (step != FIRST), count + 1
+    return count

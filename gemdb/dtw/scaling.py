@@ -1,12 +1,5 @@
-"""Uniform time warping."""
+"""Import these from gemdb.dtw.metric."""
 
-from typing import Any
+from gemdb.dtw.metric import rescale
 
-import numpy as np
-from numpy.typing import NDArray
-
-
-def rescale(values: NDArray[Any], length: int) -> NDArray[Any]:
-    """Stretch or squeeze the last axis to `length` samples, each a copy of the nearest one."""
-    middles = (2 * np.arange(length) + 1) * values.shape[-1] // (2 * length)
-    return np.take(values, middles, axis=-1)
+__all__ = ["rescale"]

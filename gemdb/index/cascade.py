@@ -32,7 +32,7 @@ from gemdb.dtw.metric import BYTE_LANES, Metric
 from gemdb.index import ids
 from gemdb.index.codes import Page, Sieve, admits, fit_sieve, open_page, sift
 from gemdb.index.heap import offer
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
 from gemdb.index.owners import Admission
 from gemdb.index.route import (
     ALL_TICKS,
@@ -63,7 +63,7 @@ QUERY_SIDE, OWN_SIDE = range(2)
 class Source(NamedTuple):
     """An index, and the owners in it that count. Series are in `chunks` of `rows` rows each."""
 
-    layout: Layout
+    layout: PageLayout
     pages: Pages
     chunks: Ints
     rows: int
@@ -98,7 +98,7 @@ class Work(NamedTuple):
     lane_ids: Ints
 
     @classmethod
-    def empty(cls, layout: Layout, rows: int) -> "Work":
+    def empty(cls, layout: PageLayout, rows: int) -> "Work":
         metric = layout.metric
         addresses, ids = np.empty((2, SWEEP_QUEUE + BYTE_LANES + layout.page_size), np.int64)
         return cls(
@@ -143,7 +143,7 @@ def scan(
                 # Until there is a limit, one block at a time: the next may be sifted with one.
                 end = page.blocks if limit < np.inf else block + 1
                 passed = sift(page, block, end, work.sieve, layout, limit)
-                later = not seeds and not layout.stored and passed >= SWEEP_SHARE * page.count
+                later = not seeds and not layout.sample_bytes and passed >= SWEEP_SHARE * page.count
                 word = 0 if later else word
                 while block < end:
                     queued = _enqueue(source, page, block, later, work, queued)
@@ -179,7 +179,7 @@ def _row_address(source: Source, row: int) -> int:
 @helper
 def _enqueue(source: Source, page: Page, block: int, later: bool, work: Work, queued: int) -> int:
     """Queue the segments of a block that passed stage 1, or put them off for `later`."""
-    stored, passed = source.layout.stored, work.sieve.masks[block]
+    stored, passed = source.layout.sample_bytes, work.sieve.masks[block]
     while passed:
         lane, passed = take_bit(passed)
         segment = at(page.ids, np.int64)[block * BYTE_LANES + lane]
@@ -215,7 +215,7 @@ def _sweep(source: Source, word: int, work: Work, queued: int) -> tuple[int, int
 @helper
 def _refine(
     outline: Floats,
-    layout: Layout,
+    layout: PageLayout,
     work: Work,
     queued: int,
     lanes: int,
@@ -225,8 +225,11 @@ def _refine(
 ) -> int:
     """Stages 2 and 3 on the queue. Return the lanes left waiting, if there is `more` to come."""
     metric, count = layout.metric, best.counts[query]
-    stride = BYTE_LANES if layout.stored else FLOAT32
-    ahead, fetched = 1 + LOOK_AHEAD_BYTES // (4 * metric.length), queued if layout.stored else 0
+    stride = BYTE_LANES if layout.sample_bytes else FLOAT32
+    ahead, fetched = (
+        1 + LOOK_AHEAD_BYTES // (4 * metric.length),
+        queued if layout.sample_bytes else 0,
+    )
     began, warping = ticks(), 0
     for item in range(queued + 1):
         if item < queued:
@@ -238,7 +241,11 @@ def _refine(
             limit = best.limits[query]
             bound = envelop(values, outline, metric, work, limit)
             if bound <= limit:
-                label = work.ids[item] if layout.stored else at(address - LABEL_BYTES, np.int64)[0]
+                label = (
+                    work.ids[item]
+                    if layout.sample_bytes
+                    else at(address - LABEL_BYTES, np.int64)[0]
+                )
                 work.block.sums[lanes], work.lane_ids[lanes] = bound, label
                 lanes += 1
         if lanes == FLOAT_LANES or (item == queued and lanes > 0 and not more):

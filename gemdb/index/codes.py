@@ -18,7 +18,7 @@ from gemdb.dtw.ldtw import ROUNDING
 from gemdb.dtw.machine import at, count_bits, prefetch
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index import ids
-from gemdb.index.layout import Layout, blocks_of
+from gemdb.index.layout import PageLayout, blocks_of
 from gemdb.index.owners import Admission
 
 LOW, HIGH = range(2)
@@ -50,7 +50,7 @@ class Sieve(NamedTuple):
     masks: NDArray[np.uint64]
 
     @classmethod
-    def empty(cls, layout: Layout) -> "Sieve":
+    def empty(cls, layout: PageLayout) -> "Sieve":
         codes = np.empty((layout.boxes, 2, layout.frames), np.uint8)
         return cls(codes, np.empty(layout.boxes), np.empty(blocks_of(layout.page_size), np.uint64))
 
@@ -59,10 +59,12 @@ _owner_of = helper(ids.owner_of)
 
 
 @helper
-def open_page(address: int, count: int, layout: Layout) -> Page:
+def open_page(address: int, count: int, layout: PageLayout) -> Page:
     blocks = (count + BYTE_LANES - 1) // BYTE_LANES
     samples = address + blocks * BYTE_LANES * layout.planes * layout.frames
-    return Page(address, samples, samples + blocks * BYTE_LANES * layout.stored, count, blocks)
+    return Page(
+        address, samples, samples + blocks * BYTE_LANES * layout.sample_bytes, count, blocks
+    )
 
 
 @helper
@@ -120,7 +122,7 @@ def encode(summaries: Floats, boxes: Floats, centre: Floats, codes: NDArray[np.u
 
 
 @helper
-def fit_sieve(spans: Floats, boxes: Floats, layout: Layout, limit: float, sieve: Sieve) -> bool:
+def fit_sieve(spans: Floats, boxes: Floats, layout: PageLayout, limit: float, sieve: Sieve) -> bool:
     """Set `sieve` for a page, unless its `boxes` show that it has nothing within `limit`."""
     frames, squared = layout.frames, layout.metric.squared
     width = (layout.metric.length + frames - 1) // frames
@@ -146,7 +148,7 @@ def fit_sieve(spans: Floats, boxes: Floats, layout: Layout, limit: float, sieve:
 
 
 @helper
-def sift(page: Page, first: int, end: int, sieve: Sieve, layout: Layout, limit: float) -> int:
+def sift(page: Page, first: int, end: int, sieve: Sieve, layout: PageLayout, limit: float) -> int:
     """Clear the masks' lanes that lie beyond `limit`, in some blocks, and count those left."""
     frames, masks = layout.frames, sieve.masks
     block_bytes = frames * BYTE_LANES

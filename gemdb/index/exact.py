@@ -11,7 +11,7 @@ from gemdb.dtw.bounds import Floats
 from gemdb.dtw.ldtw import ROUNDING
 from gemdb.index import route
 from gemdb.index.cascade import Best, Source, Work, scan
-from gemdb.index.neighbours import Neighbours
+from gemdb.index.results import Neighbours
 from gemdb.index.snapshot import Snapshot
 from gemdb.index.views import Ints
 

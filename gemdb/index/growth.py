@@ -11,11 +11,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gemdb.index.groups import TAIL, Packed, PageGroups, Run
 from gemdb.index.kdtree import left_size
+from gemdb.index.layout import Entries
 from gemdb.index.packing import Packer
-from gemdb.index.pages import Entries
 from gemdb.index.route import centre_distances
-from gemdb.index.runs import TAIL, Packed, Run, Runs
 from gemdb.index.views import Ints
 
 TAIL_PAGES = 4
@@ -30,7 +30,7 @@ ROUTED_AT_ONCE = 4096
 class Growth:
     """Changes to the runs, within one write transaction."""
 
-    def __init__(self, runs: Runs, packer: Packer):
+    def __init__(self, runs: PageGroups, packer: Packer):
         self._runs = runs
         self._packer = packer
         self._page_size = runs.layout.page_size

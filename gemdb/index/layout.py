@@ -1,8 +1,10 @@
 """What an index holds, and how its pages are laid out."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.dtw.metric import BYTE_LANES, WINDOW, Cost, Metric, Normalize
 
@@ -13,7 +15,7 @@ SEGMENT_PAGE_SIZE = 1088  # With its header, a page of 1,024 spills into one mor
 PHRASE_LENGTH = 64
 
 
-class Layout(NamedTuple):
+class PageLayout(NamedTuple):
     """A page holds up to `page_size` segments, in blocks of 64 with a segment in each lane.
 
     Its parts, end to end:
@@ -27,16 +29,16 @@ class Layout(NamedTuple):
     metric: Metric
     frames: int
     planes: int
-    stored: int
+    sample_bytes: int
     page_size: int
 
     @classmethod
-    def windows(cls) -> "Layout":
+    def windows(cls) -> "PageLayout":
         """Hum windows. They are so short that their own envelopes would prune next to nothing."""
         return cls(WINDOW, SEGMENT_FRAMES, 1, WINDOW.length, SEGMENT_PAGE_SIZE)
 
     @classmethod
-    def phrases(cls, *, radius: int, cost: Cost = "squared") -> "Layout":
+    def phrases(cls, *, radius: int, cost: Cost = "squared") -> "PageLayout":
         """Phrases of songs, compared less their mean."""
         metric = Metric.of(PHRASE_LENGTH, radius, cost, "mean")
         return cls(metric, SEGMENT_FRAMES, 3, PHRASE_LENGTH, SEGMENT_PAGE_SIZE)
@@ -51,7 +53,7 @@ class Layout(NamedTuple):
         *,
         frames: int | None = None,
         page_size: int = PAGE_SIZE,
-    ) -> "Layout":
+    ) -> "PageLayout":
         """Series of float32, with at most `frames` frames. `page_size` is a multiple of 64."""
         metric = Metric.of(length, radius, cost, normalize)
         width = -(-metric.length // (frames or min(SERIES_FRAMES, -(-metric.length // 2))))
@@ -82,8 +84,76 @@ class Layout(NamedTuple):
         )
 
     def page_bytes(self, count: int) -> int:
-        return blocks_of(count) * BYTE_LANES * (self.planes * self.frames + self.stored + 8)
+        return blocks_of(count) * BYTE_LANES * (self.planes * self.frames + self.sample_bytes + 8)
 
 
 def blocks_of(count: int) -> int:
     return -(-count // BYTE_LANES)
+
+
+Bytes = NDArray[np.uint8]
+
+
+class Entries(NamedTuple):
+    """Segments in rows. `samples` has no columns in an index of series."""
+
+    ids: NDArray[np.int64]
+    samples: Bytes
+
+    def take(self, rows: NDArray[np.int64]) -> "Entries":
+        return Entries(self.ids.take(rows), self.samples.take(rows, axis=0))
+
+    @classmethod
+    def join(cls, parts: Sequence["Entries"]) -> "Entries":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+class Parts(NamedTuple):
+    """Views of a page's bytes, as `PageLayout` describes them."""
+
+    codes: Bytes
+    samples: Bytes
+    ids: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, page: Bytes, count: int, layout: PageLayout) -> "Parts":
+        blocks = blocks_of(count)
+        samples = blocks * BYTE_LANES * layout.planes * layout.frames
+        ids = samples + blocks * BYTE_LANES * layout.sample_bytes
+        return cls(
+            page[:samples].reshape(layout.planes, blocks, layout.frames, BYTE_LANES),
+            page[samples:ids].reshape(blocks, layout.sample_bytes, BYTE_LANES),
+            page[ids:].view("<i8")[:count],
+        )
+
+
+def write_page(entries: Entries, codes: Bytes, layout: PageLayout) -> Bytes:
+    """Lay out segments and their `codes[segment, plane, frame]`."""
+    count = len(entries.ids)
+    page = np.zeros(layout.page_bytes(count), np.uint8)
+    parts = Parts.of(page, count, layout)
+    parts.codes[:] = _in_blocks(codes).transpose(2, 0, 3, 1)
+    parts.samples[:] = _in_blocks(entries.samples).transpose(0, 2, 1)
+    parts.ids[:] = entries.ids
+    return page
+
+
+def read_page(page: Bytes, count: int, layout: PageLayout) -> Entries:
+    """A copy of the segments in a page."""
+    parts = Parts.of(page, count, layout)
+    rows = parts.samples.transpose(0, 2, 1).copy()
+    return Entries(
+        parts.ids.copy(), rows.reshape(len(rows) * BYTE_LANES, layout.sample_bytes)[:count]
+    )
+
+
+def _in_blocks(rows: Bytes) -> Bytes:
+    blocks = blocks_of(len(rows))
+    if unused := blocks * BYTE_LANES - len(rows):
+        rows = np.concatenate([rows, np.zeros((unused, *rows.shape[1:]), np.uint8)])
+    return rows.reshape(blocks, BYTE_LANES, *rows.shape[1:])
+
+
+Layout = PageLayout

@@ -9,13 +9,12 @@ from gemdb.common.threads import cores, map_threads
 from gemdb.dtw.bounds import FLOAT32, Floats, addresses_of, summarise
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index.codes import HIGH, LOW, encode
+from gemdb.index.groups import Packed
 from gemdb.index.ids import (
     owner_of,
 )
 from gemdb.index.kdtree import Points, kd_order
-from gemdb.index.layout import Layout
-from gemdb.index.pages import Bytes, Entries, write_page
-from gemdb.index.runs import Packed
+from gemdb.index.layout import Bytes, Entries, PageLayout, write_page
 from gemdb.index.views import LABEL_BYTES, Chunks, Ints, Views
 from gemdb.storage.tables import Transaction
 
@@ -44,7 +43,11 @@ class Packer:
     """
 
     def __init__(
-        self, transaction: Transaction, layout: Layout, chunks: Chunks | None, latest: Latest | None
+        self,
+        transaction: Transaction,
+        layout: PageLayout,
+        chunks: Chunks | None,
+        latest: Latest | None,
     ):
         self._latest = latest
         self._transaction = transaction
@@ -91,7 +94,7 @@ class Packer:
 
     def _summaries(self, addresses: Ints, planes: int) -> Floats:
         layout = self._layout
-        stride = 1 if layout.stored else FLOAT32
+        stride = 1 if layout.sample_bytes else FLOAT32
         return summarise(addresses, stride, layout.metric, frames=layout.frames, planes=planes)
 
     def _locate(self, entries: Entries) -> Located:

@@ -14,9 +14,9 @@ from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, outline
 from gemdb.dtw.jit import lean_kernel
 from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.kdtree import Points
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
+from gemdb.index.results import Stage, Stats
 from gemdb.index.snapshot import Snapshot
-from gemdb.index.stats import Stage, Stats
 from gemdb.index.views import Ints
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Probes(NamedTuple):
     spans: Floats
 
 
-def probes_of(queries: Points, layout: Layout) -> Probes:
+def probes_of(queries: Points, layout: PageLayout) -> Probes:
     outlines, summaries = outline(queries, layout.metric, frames=layout.frames)
     points = np.empty((len(queries), layout.frames), np.float32)
     spans = np.empty((len(queries), layout.boxes, 2, layout.frames))

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.layout import Layout
-from gemdb.index.runs import TAIL, Runs
+from gemdb.index.groups import TAIL, PageGroups
+from gemdb.index.layout import PageLayout
 from gemdb.index.views import Ints, Views
 
 
@@ -21,7 +21,7 @@ class Pages(NamedTuple):
 class Snapshot:
     """The first `packed` pages are in cells, and in the R-tree; the others are the tail's."""
 
-    def __init__(self, stored: Runs, chunks: int = 0, last: "Snapshot | None" = None):
+    def __init__(self, stored: PageGroups, chunks: int = 0, last: "Snapshot | None" = None):
         """`last` is another state in the same mapping, whose addresses may still hold."""
         runs = sorted(stored.all(), key=lambda run: (run.cell == TAIL, run.cell))
         keys = [np.arange(span.start, span.stop) for span in map(stored.page_keys, runs)]
@@ -45,4 +45,4 @@ class Snapshot:
             self.views.inherit(last.views, self.packed)
             self.rows.inherit(last.rows, max(0, min(len(last.rows.keys), len(self.rows.keys)) - 1))
         #: Scratch space that exact queries have finished with, by their layout.
-        self.spare_work: dict[Layout, list[Any]] = {}
+        self.spare_work: dict[PageLayout, list[Any]] = {}

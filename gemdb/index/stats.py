@@ -1,52 +1,5 @@
-"""What each stage of a query pruned, and how long it took."""
+"""Import these from gemdb.index.results."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from gemdb.index.results import Stage, Stats
 
-from gemdb.common.display import Table, Tabular, percent
-
-
-class Stage(NamedTuple):
-    """One stage of one query. `unit` is what it counts: pages, segments, places or songs."""
-
-    name: str
-    candidates_in: int
-    candidates_out: int
-    seconds: float
-    unit: str = "segments"
-
-
-class Stats(Tabular, tuple[Stage, ...]):
-    """The stages of a query, in the order in which they ran."""
-
-    __slots__ = ()
-
-    @classmethod
-    def total(cls, stages: Iterable[Stage]) -> "Stats":
-        """Add up the stages that share a name."""
-        sums: dict[str, Stage] = {}
-        for stage in stages:
-            old = sums.get(stage.name, Stage(stage.name, 0, 0, 0.0))
-            sums[stage.name] = stage._replace(
-                candidates_in=old.candidates_in + stage.candidates_in,
-                candidates_out=old.candidates_out + stage.candidates_out,
-                seconds=old.seconds + stage.seconds,
-            )
-        return cls(sums.values())
-
-    @property
-    def seconds(self) -> float:
-        return sum(stage.seconds for stage in self)
-
-    def to_json(self) -> list[dict[str, Any]]:
-        return [stage._asdict() for stage in self]
-
-    def table(self, queries: int = 1) -> Table:
-        """The stages or, of a total over several `queries`, their means."""
-        columns = ("stage", "in", "out", "of", "kept", "ms", "time")
-        rows = [
-            (name, f"{into / queries:,.0f}", f"{out / queries:,.0f}", unit, percent(out, into))
-            + (f"{1000 * seconds / queries:,.3f}", percent(seconds, self.seconds))
-            for name, into, out, seconds, unit in self
-        ]
-        return Table(columns, rows, {"in", "out", "kept", "ms", "time"})
+__all__ = ["Stage", "Stats"]

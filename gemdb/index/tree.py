@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats
 from gemdb.index.codes import HIGH, LOW
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
 from gemdb.index.views import Ints
 
 # rtree spends far longer on an entry than a kernel spends on a page's box. So in a large index an
@@ -19,7 +19,7 @@ FAR = 1e200  # Beyond any sum of squares of float32 values; rtree takes no infin
 
 
 class Tree:
-    def __init__(self, boxes: Floats, layout: Layout):
+    def __init__(self, boxes: Floats, layout: PageLayout):
         self._squared, self._frame_width = layout.metric.squared, layout.frame_width
         self._group = -(-layout.frames // MAX_FRAMES)
         self._groups = np.arange(0, layout.frames, self._group)

@@ -16,9 +16,9 @@ from gemdb.dtw.machine import CACHE_LINE, at, count_bits, prefetch, take_bit, ti
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index import ids, route
 from gemdb.index.codes import Page, Sieve, admits, fit_sieve, open_page, sift
-from gemdb.index.layout import Layout, blocks_of
-from gemdb.index.neighbours import Hits
+from gemdb.index.layout import PageLayout, blocks_of
 from gemdb.index.owners import Admission
+from gemdb.index.results import WindowHits
 from gemdb.index.route import (
     ALL_TICKS,
     ENVELOPE_TICKS,
@@ -73,7 +73,7 @@ def nearest_windows(
     windows: Bytes,
     wanted: Wanted,
     page_budget: int | None,
-) -> Hits:
+) -> WindowHits:
     """`resolve` looks up the addresses of some pages, or of all."""
     began = perf_counter()
     layout, rows = snapshot.layout, len(windows)
@@ -127,7 +127,7 @@ def nearest_windows(
     row, ids, distance = np.concatenate(kept).T.copy()
     routing = perf_counter() - began - scanning
     pages = rows * len(snapshot.spreads)
-    return Hits(
+    return WindowHits(
         row, ids, distance, route.stats_of(counts.tolist(), pages, len(ids), routing, scanning)
     )
 
@@ -160,7 +160,7 @@ _tag_of = helper(ids.tag_of)
 
 
 @lean_kernel
-def _mask_admitted(layout: Layout, pages: Pages, admission: Admission, allowed: Masks) -> None:
+def _mask_admitted(layout: PageLayout, pages: Pages, admission: Admission, allowed: Masks) -> None:
     for number in range(len(allowed)):
         page = open_page(pages.addresses[number], pages.counts[number], layout)
         for place in range(page.count):
@@ -172,7 +172,7 @@ def _mask_admitted(layout: Layout, pages: Pages, admission: Admission, allowed: 
 
 @lean_kernel
 def _scan(
-    layout: Layout,
+    layout: PageLayout,
     pages: Pages,
     allowed: Masks,
     visits: Ints,

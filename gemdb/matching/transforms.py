@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import LOWER, UPPER, outline
-from gemdb.dtw.metric import Metric
-from gemdb.dtw.scaling import rescale
+from gemdb.dtw.metric import Metric, rescale
 from gemdb.matching.registry import transform
 
 Matrix = NDArray[np.float32]

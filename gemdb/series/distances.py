@@ -36,7 +36,7 @@ def warping_path(
     >>> warping_path([0, 0, 1, 2], [0, 1, 2, 5], radius=1).tolist()
     [[0, 0], [1, 0], [2, 1], [3, 2], [3, 3]]
     """
-    from gemdb.dtw.path import best_path
+    from gemdb.dtw.pairs import best_path
 
     pair = _pair(a, b)
     metric = Metric.of(pair.shape[1], radius, cost, normalize)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.common.checks import floats
-from gemdb.dtw.scaling import rescale
+from gemdb.dtw.metric import rescale
 from gemdb.errors import InputError
 from gemdb.index.views import Ints
 from gemdb.series.ids import MAX_ID

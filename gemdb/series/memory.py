@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.index import Index
-from gemdb.index.layout import Layout
-from gemdb.index.neighbours import Neighbours
+from gemdb.index.index import SeriesIndex
+from gemdb.index.layout import PageLayout
+from gemdb.index.results import Neighbours
 from gemdb.series.chunks import Rows, Tally, chunks_of, rows_per_chunk
 from gemdb.storage.memory import in_memory
 
@@ -15,10 +15,10 @@ from gemdb.storage.memory import in_memory
 class MemoryIndex:
     """A fixed set of series, known by their rows. A pickle holds the rows alone."""
 
-    def __init__(self, values: NDArray[np.float32], layout: Layout):
+    def __init__(self, values: NDArray[np.float32], layout: PageLayout):
         count, length = values.shape
         self._count, self._chunks = count, chunks_of(length, rows_per_chunk(length))
-        self._index = Index("index", layout, self._chunks)
+        self._index = SeriesIndex("index", layout, self._chunks)
         writing, self._transaction = in_memory()
         Rows(writing, self._chunks).write(0, np.arange(count), values)
         Tally(count, count, count).write(writing)

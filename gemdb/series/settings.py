@@ -8,7 +8,7 @@ import numpy as np
 from gemdb.common.checks import whole_number
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.errors import InputError
-from gemdb.index.layout import PAGE_SIZE, Layout
+from gemdb.index.layout import PAGE_SIZE, PageLayout
 from gemdb.series.chunks import rows_per_chunk
 
 REQUIRED = ("length", "radius", "normalize")
@@ -56,8 +56,8 @@ def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], database: 
             )
 
 
-def layout_of(settings: Mapping[str, Any]) -> Layout:
-    return Layout.series(
+def layout_of(settings: Mapping[str, Any]) -> PageLayout:
+    return PageLayout.series(
         settings["length"],
         settings["radius"],
         settings["cost"],

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from gemdb.index.ids import (
     segment_id,
 )
-from gemdb.index.index import Index
-from gemdb.index.layout import Layout
+from gemdb.index.index import ByteIndex, PhraseIndex, WindowIndex
 from gemdb.music import phrases, windows
 from gemdb.music.notes import Lines, Segments
 from gemdb.storage import Transaction
@@ -46,7 +45,7 @@ class Cut:
     """One way to cut songs, with the index that holds its segments."""
 
     kind: str
-    index: Index
+    index: ByteIndex
     scale: Scale
     segments: Callable[[Lines], Segments]
     #: From lines, and a segment's line, first note and tag: the note after its last.
@@ -62,10 +61,8 @@ class Indexes:
     """An open catalogue's indexes: `windows` by their number of runs, and `phrases`."""
 
     def __init__(self) -> None:
-        cuts = {runs: _window_cut(runs) for runs in windows.RUN_COUNTS}
-        self.windows = {runs: cut.index for runs, cut in cuts.items()}
-        layout = Layout.phrases(radius=phrases.RADIUS, cost="squared")
-        self.phrases = Index(f"{TABLE_PREFIX}p", layout)
+        self.windows = {runs: WindowIndex(f"{TABLE_PREFIX}w{runs}") for runs in windows.RUN_COUNTS}
+        self.phrases = PhraseIndex(f"{TABLE_PREFIX}p", radius=phrases.RADIUS)
         self.phrase_cut = Cut(
             "phrase",
             self.phrases,
@@ -73,7 +70,7 @@ class Indexes:
             phrases.song_phrases,
             lambda lines, line, note, tag: note + tag,
         )
-        self.cuts = [*cuts.values(), self.phrase_cut]
+        self.cuts = [*map(_window_cut, self.windows, self.windows.values()), self.phrase_cut]
 
     def __iter__(self) -> Iterator[Cut]:
         return iter(self.cuts)
@@ -103,10 +100,10 @@ class Indexes:
         transaction.table("state").put(CUTS_KEY, self.versions())
 
 
-def _window_cut(runs: int) -> Cut:
+def _window_cut(runs: int, index: WindowIndex) -> Cut:
     return Cut(
         f"window of {runs} runs",
-        Index(f"{TABLE_PREFIX}w{runs}", Layout.windows()),
+        index,
         Scale(steps=windows.STEPS_A_SEMITONE, zero=128),
         partial(windows.song_windows, runs=runs),
         lambda lines, line, note, tag: windows.window_end(lines, line, note, runs),

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import finite_vector
 from gemdb.common.display import Table, Tabular, clock
-from gemdb.dtw.scaling import rescale
+from gemdb.dtw.metric import rescale
 from gemdb.errors import InputError
 from gemdb.index.ids import (
     line_of,
@@ -17,7 +17,7 @@ from gemdb.index.ids import (
     start_of,
     tag_of,
 )
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 from gemdb.music import phrases
 from gemdb.music.melody import Melody, Song
 from gemdb.music.notes import Lines

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.index.ids import line_owner
-from gemdb.index.neighbours import Hits, Neighbours
+from gemdb.index.results import Neighbours, WindowHits
 from gemdb.music.melody import Song
 from gemdb.music.notes import NOTE, Lines
 from gemdb.songs.indexes import Indexes
@@ -45,7 +45,7 @@ class WindowSearch(NamedTuple):
     page_budget: int | None
     only: Owners | None
 
-    def hits_in(self, indexes: Indexes, transaction: Transaction) -> dict[int, Hits]:
+    def hits_in(self, indexes: Indexes, transaction: Transaction) -> dict[int, WindowHits]:
         return {
             runs: indexes.windows[runs].nearest_windows(
                 transaction,
@@ -122,7 +122,7 @@ class Snapshot(Protocol):
     def stored_notes(self, owners: Sequence[int]) -> list[bytes]:
         """The notes of each of these lines, as `NOTE` records."""
 
-    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, Hits]:
+    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
         """The hits in each of the stored indexes of windows."""
 
     def nearest_phrases(
@@ -142,7 +142,7 @@ class Snapshot(Protocol):
         bounds = np.fromiter(accumulate(map(len, values), initial=0), np.int64, len(values) + 1)
         return Lines(np.frombuffer(bytearray().join(values), NOTE), bounds // NOTE.itemsize)
 
-    def nearest_windows(self, search: WindowSearch) -> dict[int, Hits]:
+    def nearest_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
         """Stages 1 to 3 for a hum's windows: their hits, by the number of runs in a window."""
         only = search.only
         if only is None or len(only) >= REINDEXED_SHARE * self.song_count:
@@ -191,7 +191,7 @@ class StoredSnapshot(Snapshot):
             return self.tables.notes.fetch(owners)
         return self.cache.notes(owners, self.tables.notes.fetch)
 
-    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, Hits]:
+    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
         return search.hits_in(self.indexes, self.transaction)
 
     def nearest_phrases(

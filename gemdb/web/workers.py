@@ -7,7 +7,7 @@ from threading import Barrier
 from typing import TypeVar
 
 from gemdb.common.threads import cores
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 
 Result = TypeVar("Result")
 

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 import gemdb
 from gemdb.dtw.bounds import LOWER, UPPER, VALUES, outline
-from gemdb.dtw.metric import Metric
+from gemdb.dtw.metric import Metric, rescale
 from gemdb.dtw.pairs import ldtw_matrix
-from gemdb.dtw.scaling import rescale
 from tests.dtw import naive
 
 shapes = {

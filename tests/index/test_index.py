@@ -4,13 +4,12 @@ import pytest
 import gemdb
 from gemdb.common.threads import map_threads
 from gemdb.index import exact, growth, kdtree, packing
+from gemdb.index.groups import TAIL, PageGroups
 from gemdb.index.ids import (
     segment_id,
 )
-from gemdb.index.index import Index
+from gemdb.index.index import PhraseIndex
 from gemdb.index.kdtree import kd_order
-from gemdb.index.layout import Layout
-from gemdb.index.runs import TAIL, Runs
 from tests.dtw import naive
 
 PHRASES = (120 + 2 * naive.walks(5000, 64).round()).astype(np.uint8)
@@ -18,7 +17,7 @@ IDS = segment_id(np.arange(5000) // 4, np.arange(5000) % 4)
 
 
 def phrase_index(cost="squared"):
-    return Index("p", Layout.phrases(radius=4, cost=cost)._replace(page_size=64))
+    return PhraseIndex("p", radius=4, cost=cost, page_size=64)
 
 
 def add(store, index, rows):
@@ -47,12 +46,12 @@ def test_streaming_keeps_every_segment_in_few_runs_and_compacting_in_one_a_cell(
         add(store, index, slice(start, start + 50))
     with store.write() as transaction:
         index.remove(transaction, range(100))
-        runs = Runs(transaction.table("p"), index.layout).all()
+        runs = PageGroups(transaction.table("p"), index.layout).all()
         cells = {run.cell for run in runs}
         assert len(cells) > 4
         assert len(runs) <= 3 * len(cells)
         index.compact(transaction)
-        runs = Runs(transaction.table("p"), index.layout).all()
+        runs = PageGroups(transaction.table("p"), index.layout).all()
         assert len({run.cell for run in runs} - {TAIL}) == len(runs)
         assert index.describe(transaction)["count"].sum() == 4600
         ids, samples = map(np.concatenate, zip(*index.entries(transaction), strict=True))

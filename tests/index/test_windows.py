@@ -5,8 +5,7 @@ from gemdb.index import tree
 from gemdb.index.ids import (
     segment_id,
 )
-from gemdb.index.index import Index
-from gemdb.index.layout import Layout
+from gemdb.index.index import WindowIndex
 from tests.dtw import naive
 
 COUNT = 6000
@@ -27,7 +26,7 @@ IDS = segment_id(OWNERS, np.arange(COUNT) % A_SONG, TAGS)
 
 
 def filled(store, batch=COUNT, values=VALUES):
-    index = Index("w", Layout.windows()._replace(page_size=128))
+    index = WindowIndex("w", page_size=128)
     with store.write() as transaction:
         for start in range(0, COUNT, batch):
             index.add(transaction, IDS[start : start + batch], values[start : start + batch])
@@ -102,7 +101,7 @@ def test_a_budget_reads_the_nearest_pages(store, batch):
 
 
 def test_an_empty_index_and_an_empty_batch(store):
-    assert search(store, Index("w", Layout.windows()), k=5, page_budget=3) == []
+    assert search(store, WindowIndex("w"), k=5, page_budget=3) == []
     assert search(store, filled(store), QUERIES[:0], k=5) == []
 
 

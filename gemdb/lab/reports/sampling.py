@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.index.groups import PageGroups
 from gemdb.index.ids import (
     owner_of,
 )
 from gemdb.index.index import Index
+from gemdb.index.layout import read_page
 from gemdb.index.owners import holds
-from gemdb.index.pages import read_page
-from gemdb.index.runs import Runs
 from gemdb.index.views import Ints
 from gemdb.series.collection import Collection
 from gemdb.storage import Transaction
@@ -57,7 +57,7 @@ def sample_series(collection: Collection, size: int) -> tuple[Sample, Ints]:
 
 
 def _draw(index: Index, transaction: Transaction, size: int) -> Sample:
-    stored = Runs(transaction.table(index.name), index.layout)
+    stored = PageGroups(transaction.table(index.name), index.layout)
     keys = [key for run in stored.all() for key in stored.page_keys(run)]
     counts = index.describe(transaction)["count"].astype(np.int64)
     total = int(counts.sum())
@@ -65,7 +65,7 @@ def _draw(index: Index, transaction: Transaction, size: int) -> Sample:
     ends = counts.cumsum()
     pages = ends.searchsorted(drawn, side="right")
     places = drawn - (ends - counts)[pages]
-    rows = np.empty((len(drawn), index.layout.stored), np.float32)
+    rows = np.empty((len(drawn), index.layout.sample_bytes), np.float32)
     owners = np.empty(len(drawn), np.int64)
     for page, here in _groups(pages):
         entries = read_page(stored.table.view(keys[page]), int(counts[page]), index.layout)

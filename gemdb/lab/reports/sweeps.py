@@ -14,8 +14,8 @@ from gemdb.common.checks import whole_number
 from gemdb.common.display import Table, percent
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.errors import InputError
-from gemdb.index.layout import Layout
-from gemdb.index.stats import Stats
+from gemdb.index.layout import PageLayout
+from gemdb.index.results import Stats
 from gemdb.index.views import Ints
 from gemdb.lab import charts
 from gemdb.lab.charts import Figure
@@ -224,7 +224,7 @@ def _from_songs(
         return hums, _as_series(layout), rows, as_phrases(snapshot, hums)
 
 
-def _as_series(phrases: Layout) -> dict[str, Any]:
+def _as_series(phrases: PageLayout) -> dict[str, Any]:
     metric = phrases.metric
     settings = {"length": metric.length, "radius": metric.radius, "normalize": "mean"}
     settings["cost"] = "squared" if metric.squared else "absolute"

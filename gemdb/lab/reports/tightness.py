@@ -9,7 +9,7 @@ from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, outline
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
 from gemdb.index.codes import ENVELOPES, HIGH, LOW, POINTS
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
 from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
 from gemdb.lab.reports.sampling import Rows
 
@@ -34,7 +34,7 @@ class Tightness(NamedTuple):
 
 
 def lower_bounds(
-    queries: Rows, rows: Rows, layout: Layout, boxes: Floats | None = None
+    queries: Rows, rows: Rows, layout: PageLayout, boxes: Floats | None = None
 ) -> dict[str, Floats]:
     """Each bound, as a distance `[query, row]`. `boxes` are those of each row's page.
 
@@ -71,7 +71,7 @@ def lower_bounds(
 
 
 def tightness(
-    queries: Rows, rows: Rows, layout: Layout, boxes: Floats | None = None
+    queries: Rows, rows: Rows, layout: PageLayout, boxes: Floats | None = None
 ) -> list[Tightness]:
     """The tightness of each bound over all pairs whose distance is not 0."""
     distances = ldtw_matrix(queries, rows, layout.metric)

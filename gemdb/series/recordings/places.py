@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.common.display import Table
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 
 
 class Places(NamedTuple):

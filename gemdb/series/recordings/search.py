@@ -18,8 +18,8 @@ from gemdb.dtw.ldtw import ROUNDING
 from gemdb.dtw.metric import Metric
 from gemdb.index import route
 from gemdb.index.cascade import Work
-from gemdb.index.layout import Layout
-from gemdb.index.stats import Stats
+from gemdb.index.layout import PageLayout
+from gemdb.index.results import Stats
 from gemdb.index.views import Ints
 from gemdb.series.recordings.sliding import Found, Probe, Stretch, Tile, scan
 
@@ -37,7 +37,7 @@ def best_places(
 ) -> tuple[Ints, Floats, Stats]:
     """The positions and distances of the `k` best within `farthest`. Positions must ascend."""
     probe, tile = Probe.of(query, metric), Tile.empty(metric, TILE_WINDOWS)
-    work = Work.empty(Layout(metric, frames=1, planes=1, stored=0, page_size=0), 0)
+    work = Work.empty(PageLayout(metric, frames=1, planes=1, sample_bytes=0, page_size=0), 0)
     room = QUOTA + 2 * len(tile.passed) + FLOAT_LANES
     counts = np.zeros(route.COUNTERS, np.int64)
     found = Found(np.empty(room, np.int64), np.empty(room), QUOTA, counts)

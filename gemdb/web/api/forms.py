@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from gemdb.audio.query import Query, read_query
 from gemdb.common.display import plain
 from gemdb.errors import InputError
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 from gemdb.music.melody import Melody
 from gemdb.music.typed import parse_typed
 

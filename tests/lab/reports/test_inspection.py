@@ -9,7 +9,7 @@ from gemdb.audio.simulate import simulate_track
 from gemdb.index.ids import (
     owner_of,
 )
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats
 from gemdb.lab.reports.advice import series_advice
 from gemdb.lab.reports.funnel import ENVELOPE, LDTW, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.sampling import sample_series

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gemdb.index.layout import Layout
+from gemdb.index.layout import PageLayout
 from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
 from gemdb.lab.reports.tightness import (
     BOTH_WAYS,
@@ -15,7 +15,7 @@ from tests.dtw import naive
 @pytest.mark.parametrize("cost", ["squared", "absolute"])
 def test_bounds_are_their_formulas(cost):
     queries, rows = naive.walks(3, 32, seed=1), naive.walks(200, 32)
-    bounds = lower_bounds(queries, rows, Layout.series(32, 3, cost, "z", frames=8))
+    bounds = lower_bounds(queries, rows, PageLayout.series(32, 3, cost, "z", frames=8))
     rows = naive.normalized(rows, "z")
     for place, query in enumerate(naive.normalized(queries, "z")):
         low, high = naive.envelope(query, 3)
@@ -35,7 +35,9 @@ def test_bounds_are_their_formulas(cost):
 @pytest.mark.parametrize(("length", "frames"), [(32, 8), (30, 8), (7, 3), (5, 5)])
 def test_each_bound_is_below_the_next(length, frames):
     queries, rows = naive.walks(4, length, seed=1) + 5, naive.walks(200, length) + 5
-    bounds = lower_bounds(queries, rows, Layout.series(length, 2, "squared", None, frames=frames))
+    bounds = lower_bounds(
+        queries, rows, PageLayout.series(length, 2, "squared", None, frames=frames)
+    )
     distances = np.array([naive.ldtw(query, rows, 2) for query in queries])
     chain = [bounds[name] for name in (KEOGH, TRANSFORMED, ENVELOPE, ENVELOPE + BOTH_WAYS)]
     assert (np.diff([*chain, distances], axis=0) >= -1e-9).all()
@@ -43,7 +45,9 @@ def test_each_bound_is_below_the_next(length, frames):
 
 def test_t_is_the_mean_ratio_and_leaves_out_equal_series():
     rows = naive.walks(100, 16)
-    found = {t.bound: t for t in tightness(rows[:1], rows, Layout.series(16, 2, "squared", None))}
+    found = {
+        t.bound: t for t in tightness(rows[:1], rows, PageLayout.series(16, 2, "squared", None))
+    }
     distances = naive.ldtw(rows[0], rows[1:], 2)
     sums = naive.envelope_distance(rows[1:].astype(float), *naive.envelope(rows[0], 2), "squared")
     ratios = np.sqrt(sums) / distances
@@ -54,6 +58,6 @@ def test_t_is_the_mean_ratio_and_leaves_out_equal_series():
 
 def test_without_warping_the_envelope_distance_is_exact():
     found = tightness(
-        naive.walks(2, 16, 1), naive.walks(50, 16), Layout.series(16, 0, "squared", "z")
+        naive.walks(2, 16, 1), naive.walks(50, 16), PageLayout.series(16, 0, "squared", "z")
     )
     assert {t.bound: t.mean for t in found}[ENVELOPE] == pytest.approx(1)
