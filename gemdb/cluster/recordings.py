@@ -17,11 +17,11 @@ from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, NotFoundError
 from gemdb.index.stats import Stats
 from gemdb.series.chunks import TALLY_TABLE
-from gemdb.series.fields import Fields, fields_of
 from gemdb.series.recordings.inputs import name_of, samples_of
 from gemdb.series.recordings.places import Places
 from gemdb.series.recordings.recordings import Recordings
 from gemdb.series.recordings.tables import NEXT_NUMBER_KEY, Recording, RecordingTables, Samples
+from gemdb.storage.metadata import Fields, columns_of_one
 
 
 class ShardedRecordings(Recordings):
@@ -38,7 +38,8 @@ class ShardedRecordings(Recordings):
         metadata: Mapping[str, Any] | None = None,
         replace: bool = False,
     ) -> None:
-        name, values, fields = name_of(name), samples_of(samples), fields_of(metadata)
+        name, values = name_of(name), samples_of(samples)
+        fields = {field: value for field, [value] in columns_of_one(metadata).items()}
         with self._database._writing() as shards:
             if not replace and name in self:
                 raise InputError(
@@ -121,9 +122,8 @@ class ShardedRecordings(Recordings):
 def copy_recordings(source: Shards | Shard, target: Shards) -> None:
     for each in _in_order(source.ask_all(_all)):
         samples = np.concatenate(source.ask_all(_samples, each.name))
-        target.ask_one(
-            _home(target, each.name), _write, each.name, each.number, samples, each.metadata
-        )
+        fields = next(filter(None, source.ask_all(_fields, each.name)), {})
+        target.ask_one(_home(target, each.name), _write, each.name, each.number, samples, fields)
 
 
 def _home(shards: Shards, name: object) -> int:
@@ -162,6 +162,10 @@ def _all(shard: Shard) -> list[Recording]:
 
 def _samples(shard: Shard, name: str) -> Samples:
     return shard.db.recordings[name] if name in shard.db.recordings else np.zeros(0, np.float32)
+
+
+def _fields(shard: Shard, name: str) -> Fields:
+    return shard.db.recordings.metadata(name) if name in shard.db.recordings else {}
 
 
 def _next_number(shard: Shard) -> int:

@@ -23,11 +23,11 @@ from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, NotFoundError, ShardError
 from gemdb.index.neighbours import Neighbours
 from gemdb.series.database import IdsLike, SeriesDatabase
-from gemdb.series.fields import Columns, Fields, Where, columns_of
 from gemdb.series.ids import ABSENT, MAX_ID
 from gemdb.series.inputs import Batch, ids_of, is_id, new_ids
 from gemdb.series.settings import DEFAULTS, REQUIRED
 from gemdb.storage.folder import write_whole
+from gemdb.storage.metadata import Columns, Fields, Where, columns_of
 
 Ints = NDArray[np.int64]
 
@@ -262,4 +262,4 @@ def _discard(shard: Shard, ids: Ints) -> None:
 def _rows(shard: Shard, ids: Ints) -> tuple[Ints, list[NDArray[np.float32]], list[Fields]]:
     held = ids[_holds(shard, ids)]
     with shard.db.snapshot() as series:
-        return held, [series.get(id) for id in held.tolist()], series.metadata.get(held)
+        return held, [series.get(id) for id in held.tolist()], series.metadata.get(held.tolist())

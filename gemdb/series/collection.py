@@ -10,25 +10,24 @@ from gemdb.index.ids import (
 from gemdb.index.index import Index
 from gemdb.index.views import Chunks, Ints
 from gemdb.series.chunks import Rows, Tally
-from gemdb.series.fields import Test
 from gemdb.series.ids import ABSENT, MAX_ID, Ids
 from gemdb.series.inputs import Batch
-from gemdb.series.metadata import ColumnCache, Metadata
+from gemdb.storage.metadata import MetadataTable
 from gemdb.storage.tables import Transaction
 
 ORIGINALS_TABLE = "originals"
+METADATA_BLOCK = 512  # Ids. Larger blocks make a filter quicker, and a change to one series slower.
 
 
 class Collection:
     """The series within one transaction."""
 
-    def __init__(self, transaction: Transaction, index: Index, chunks: Chunks, cache: ColumnCache):
+    def __init__(self, transaction: Transaction, index: Index, chunks: Chunks):
         self.transaction = transaction
         self.index = index
         self.rows = Rows(transaction, chunks)
         self.ids = Ids(transaction)
-        self.metadata = Metadata(transaction)
-        self._cache = cache
+        self.metadata = MetadataTable(transaction, "metadata", METADATA_BLOCK, self.ids.rows)
         #: By id, each series that had to be rescaled, as it was given.
         self.originals = transaction.table(ORIGINALS_TABLE)
 
@@ -84,20 +83,6 @@ class Collection:
         """What the index knows these ids by. Unknown ones are left out."""
         rows = self.ids.rows(ids)
         return rows[rows != ABSENT]
-
-    def select(self, tests: dict[str, Test]) -> tuple[Ints, Ints]:
-        """The ids and rows of the series that pass all `tests`, of which there is at least one."""
-        columns, chosen = self._cache.of(self.transaction), None
-        for field, test in tests.items():
-            if field not in columns:
-                columns[field] = self.metadata.column(field, self.ids.rows)
-            column = columns[field]
-            places = column.passing(test)
-            if chosen is not None:
-                places = places[np.isin(column.rows[places], chosen[1])]
-            chosen = column.ids[places], column.rows[places]
-        assert chosen is not None
-        return chosen
 
     def rows_of(self, ids: Ints) -> Ints:
         """The row of each id, which must be known."""

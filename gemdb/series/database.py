@@ -18,13 +18,12 @@ from gemdb.index.stats import Stats
 from gemdb.series import distances, upkeep
 from gemdb.series.chunks import chunks_of
 from gemdb.series.collection import Collection
-from gemdb.series.fields import Fields, Where, columns_of, tests_of
 from gemdb.series.inputs import Batch, batch_of, distance_of, ids_of, is_id, new_ids, one_series
-from gemdb.series.metadata import ColumnCache
 from gemdb.series.recordings.recordings import Recordings
 from gemdb.series.recordings.tables import RecordingTables
 from gemdb.series.settings import DEFAULTS, REQUIRED, layout_of, require_same, settings_of
 from gemdb.storage import Embedded, Problem, Store, Transaction
+from gemdb.storage.metadata import Fields, Where, columns_of, tests_of
 from gemdb.storage.store import Location
 
 INDEX_TABLE = "index"
@@ -76,7 +75,6 @@ class SeriesDatabase(Embedded):
         self.rescale: bool = store.settings["rescale"]
         self._chunks = chunks_of(self.length, store.settings["chunk_rows"])
         self._index = Index(INDEX_TABLE, layout_of(store.settings), self._chunks)
-        self._columns = ColumnCache()
 
     @property
     def recordings(self) -> Recordings:
@@ -192,7 +190,9 @@ class SeriesDatabase(Embedded):
         """
         tests = tests_of(where)
         with self.snapshot() as series:
-            return np.sort(series.select(tests)[0] if tests else series.ids.pairs()[:, 0])
+            return np.sort(
+                series.metadata.select(tests).keys if tests else series.ids.pairs()[:, 0]
+            )
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -252,7 +252,7 @@ class SeriesDatabase(Embedded):
                 k=k,
                 distance=distance,
                 radius=radius,
-                only=series.select(tests)[1] if tests else None,
+                only=series.metadata.select(tests).owners if tests else None,
                 exclude=exclude,
                 threads=threads,
             )
@@ -260,13 +260,13 @@ class SeriesDatabase(Embedded):
     def _metadata(self, ids: NDArray[np.int64]) -> list[Fields]:
         with self.snapshot() as series:
             series.rows_of(ids)
-            return series.metadata.get(ids)
+            return series.metadata.get(ids.tolist())
 
     def _batch(self, series: ArrayLike, name: str) -> Batch:
         return batch_of(series, name, self.length, rescaling=self.rescale)
 
     def _collection(self, transaction: Transaction) -> Collection:
-        return Collection(transaction, self._index, self._chunks, self._columns)
+        return Collection(transaction, self._index, self._chunks)
 
     def _problems(self, transaction: Transaction) -> Iterable[Problem]:
         yield from RecordingTables(transaction).problems()

@@ -31,7 +31,9 @@ def problems(series: Collection) -> Iterator[Problem]:
         yield Problem(f"series {id} is damaged", id)
     for number in series.rows.table.damaged():
         yield Problem(f"chunk {number} of the rows fails its checksum")
-    yield from series.metadata.problems()
+    for keys in series.metadata.damaged():
+        what = f"the metadata of ids {keys[0]} to {keys[-1]}"
+        yield Problem(f"{what} is damaged", what)
     if (counted := series.tally().series) != len(ids):
         yield Problem(f"there are {len(ids)} series, but their count says {counted}")
     if broken := series.index.check(series.transaction):

@@ -14,7 +14,7 @@ from gemdb.errors import BusyError, ClosedError, DamageError, StorageError
 from gemdb.storage import folder as files
 from gemdb.storage.header import Header
 from gemdb.storage.salvage import salvaged_header
-from gemdb.storage.tables import Mapping, Transaction
+from gemdb.storage.tables import MemoryMap, Transaction
 from gemdb.storage.tree import Tree
 
 IDLE_WAIT_SECONDS = 10  # How long compaction waits for this process's transactions to end.
@@ -178,7 +178,7 @@ class Environment:
         return DamageError.at(self.name, f"pages of its {files.DATA} are broken")
 
     def _open(self) -> None:
-        self.mapping = Mapping()
+        self.mapping = MemoryMap()
         #: None if the tree is broken: then the file can only be checked and repaired.
         self._lmdb: lmdb.Environment | None = None
         data, tree = self.folder / files.DATA, self.tree()

@@ -4,9 +4,9 @@ All tables share LMDB's main tree, and a table is the keys that begin with its n
 named databases can only be opened in a write transaction, so readers would wait for writers.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import lmdb
 import msgpack
@@ -16,6 +16,7 @@ from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from gemdb.errors import DamageError, InputError
 
+T = TypeVar("T")
 Key = int | str
 Raw = bytes | memoryview
 
@@ -47,12 +48,14 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r} is a {type(value).__name__}, or too large")
 
 
-class Mapping:
+class MemoryMap:
     """One mapping of a data file into memory. No address outlives it."""
 
     def __init__(self) -> None:
         #: The checksums of the values that `Table.view` has verified.
         self.verified: set[bytes] = set()
+        #: The latest version that was read, and what `Transaction.remembered` has kept for it.
+        self.remembered: tuple[Hashable, dict[Hashable, Any]] = (None, {})
 
 
 class Transaction:
@@ -62,19 +65,30 @@ class Transaction:
         self,
         raw: lmdb.Transaction,
         name: str,
-        mapping: Mapping | None = None,
+        mapping: MemoryMap | None = None,
         *,
         writes: bool = True,
     ):
         self.raw = raw
         self.name = name
-        self.mapping = mapping or Mapping()
+        self.mapping = mapping or MemoryMap()
         #: Equal for two transactions only if they see the same data. None while writing.
         self.version: Hashable | None = None if writes else (self.mapping, raw.id())
 
     def table(self, name: str) -> "Table":
         """The table of this name, which is empty until something is put in it."""
         return Table(self, name)
+
+    def remembered(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """The result of `derive()`, which all readers of this state share under `key`."""
+        if self.version is None:
+            return derive()
+        version, results = self.mapping.remembered
+        if version != self.version:
+            version, results = self.mapping.remembered = (self.version, {})
+        if key not in results:
+            results[key] = derive()
+        return results[key]
 
     def used_bytes(self) -> int:
         """The bytes of the pages that hold this state. The rest of the file is free."""

@@ -13,7 +13,6 @@ from gemdb.common.threads import map_threads
 from gemdb.dtw.metric import Metric
 from gemdb.errors import InputError
 from gemdb.series import distances
-from gemdb.series.fields import Fields, Where, fields_of, present, tests_of
 from gemdb.series.inputs import MAX_CHANNELS, distance_of, matrix_of, one_series
 from gemdb.series.recordings.inputs import (
     Exclusion,
@@ -26,6 +25,7 @@ from gemdb.series.recordings.places import Places
 from gemdb.series.recordings.tables import RecordingTables, Samples
 from gemdb.series.settings import require_length
 from gemdb.storage import Store
+from gemdb.storage.metadata import Fields, Where, columns_of_one, tests_of
 
 Exclusions = Exclusion | Iterable[Exclusion] | None
 
@@ -49,7 +49,7 @@ class Recordings:
         replace: bool = False,
     ) -> None:
         """Add a recording, which may be empty. A name that is taken raises, unless `replace`."""
-        name, values, fields = name_of(name), samples_of(samples), present(fields_of(metadata))
+        name, values, fields = name_of(name), samples_of(samples), columns_of_one(metadata)
         with self._writing() as tables:
             tables.append(tables.create(name, fields, replace=replace), values)
 
@@ -125,14 +125,13 @@ class Recordings:
 
     def metadata(self, name: str) -> Fields:
         with self._reading() as tables:
-            return tables.get(name).metadata
+            return tables.fields(tables.get(name))
 
     def set_metadata(self, name: str, metadata: Mapping[str, Any]) -> None:
         """Set the given fields, and keep the others. None removes one."""
-        fields = fields_of(metadata)
+        columns = columns_of_one(metadata)
         with self._writing() as tables:
-            recording = tables.get(name)
-            tables.put(recording._replace(metadata=present(recording.metadata | fields)))
+            tables.metadata.update(np.array([tables.get(name).number]), columns)
 
     def __getitem__(self, name: str) -> Samples:
         return self.read(name)
@@ -171,11 +170,10 @@ class Recordings:
         threads = whole_number(threads, "threads", least=1)
         tests, excluded = tests_of(where), exclusions_of(exclude)
         with self._reading() as tables:
-            chosen = [
-                each
-                for each in tables.all()
-                if all(f in each.metadata and test(each.metadata[f]) for f, test in tests.items())
-            ]
+            chosen = tables.all()
+            if tests:
+                passing = set(tables.metadata.select(tests).keys.tolist())
+                chosen = [each for each in chosen if each.number in passing]
             # End to end, with room between them, so that windows of two never count as overlapping.
             bases = np.cumsum([0, *(each.size + 2 * metric.length for each in chosen)])
             chunks = [[tables.chunk(each, key) for key in each.chunks()] for each in chosen]

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from gemdb.errors import InputError, NotFoundError
 from gemdb.series.chunks import CHUNK_BYTES, TALLY_TABLE
-from gemdb.series.fields import Fields
 from gemdb.storage.handle import Problem
+from gemdb.storage.metadata import Columns, Fields, MetadataTable
 from gemdb.storage.tables import Transaction
 
 RECORDS_TABLE, SAMPLES_TABLE = "recordings", "samples"
@@ -27,7 +27,6 @@ class Recording(NamedTuple):
     number: int
     size: int
     per_chunk: int
-    metadata: Fields
 
     def chunks(self) -> range:
         first = self.number << CHUNK_BITS
@@ -39,12 +38,18 @@ class Recording(NamedTuple):
         return range(first, min(first + self.per_chunk, self.size))
 
 
+def recording_metadata(transaction: Transaction) -> MetadataTable:
+    """It is keyed by a recording's number. Recordings are few, so each has a block to itself."""
+    return MetadataTable(transaction, "recording metadata", block_size=1)
+
+
 class RecordingTables:
     """The recordings within one transaction."""
 
     def __init__(self, transaction: Transaction):
         self.records = transaction.table(RECORDS_TABLE)
         self.samples = transaction.table(SAMPLES_TABLE)
+        self.metadata = recording_metadata(transaction)
         self._tally = transaction.table(TALLY_TABLE)
 
     def __contains__(self, name: object) -> bool:
@@ -63,7 +68,7 @@ class RecordingTables:
     def put(self, recording: Recording) -> None:
         self.records.put(recording.name, recording)
 
-    def create(self, name: str, metadata: Fields, *, replace: bool) -> Recording:
+    def create(self, name: str, metadata: Columns, *, replace: bool) -> Recording:
         if name in self:
             if not replace:
                 raise InputError(
@@ -72,7 +77,11 @@ class RecordingTables:
             self.remove(self.get(name))
         number = self._tally.get(NEXT_NUMBER_KEY, 0)
         self._tally.put(NEXT_NUMBER_KEY, number + 1)
-        return Recording(name, number, 0, CHUNK_SAMPLES, metadata)
+        self.metadata.update(np.array([number]), metadata)
+        return Recording(name, number, 0, CHUNK_SAMPLES)
+
+    def fields(self, recording: Recording) -> Fields:
+        return self.metadata.get([recording.number])[0]
 
     def append(self, recording: Recording, samples: Samples) -> None:
         grown = recording._replace(size=recording.size + len(samples))
@@ -87,6 +96,7 @@ class RecordingTables:
         for key in recording.chunks():
             self.samples.delete(key)
         self.records.delete(recording.name)
+        self.metadata.delete(np.array([recording.number]))
 
     def chunk(self, recording: Recording, key: int) -> Samples:
         """A view, which holds until the transaction ends or writes."""
@@ -111,6 +121,10 @@ class RecordingTables:
             span = recording.span(key)
             place = f"samples {span.start} to {span.stop - 1} of recording {recording.name!r}"
             yield Problem(f"{place} are damaged", recording.name)
+        for numbers in self.metadata.damaged():
+            for each in recordings:
+                if each.number in numbers:
+                    yield Problem(f"the metadata of recording {each.name!r} is damaged", each.name)
         if self._orphans(recordings):
             yield Problem("there are samples that belong to no recording")
         if any(each.number >= self._tally.get(NEXT_NUMBER_KEY, 0) for each in recordings):
@@ -126,6 +140,7 @@ class RecordingTables:
             self.samples.put_raw(key, np.full(len(recording.span(key)), np.nan, "<f4"))
         for key in self._orphans(recordings):
             self.samples.delete(key)
+        self.metadata.repair(np.array([each.number for each in recordings], np.int64))
         self._tally.put(NEXT_NUMBER_KEY, recordings[-1].number + 1 if recordings else 0)
 
     def _intact(self) -> list[Recording]:
