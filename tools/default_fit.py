@@ -21,8 +21,8 @@ from gemdb.matching.verifier.measures import OF_HUM, VERIFIED
 from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.typed import RhythmlessMelody
-from gemdb.songs.search.hearing import hear
 from gemdb.songs.search.places import find_places
+from gemdb.songs.search.queries import hear
 from tools.verifier_network import Lesson, fit_network
 
 CHEAP = (
@@ -117,7 +117,7 @@ def study(db: gemdb.Database, query: TrainingQuery) -> Study:
     guess = aligned.measure("align_cost") + 12 * aligned.measure("rough_cost")
     order = np.argsort(guess)[:LESSON_PLACES]
     best, rows = aligned.take(order), rows[order]
-    right, verdicts = best.owner == answer, best.verdicts
+    right, verdicts = best.label == answer, best.verdicts
     steps = np.concatenate(list(map(np.arange, verdicts.begin, verdicts.end)))
     notes = np.transpose([values[steps] for values in verdicts.features.values()]).copy()
     sizes = verdicts.end - verdicts.begin
@@ -126,7 +126,7 @@ def study(db: gemdb.Database, query: TrainingQuery) -> Study:
     if not right[:10].any():
         return Study(inputs, lesson, of_hum, None, None)
     random, target = np.random.default_rng(query.seed), rows[np.argmax(right)]
-    wrong = by_cost[places.owner[by_cost] != answer]
+    wrong = by_cost[places.label[by_cost] != answer]
     anywhere, close = (random.choice(some, SAMPLED_WRONG) for some in (wrong, wrong[:600]))
     return Study(inputs, lesson, of_hum, cheap[[target, *anywhere]], rough[[target, *close]])
 

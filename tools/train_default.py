@@ -8,6 +8,7 @@ confidence is fitted to them. The files that gemdb ships are then trained on eve
 """
 
 import argparse
+import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -30,7 +31,7 @@ from gemdb.lab.training import grid_splits
 from gemdb.matching import files
 from gemdb.matching.filters import best_of_each
 from gemdb.matching.ranker import RIVALS, Confidence
-from gemdb.matching.verifier.network import WEIGHTS
+from gemdb.matching.verifier.network import WEIGHTS, Network
 from gemdb.songs.search.places import find_places
 from gemdb.songs.search.stages import rivals_of
 from tools.default_fit import Study, Trained, TrainingQuery, fit, queries_from, study
@@ -78,15 +79,15 @@ def trial(
         places, _ = find_places(snapshot, query.heard, only=only)
     places.network = model.network
     outcome = model.pipeline.run(places, k=DEPTH)
-    rows = best_of_each(outcome.scores, outcome.candidates.owner)
-    right = outcome.candidates.owner[rows] == answer
+    rows = best_of_each(outcome.scores, outcome.candidates.label)
+    right = outcome.candidates.label[rows] == answer
 
     def first(rows: np.ndarray) -> FirstMatch | None:
         best, scores = outcome.candidates.take(rows[:RIVALS]), outcome.scores[rows[:RIVALS]]
         if not len(rows):
             return None
         rivals, terms = rivals_of(best, scores)[0], best.matrix(CONFIDENCE_TERMS)[0]
-        return FirstMatch(scores[0], rivals, among or len(db), terms, best.owner[0] == answer)
+        return FirstMatch(scores[0], rivals, among or len(db), terms, best.label[0] == answer)
 
     rank = np.argmax(right) + 1 if right.any() else np.inf
     return HeldOutSearch(query, rank, first(rows), first(rows[~right]))
@@ -151,6 +152,13 @@ def calibrate(trials: Sequence[HeldOutSearch]) -> Confidence:
     return confidence
 
 
+def network_file(network: Network) -> str:
+    """The JSON that `Network.default` reads, with one unit on each line."""
+    layers = [layer.astype(float).round(4).tolist() for layer in network.layers]
+    text = json.dumps({"inputs": network.inputs, "layers": layers}, separators=(",", ":"))
+    return text.replace("],", "],\n") + "\n"
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     hums = [hum for corpus in NAMES for hum in recordings(corpus)]
@@ -178,7 +186,7 @@ def main() -> None:
             db.close()
         model = fit(studies)
     DEFAULT.write_text(HEADER + str(replace(model.pipeline, confidence=confidence)))
-    WEIGHTS.write_text(model.network.to_json())
+    WEIGHTS.write_text(network_file(model.network))
 
 
 if __name__ == "__main__":

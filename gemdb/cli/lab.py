@@ -137,7 +137,7 @@ def train(
 @commands.command()
 def measures() -> None:
     """List the names that a pipeline file can use."""
-    from gemdb.matching.names import glossary
+    from gemdb.matching.vocabulary import glossary
 
     output.say("A measure is a series, any transforms and a comparison: no_stddev_ratio.")
     output.say("_rev exchanges query and candidate, and _abs drops the sign.")

@@ -22,8 +22,8 @@ from gemdb.lab.fitting import lower_limit, upper_limit
 from gemdb.matching.collection import Collection
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.filters import Condition
-from gemdb.matching.names import describe
 from gemdb.matching.pipeline import Pipeline
+from gemdb.matching.vocabulary import describe
 
 WRONG_A_QUERY = 500  # An even sample of them, which is plenty for a histogram.
 BINS = 50
@@ -120,8 +120,8 @@ def analyze(
 
     def work(example: Example) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         candidates, answer = candidates_for(catalogue, example, loaded)
-        right = candidates.take(candidates.owner == answer)
-        wrong = np.flatnonzero(candidates.owner != answer)
+        right = candidates.take(candidates.label == answer)
+        wrong = np.flatnonzero(candidates.label != answer)
         sample = candidates.take(wrong[:: len(wrong) // WRONG_A_QUERY + 1])
         return right.measure(measure)[np.argsort(-loaded.score(right))[:1]], sample.measure(measure)
 

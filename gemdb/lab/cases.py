@@ -29,7 +29,7 @@ ESTIMATE_FROM = 10  # Examples. Some have several times the candidates of others
 
 
 class Case(NamedTuple):
-    """An example's measured candidates, the owner of its answer, and the catalogue's size.
+    """An example's measured candidates, the label of its answer, and the catalogue's size.
 
     A query that was refused has an `error` and no candidates.
     """
@@ -42,7 +42,7 @@ class Case(NamedTuple):
 
     @property
     def right(self) -> NDArray[np.bool_]:
-        return self.candidates.owner == self.answer
+        return self.candidates.label == self.answer
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Case":
         return self._replace(candidates=self.candidates.take(rows))
@@ -58,7 +58,7 @@ class CandidateTable(NamedTuple):
 
     matrix: NDArray[np.float32]
     query: NDArray[np.int64]
-    owner: NDArray[np.int64]
+    label: NDArray[np.int64]
     right: NDArray[np.bool_]
 
     @classmethod
@@ -66,12 +66,12 @@ class CandidateTable(NamedTuple):
         return cls(
             np.concatenate([case.candidates.matrix(measures) for case in cases]),
             np.repeat(np.arange(len(cases)), [len(case.candidates) for case in cases]),
-            np.concatenate([case.candidates.owner for case in cases]),
+            np.concatenate([case.candidates.label for case in cases]),
             np.concatenate([case.right for case in cases]),
         )
 
     def measured(self, measures: Sequence[str]) -> Measured:
-        return Measured(self.owner, measures, self.matrix)
+        return Measured(self.label, measures, self.matrix)
 
 
 def collect(
@@ -129,7 +129,7 @@ def _measured(
     candidates: Candidates, answer: int, measures: Sequence[str], sieves: Sequence[Filter]
 ) -> Measured:
     """Each measure, of the right candidates and of those that reach the first sieve to use it."""
-    owner, rows, left = candidates.owner, np.arange(len(candidates)), list(measures)
+    label, rows, left = candidates.label, np.arange(len(candidates)), list(measures)
     reached = np.zeros(len(candidates), np.int64)
     tiers = []
     for sieve in (*sieves, None):
@@ -138,11 +138,11 @@ def _measured(
         tiers.append((rows, names, candidates.matrix(names)))
         reached[rows] += 1
         if sieve is not None:
-            kept = sieve.passes(candidates, DEPTH) | (candidates.owner == answer)
+            kept = sieve.passes(candidates, DEPTH) | (candidates.label == answer)
             candidates, rows = candidates.take(kept), rows[kept]
     # Those that went furthest come first, so that each tier is the leading rows.
     measured = Measured(
-        owner[np.argsort(-reached, kind="stable")], (), np.empty((len(owner), 0), np.float32)
+        label[np.argsort(-reached, kind="stable")], (), np.empty((len(label), 0), np.float32)
     )
     for rows, names, values in tiers:
         measured.add(names, values[np.argsort(-reached[rows], kind="stable")])

@@ -158,23 +158,23 @@ def evaluate(
 
 
 def judge(example: Example, candidates: Candidates, answer: int, pipeline: Pipeline) -> Result:
-    """Run a pipeline on one query's candidates, of which those of owner `answer` are right."""
+    """Run a pipeline on one query's candidates, of which those of label `answer` are right."""
     outcome = pipeline.run(candidates, k=DEPTH, trace=True)
-    if (ahead := owners_ahead(outcome, answer)) is not None:
+    if (ahead := labels_ahead(outcome, answer)) is not None:
         found = len(ahead) < DEPTH
         return Result(example, len(ahead) + 1 if found else None, None if found else TOO_LOW)
-    stages = [stage for stage, _, dropped in outcome.dropped if answer in dropped.owner]
-    unscored = outcome.stats[-1].name if answer in candidates.owner else INDEX
+    stages = [stage for stage, _, dropped in outcome.dropped if answer in dropped.label]
+    unscored = outcome.stats[-1].name if answer in candidates.label else INDEX
     return Result(example, None, stages[-1] if stages else unscored)
 
 
-def owners_ahead(outcome: Outcome[Any], answer: int) -> np.ndarray | None:
-    """The other owners that score as high as `answer`, or None if it didn't survive."""
-    right = outcome.candidates.owner == answer
+def labels_ahead(outcome: Outcome[Any], answer: int) -> np.ndarray | None:
+    """The other labels that score as high as `answer`, or None if it didn't survive."""
+    right = outcome.candidates.label == answer
     if not right.any():
         return None
     as_high = outcome.scores >= outcome.scores[right].max()
-    return np.unique(outcome.candidates.owner[as_high & ~right])
+    return np.unique(outcome.candidates.label[as_high & ~right])
 
 
 def _median(values: Sequence[float | None]) -> float | None:
@@ -224,7 +224,7 @@ def bootstrap(
 
     def work(example: Example) -> tuple[int, NDArray[np.int64] | None]:
         candidates, answer = candidates_for(catalogue, example, loaded)
-        return answer, owners_ahead(loaded.run(candidates, k=RANKED), answer)
+        return answer, labels_ahead(loaded.run(candidates, k=RANKED), answer)
 
     results = for_each(work, given, threads=threads, progress=progress)
     searched = [result for result in results if not isinstance(result, InputError)]

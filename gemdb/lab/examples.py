@@ -65,12 +65,12 @@ def checked_examples(catalogue: Catalogue, given: Examples) -> list[Example]:
 def candidates_for(
     catalogue: Catalogue, example: Example, pipeline: Pipeline
 ) -> tuple[Candidates, int]:
-    """What `pipeline` is given for the example's query, and the owner of the right answer.
+    """What `pipeline` is given for the example's query, and the label of the right answer.
 
     Of a query so long that `search` takes it in parts, this is the first part's.
     """
     if isinstance(catalogue, Collection):
-        return catalogue.candidates(example.query), catalogue.owners[example.answer]
+        return catalogue.candidates(example.query), catalogue.positions[example.answer]
     if not isinstance(catalogue, Database):
         raise PipelineError("this needs one unsharded database of songs, or a gemdb.Collection")
     query = read_query(example.query)

@@ -69,7 +69,7 @@ def fit_pipeline(
         ranker = _blended(guide, ranker, _aimed(cases, targets))
     else:
         final = ranker.score(table.matrix)
-        confidence = fit_confidence(final, table.query, table.owner, table.right, cases[0].songs)
+        confidence = fit_confidence(final, table.query, table.label, table.right, cases[0].songs)
     fitted = replace(template, sections=tuple(sections), ranker=ranker, confidence=confidence)
     return parse_pipeline(str(fitted))  # Rounded as in its file, so that the two behave alike.
 
@@ -82,7 +82,7 @@ def _score_measures(template: Pipeline, extra: Sequence[str]) -> list[str]:
 def _target(case: Case, scores: NDArray[np.float64], depth: int) -> int:
     """The row of the answer's best candidate; -1 if it scores below rank `depth`."""
     best = int(np.argmax(np.where(case.right, scores, -np.inf)))
-    hopeless = len(np.unique(case.candidates.owner[scores > scores[best]])) >= depth
+    hopeless = len(np.unique(case.candidates.label[scores > scores[best]])) >= depth
     return -1 if hopeless else int(case.candidates.row[best])
 
 

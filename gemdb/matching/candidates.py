@@ -1,65 +1,47 @@
 """The candidates for one query, with everything that has been computed about them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.matching.batch import Batch
-from gemdb.matching.features import Feature, PipelineError, Values, numbers
-from gemdb.matching.names import Column, find_feature, find_measure
+from gemdb.matching.features import (
+    Feature,
+    Features,
+    PipelineError,
+    Ragged,
+    Values,
+    checked_numbers,
+)
+from gemdb.matching.names import WholeMeasure, find_feature, find_measure
 from gemdb.matching.registry import Group
 
 T = TypeVar("T")
 
 
-class Features:
-    """Some series, each feature of which is computed once, for all of them together."""
-
-    def __init__(self, base: Callable[[str], Batch]):
-        """`base` gives a base series by its name: `ts`, and for melodies `no`, `du` and `nd`."""
-        self.base = cache(base)
-        self._cache: dict[Feature, Values] = {}
-
-    @classmethod
-    def of_series(cls, batch: Batch) -> "Features":
-        def base(name: str) -> Batch:
-            if name != "ts":
-                raise PipelineError(f"plain series have no {name!r}, which is of notes; use 'ts'")
-            return batch
-
-        return cls(base)
-
-    def feature(self, feature: Feature) -> Values:
-        if feature not in self._cache:
-            self._cache[feature] = _derive(feature, self.base, self.feature)
-        return self._cache[feature]
-
-
 class Candidates:
-    """The `n` candidates for one query. `owner` says which song or class each belongs to.
+    """The `n` candidates for one query. `label` says which song or class each belongs to.
 
     A subclass lists in `COLUMNS` its attributes that have a row for each candidate, and gives
     `base`, the candidates' base series. `query` holds the query's.
     """
 
-    COLUMNS: ClassVar[tuple[str, ...]] = ("owner",)
+    COLUMNS: ClassVar[tuple[str, ...]] = ("label",)
     UNIT: ClassVar[str] = "segments"  # What statistics call them.
     SEGMENTS: ClassVar[str] = "phrases"  # The `candidates` line that asks for them.
 
-    def __init__(self, owner: NDArray[np.int64], query: Features):
-        self.owner = owner
+    def __init__(self, label: NDArray[np.int64], query: Features):
+        self.label = label
         self.query = query
         self._cache: dict[Hashable, Any] = {}
         self._taken_from: tuple[Candidates, NDArray[np.int64]] | None = None
 
-    def base(self, name: str) -> Batch:
+    def base(self, name: str) -> Ragged:
         raise NotImplementedError
 
     def __len__(self) -> int:
-        return len(self.owner)
+        return len(self.label)
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> Self:
         """Those in `rows`, a mask or row numbers. What was computed for them stays known."""
@@ -87,10 +69,10 @@ class Candidates:
         found = find_measure(name)
         if not len(self):
             return np.empty(0, np.float32)
-        if isinstance(found, Column):
+        if isinstance(found, WholeMeasure):
             group = found.group
             return self._once(group.function, lambda: self._group(group))[:, found.column]
-        return self._once(found, lambda: found.values(self))
+        return self._once(found, lambda: found.values(self.query, self.feature))
 
     def matrix(self, names: Sequence[str]) -> NDArray[np.float32]:
         """Several measures, as a matrix of candidates by `names`."""
@@ -100,14 +82,14 @@ class Candidates:
         return matrix.T
 
     def _feature(self, feature: Feature) -> Values:
-        return _derive(feature, self.base, self.feature)
+        return feature.compute(self.base, self.feature)
 
     def _group(self, group: Group) -> NDArray[np.float32]:
         if group.segments not in (None, self.SEGMENTS):
             raise PipelineError(
                 f"{group.names[0]} needs songs, and a pipeline with 'candidates,{group.segments}'"
             )
-        return numbers(group.function(self), (len(self), len(group.names)), group.names[0])
+        return checked_numbers(group.function(self), (len(self), len(group.names)), group.names[0])
 
     def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
         value = self._known(key)
@@ -128,12 +110,12 @@ class Candidates:
 class Rows(Candidates):
     """Rows of `references`, whose features are kept from one query to the next."""
 
-    COLUMNS: ClassVar[tuple[str, ...]] = ("owner", "row")
+    COLUMNS: ClassVar[tuple[str, ...]] = ("label", "row")
 
-    def __init__(self, owner: NDArray[np.int64], query: Features, references: Features):
-        super().__init__(owner, query)
+    def __init__(self, label: NDArray[np.int64], query: Features, references: Features):
+        super().__init__(label, query)
         self.references = references
-        self.row = np.arange(len(owner))
+        self.row = np.arange(len(label))
 
     def _feature(self, feature: Feature) -> Values:
         whole = self.references.feature(feature)
@@ -146,14 +128,14 @@ class Measured(Candidates):
     A pipeline that uses no others runs on them, without the query or the catalogue.
     """
 
-    COLUMNS = ("owner", "row")
+    COLUMNS = ("label", "row")
 
-    def __init__(self, owner: NDArray[np.int64], names: Sequence[str], values: NDArray[np.float32]):
-        self.owner = owner
+    def __init__(self, label: NDArray[np.int64], names: Sequence[str], values: NDArray[np.float32]):
+        self.label = label
         self._cache, self._taken_from = {}, None
-        self.row = np.arange(len(owner))
+        self.row = np.arange(len(label))
         self.columns: dict[str, NDArray[np.float32]] = {}
-        self.known = len(owner)  # Every measure was taken of the rows before this one.
+        self.known = len(label)  # Every measure was taken of the rows before this one.
         self.add(names, values)
 
     def add(self, names: Sequence[str], values: NDArray[np.float32]) -> None:
@@ -171,11 +153,3 @@ class Measured(Candidates):
         taken = super().take(rows)
         taken._taken_from = None  # Nothing is cached, so the larger set can be freed.
         return taken
-
-
-def _derive(
-    feature: Feature, base: Callable[[str], Batch], lookup: Callable[[Feature], Any]
-) -> Values:
-    if not feature.steps:
-        return base(feature.base)
-    return feature.steps[-1].transform(lookup(feature.parent))

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import finite_vector, whole_number
 from gemdb.errors import InputError
-from gemdb.matching.batch import Batch
-from gemdb.matching.candidates import Features, Rows
+from gemdb.matching.candidates import Rows
+from gemdb.matching.features import Features, Ragged
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.filters import best_of_each
 from gemdb.matching.ranker import RIVALS, rival_scores
@@ -44,19 +44,19 @@ class Collection:
             )
         given = [label.item() if isinstance(label, np.generic) else label for label in given]
         self.labels = list(dict.fromkeys(given))
-        self.owners = {label: owner for owner, label in enumerate(self.labels)}
-        self._owner = np.array([self.owners[label] for label in given])
-        self._features = Features.of_series(Batch.of(rows))
+        self.positions = {label: owner for owner, label in enumerate(self.labels)}
+        self._owner = np.array([self.positions[label] for label in given])
+        self._features = Features.of_series(Ragged.of(rows))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __contains__(self, label: object) -> bool:
-        return label in self.owners
+        return label in self.positions
 
     def candidates(self, query: ArrayLike) -> Rows:
         """Every series, as a candidate for `query`. An owner is a position in `labels`."""
-        features = Features.of_series(Batch.of(_checked(query, "the query")[None]))
+        features = Features.of_series(Ragged.of(_checked(query, "the query")[None]))
         return Rows(self._owner, features, self._features)
 
     def search(self, query: ArrayLike, k: int = 10, *, pipeline: PipelineLike) -> list[SeriesMatch]:
@@ -64,12 +64,12 @@ class Collection:
         ranked = max(whole_number(k, "k", least=1), RIVALS)
         pipeline = load_pipeline(pipeline)
         survivors, scores, _, _ = pipeline.run(self.candidates(query), k=ranked)
-        best = best_of_each(scores, survivors.owner)[:ranked]
+        best = best_of_each(scores, survivors.label)[:ranked]
         scores, chances = scores[best], np.full(len(best), np.nan)
         if pipeline.confidence is not None:
             rivals, terms = rival_scores(scores), survivors.matrix(pipeline.confidence.measures)
             chances = pipeline.confidence.probability(scores, rivals, len(self), terms[best])
-        labels = [self.labels[owner] for owner in survivors.owner[best]]
+        labels = [self.labels[owner] for owner in survivors.label[best]]
         columns = labels, survivors.row[best].tolist(), scores.tolist(), chances.tolist()
         return list(map(SeriesMatch, *columns))[:k]
 

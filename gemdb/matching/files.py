@@ -13,7 +13,7 @@ from gemdb.common.text import decode_text, read_bytes
 from gemdb.errors import InputError
 from gemdb.matching.features import Compared
 from gemdb.matching.filters import CONDITIONS, Boost, Condition, Filter
-from gemdb.matching.names import Column, find_measure, nearest
+from gemdb.matching.names import WholeMeasure, find_measure, nearest
 from gemdb.matching.pipeline import BOOSTED, RANKING, STATISTICAL, Pipeline, Section
 from gemdb.matching.ranker import Confidence, Ranker
 
@@ -49,7 +49,7 @@ def parse_pipeline(text: str) -> Pipeline:
     """Read the text of a pipeline file. An error names the line."""
     if not isinstance(text, str):
         raise InputError(f"give a pipeline's text, not {text!r}; load_pipeline takes a path")
-    reader = _Reader(text)
+    reader = _PipelineReader(text)
     for number, line in reader.lines:
         reader.read(number, line)
     return reader.pipeline()
@@ -60,7 +60,7 @@ def _preset(name: str) -> Pipeline:
     return parse_pipeline((PRESET_FOLDER / f"{name}.txt").read_text(encoding="utf-8"))
 
 
-class _Reader:
+class _PipelineReader:
     def __init__(self, text: str):
         self.lines = _lines(text)
         self.stage: str | None = None
@@ -139,9 +139,9 @@ class _Reader:
             )
         return Condition(kind, name, limits)
 
-    def _measure(self, name: str) -> Column | Compared:
+    def _measure(self, name: str) -> WholeMeasure | Compared:
         found = find_measure(name)
-        if isinstance(found, Column) and found.group.segments not in (None, self.segments):
+        if isinstance(found, WholeMeasure) and found.group.segments not in (None, self.segments):
             raise InputError(f"{name} needs the first line candidates,{found.group.segments}")
         return found
 

@@ -32,11 +32,11 @@ class Condition(NamedTuple):
     def measures(self) -> tuple[str, ...]:
         return (self.measure,)
 
-    def passes(self, candidates: Candidates, owners: int = 0) -> NDArray[np.bool_]:
-        """Which candidates pass. A rank widens until it keeps as many different `owners`."""
+    def passes(self, candidates: Candidates, labels: int = 0) -> NDArray[np.bool_]:
+        """Which candidates pass. A rank widens until it keeps as many different `labels`."""
         values = candidates.measure(self.measure)
         if self.kind == "rank":
-            return _best(values, candidates.owner, owners, *self.limits)
+            return _best(values, candidates.label, labels, *self.limits)
         return self.holds(values)
 
     def holds(self, values: NDArray[np.floating]) -> NDArray[np.bool_]:
@@ -79,9 +79,9 @@ class Boost(NamedTuple):
     def sums(self, candidates: Candidates) -> NDArray[np.float64]:
         return self.shares(candidates).sum(axis=0).round(SUM_DECIMALS)
 
-    def passes(self, candidates: Candidates, owners: int = 0) -> NDArray[np.bool_]:
+    def passes(self, candidates: Candidates, labels: int = 0) -> NDArray[np.bool_]:
         if self.kind == "rank":
-            return _best(-self.sums(candidates), candidates.owner, owners, self.limit, self.share)
+            return _best(-self.sums(candidates), candidates.label, labels, self.limit, self.share)
         return self.sums(candidates) >= round(self.limit, SUM_DECIMALS)
 
     def lines(self) -> list[str]:
@@ -97,33 +97,33 @@ class Boost(NamedTuple):
 Filter = Condition | Boost
 
 
-def best_of_each(scores: NDArray[np.floating], owner: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The row of each owner's highest score, best first. Ties go to the lower owner."""
-    order = np.lexsort((owner, -scores))
-    return order[np.sort(np.unique(owner[order], return_index=True)[1])]
+def best_of_each(scores: NDArray[np.floating], label: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The row of each label's highest score, best first. Ties go to the lower label."""
+    order = np.lexsort((label, -scores))
+    return order[np.sort(np.unique(label[order], return_index=True)[1])]
 
 
 def _best(
     values: NDArray[np.floating],
-    owner: NDArray[np.int64],
-    owners: int,
+    label: NDArray[np.int64],
+    labels: int,
     least: float,
     share: float = 0.0,
 ) -> NDArray[np.bool_]:
     """The `least` lowest values, or that `share`, and their ties, so that order doesn't matter."""
     count = int(max(least, round(share * len(values))))
     passes = _lowest(values, count)
-    kept = owner[passes]
-    # Its first few nearly always show that enough owners are kept.
-    if owners > 1 and all(len(set(some.tolist())) < owners for some in (kept[: 16 * owners], kept)):
+    kept = label[passes]
+    # Its first few nearly always show that enough labels are kept.
+    if labels > 1 and all(len(set(some.tolist())) < labels for some in (kept[: 16 * labels], kept)):
         # Sorting all of many candidates would take longer than measuring them.
-        while count < len(values) and len(np.unique(owner[passes])) < owners:
+        while count < len(values) and len(np.unique(label[passes])) < labels:
             count *= 8
             passes = _lowest(values, count)
         near = values[passes]
-        bests = near[best_of_each(-near, owner[passes])]
-        if len(bests) >= owners:
-            return values <= bests[owners - 1]
+        bests = near[best_of_each(-near, label[passes])]
+        if len(bests) >= labels:
+            return values <= bests[labels - 1]
     return passes
 
 

@@ -10,8 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gemdb.errors import InputError
-from gemdb.matching import comparisons, notewise, transforms, verifier  # noqa: F401  They register.
-from gemdb.matching.features import Compared, Feature, Step
+from gemdb.matching.features import Compared, Feature, Operation
 from gemdb.matching.registry import (
     COMPARISONS,
     MEASURES,
@@ -34,7 +33,7 @@ ALIASES = {"no_ldtw_no5": "no_first5_deavg_ldtw5", "no_ldtw_5percent": "no_ldtw5
 LARGEST_PARAMETER = 4096  # A parameter is often a length, and every candidate gets a series of it.
 
 
-class Column(NamedTuple):
+class WholeMeasure(NamedTuple):
     """One of the measures that a group gives."""
 
     group: Group
@@ -42,7 +41,7 @@ class Column(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def find_measure(name: str) -> Column | Compared:
+def find_measure(name: str) -> WholeMeasure | Compared:
     """Resolve a measure's name, or raise with the nearest known name."""
     if not isinstance(name, str):
         raise InputError(f"a measure is given by its name, such as 'no_len_ratio', not {name!r}")
@@ -65,38 +64,6 @@ def find_feature(name: str) -> Feature:
     return feature
 
 
-def describe(name: str) -> str:
-    """Say in words what a measure is."""
-    found = find_measure(name)
-    if isinstance(found, Column):
-        return found.group.descriptions[found.column]
-    words = [BASES[found.feature.base][1]]
-    for component, parameter in (*found.feature.steps, found.comparison):
-        setting = "" if parameter is None else f" ({parameter:g})"
-        text = re.sub("^[A-Z](?![A-Z])", lambda first: first[0].lower(), component.description)
-        words.append((text or component.name) + setting)
-    words += ["with the sides exchanged"] * found.reverse + ["without its sign"] * found.absolute
-    return "; ".join(words)
-
-
-def glossary() -> dict[str, dict[str, str]]:
-    """Every name with its description, by kind. A parameter is shown at its default."""
-
-    def entries(table: dict[str, Component]) -> dict[str, str]:
-        return {
-            name + ("" if default is None else f"[{default:g}]"): description
-            for name, description, *_, default in table.values()
-        }
-
-    whole = [group.names[column] for group, column in MEASURES.values()]
-    return {
-        "series": {name: description for name, (_, description) in BASES.items()},
-        "transform": entries(TRANSFORMS),
-        "comparison": entries(COMPARISONS),
-        "whole measure": {name: describe(name) for name in (*ALIASES, *whole)},
-    }
-
-
 def nearest(word: str, known: Iterable[str]) -> str | None:
     """The known name that `word` is most likely a slip for."""
     spelled = {name.lower(): name for name in known}
@@ -106,9 +73,9 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 ON_CHANGE.append(find_measure.cache_clear)
 
 
-def _measure(name: str) -> Column | Compared:
+def _measure(name: str) -> WholeMeasure | Compared:
     if name in MEASURES:
-        return Column(*MEASURES[name])
+        return WholeMeasure(*MEASURES[name])
     for alias, meaning in ALIASES.items():
         name = re.sub(f"^{alias}(?=_|$)", meaning, name)
     feature, form, rest = _feature(name)
@@ -119,7 +86,7 @@ def _measure(name: str) -> Column | Compared:
     if comparison is None:
         if form not in DEFAULT_COMPARISON:
             raise InputError(f"{form} can't be compared; put nd2ts after them")
-        comparison = Step(COMPARISONS[DEFAULT_COMPARISON[form]], None)
+        comparison = Operation(COMPARISONS[DEFAULT_COMPARISON[form]], None)
     _check_form(comparison.component, form)
     return Compared(feature, comparison, "rev" in flags, "abs" in flags)
 
@@ -130,7 +97,7 @@ def _feature(name: str) -> tuple[Feature, Form, str]:
     if base not in BASES:
         raise InputError(f"it is not registered, nor made from {', '.join(BASES)}")
     form, rest = BASES[base][0], name[len(base) :]
-    steps: list[Step] = []
+    steps: list[Operation] = []
     while True:
         step, after = _step(rest, TRANSFORMS)
         # `env_dis` is a comparison, although `env` is a transform.
@@ -143,14 +110,14 @@ def _feature(name: str) -> tuple[Feature, Form, str]:
         rest = after
 
 
-def _step(text: str, table: dict[str, Component]) -> tuple[Step | None, str]:
+def _step(text: str, table: dict[str, Component]) -> tuple[Operation | None, str]:
     """Read `_name`, with the parameter after it, from the start of `text`."""
     for name in sorted(table, key=len, reverse=True):
         component = table[name]
         number = r"(?:(\d+(?:\.\d+)?)(?:percent)?)?" if component.default is not None else "()"
         if match := re.match(f"_{name}{number}(?=_|$)", text):
             parameter = _parameter(component, match[1]) if match[1] else component.default
-            return Step(component, parameter), text[match.end() :]
+            return Operation(component, parameter), text[match.end() :]
     return None, text
 
 

@@ -13,8 +13,8 @@ from gemdb.common.text import file_errors
 from gemdb.index.stats import Stage, Stats
 from gemdb.matching.candidates import Candidates
 from gemdb.matching.filters import Boost, Condition, Filter
-from gemdb.matching.names import describe
 from gemdb.matching.ranker import Confidence, Ranker
+from gemdb.matching.vocabulary import describe
 
 STATISTICAL, BOOSTED, RANKING = "statistical filters", "boosted filter", "ranking"
 LAST_RESORT = Condition("rank", "ts_ldtw5", (1,))  # Orders what a pipeline doesn't rank itself.
@@ -71,7 +71,7 @@ class Pipeline:
         return tuple(dict.fromkeys([*names, *(self.ranker.measures if self.ranker else ())]))
 
     def run(self, candidates: C, *, k: int = 0, trace: bool = False) -> Outcome[C]:
-        """Filter and score. No rank leaves fewer than `k` owners; `trace` fills `dropped`."""
+        """Filter and score. No rank leaves fewer than `k` labels; `trace` fills `dropped`."""
         stages, dropped = [], []
         sections = self.sections or (Section(RANKING, ()),)
         for position, section in enumerate(sections, 1):

@@ -93,7 +93,7 @@ def test_measures_of_windows_are_taken_only_as_far_as_a_candidate_gets():
     [case] = cases.collect(COLLECTION, [(query, 0)], pipeline, pipeline.measures)
     near, exact = COLLECTION.candidates(query).matrix(pipeline.measures).T
     exact[1:][near[1:] > np.sort(near)[39]] = np.nan
-    by_owner = case.candidates.matrix(pipeline.measures)[np.argsort(case.candidates.owner)]
+    by_owner = case.candidates.matrix(pipeline.measures)[np.argsort(case.candidates.label)]
     np.testing.assert_equal(by_owner.T, [near, exact])
     assert np.isnan(exact).sum() == 79
 

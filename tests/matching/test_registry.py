@@ -3,7 +3,8 @@ import pytest
 
 import gemdb
 from gemdb.matching import registry
-from gemdb.matching.names import describe, find_measure
+from gemdb.matching.names import find_measure
+from gemdb.matching.vocabulary import describe
 
 ROWS = [[1, 2], [3, 4], [0, 0, 6]]
 
@@ -61,7 +62,7 @@ def test_a_group_runs_once_and_follows_the_survivors():
     @registry.measures({"once": "", "twice": ""})
     def group(candidates):
         calls.append(len(candidates))
-        return candidates.owner[:, None] * [1, 2]
+        return candidates.label[:, None] * [1, 2]
 
     pipeline = gemdb.parse_pipeline("le,ts_avg_rev,9\nge,once,1\nle,ts_len,0\nrank,twice,5")
     assert pipeline.run(gemdb.Collection(ROWS).candidates([1])).scores.tolist() == [-2, -4]

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gemdb
-from gemdb.matching.batch import Batch
-from gemdb.matching.edits import edits
+from gemdb.matching.comparisons import edits
+from gemdb.matching.features import Ragged
 
 series = st.lists(st.integers(-6, 12), min_size=1, max_size=24)
 several = st.lists(series, min_size=1, max_size=5)
@@ -17,7 +17,7 @@ several = st.lists(series, min_size=1, max_size=5)
 
 def feature(name, rows):
     values = gemdb.Collection(rows).candidates([0]).feature(name)
-    return [values.series(i) for i in range(len(rows))] if isinstance(values, Batch) else values
+    return [values.series(i) for i in range(len(rows))] if isinstance(values, Ragged) else values
 
 
 def sign_changes(values):

@@ -16,8 +16,8 @@ from gemdb.common.checks import whole_number
 from gemdb.common.display import Table, clock, count
 from gemdb.errors import InputError
 from gemdb.lab.reports import rolls
-from gemdb.lab.reports.fates import Loss, Search, loss_of
 from gemdb.lab.reports.fits import Fit, Found, Note, fit_of, notes_of, sung_notes
+from gemdb.lab.reports.losses import Loss, Search, loss_of
 from gemdb.lab.reports.report import Block, Chart, Heading, Report
 from gemdb.matching.files import PipelineLike
 from gemdb.music.melody import Melody
@@ -169,18 +169,18 @@ class _Trace:
 
     def fit(self, number: int, parts: list[Found]) -> Fit | None:
         song, pipeline = self.search.snapshot.song(number), self.search.pipeline
-        among = [found for found in parts if number in found.owner]
+        among = [found for found in parts if number in found.label]
         fits = [fit_of(song, number, found, pipeline, self.hum) for found in among]
         return max(fits, key=lambda fit: fit.score, default=None)
 
     def expected(self, number: int, matches: Matches) -> Expected:
         id, title = (song := self.search.snapshot.song(number)).id, song.title
         if fit := self.fit(number, self.survivors):
-            ahead = [each.candidates.owner[each.scores > fit.score] for each in self.outcomes]
+            ahead = [each.candidates.label[each.scores > fit.score] for each in self.outcomes]
             listed = [match.song.id for match in matches]
             rank = max(len(set(np.concatenate(ahead).tolist()) - {number}), len(listed))
             return Expected(id, title, 1 + (listed.index(id) if id in listed else rank), None, fit)
-        own = [found.take(found.owner == number) for found in self.parts]
+        own = [found.take(found.label == number) for found in self.parts]
         fit = self.fit(number, own + self.search.narrowed_to(number).candidates())
         return Expected(id, title, None, loss_of(self.search, self.parts, number), fit)
 

@@ -9,14 +9,14 @@ from gemdb.audio.hum import RATE, Hum
 from gemdb.index.ids import (
     line_of,
 )
-from gemdb.matching.names import describe
 from gemdb.matching.pipeline import Pipeline
-from gemdb.matching.verifier.places import Places
+from gemdb.matching.verifier.places import PlaceCandidates
+from gemdb.matching.verifier.values import Overlay
+from gemdb.matching.vocabulary import describe
 from gemdb.music.melody import Melody, Song
-from gemdb.songs.search.alignment import Alignment, Overlay
 from gemdb.songs.search.phrases import Phrases
 
-Found = Places | Phrases
+Found = PlaceCandidates | Phrases
 
 CONTEXT = 0.12  # Of the matched stretch: how much of the melody is shown on each side of it.
 
@@ -71,7 +71,7 @@ class Fit(NamedTuple):
 def fit_of(song: Song, number: int, found: Found, pipeline: Pipeline, hum: Hum | None) -> Fit:
     """The best of the candidates in `found` that belong to the song with this `number`."""
     names, points = pipeline.shares(found)
-    rows = np.flatnonzero(found.owner == number)
+    rows = np.flatnonzero(found.label == number)
     row = rows[np.nan_to_num(points[rows].sum(axis=1), nan=-np.inf).argmax()]
     values = found.matrix(names)[row].tolist()
     shares = list(map(Share, names, values, points[row].tolist(), map(describe, names)))
@@ -81,7 +81,7 @@ def fit_of(song: Song, number: int, found: Found, pipeline: Pipeline, hum: Hum |
     around = [n for n in notes_of(melody) if n.end > start - margin and n.start < end + margin]
     steps: list[Step] = []
     overlay = None
-    if isinstance(best, Places):
+    if isinstance(best, PlaceCandidates):
         steps, overlay = _aligned(best)
     elif hum is not None:
         overlay = _stretched(hum, melody, start, end)
@@ -103,8 +103,8 @@ def sung_notes(hum: Hum) -> list[Note]:
     ]
 
 
-def _aligned(place: Places) -> tuple[list[Step], Overlay]:
-    alignment, verdicts = Alignment.of(place, 0), place.verdicts
+def _aligned(place: PlaceCandidates) -> tuple[list[Step], Overlay]:
+    alignment, verdicts = place.alignment(0), place.verdicts
     overlay, hum, frames = alignment.overlay(), alignment.hum, alignment.frames
     own = slice(verdicts.begin[0], verdicts.end[0])
     first, last = verdicts.steps["first"][own], verdicts.steps["last"][own]

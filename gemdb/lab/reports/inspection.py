@@ -31,10 +31,9 @@ from gemdb.lab.reports.sampling import Rows, sample_segments, sample_series
 from gemdb.music.notes import NOTE
 from gemdb.series.database import SeriesDatabase
 from gemdb.songs.database import Database
-from gemdb.songs.search.hearing import hear
 from gemdb.songs.search.places import Effort
+from gemdb.songs.search.queries import hear, hum_windows
 from gemdb.songs.search.stages import search
-from gemdb.songs.search.windows import hum_windows
 from gemdb.songs.snapshot import StoredSnapshot
 from gemdb.storage import Transaction
 

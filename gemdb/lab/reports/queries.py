@@ -23,8 +23,8 @@ from gemdb.series.database import SeriesDatabase
 from gemdb.series.inputs import batch_of
 from gemdb.songs.database import Database
 from gemdb.songs.indexes import PHRASE_SCALE
-from gemdb.songs.search.hearing import hear
 from gemdb.songs.search.phrases import query_features
+from gemdb.songs.search.queries import hear
 from gemdb.songs.snapshot import StoredSnapshot
 
 Hum = PitchTrack | Melody

@@ -1,14 +1,10 @@
 """The measures of a place, from the cheapest to the dearest."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.matching.registry import measures
-
-if TYPE_CHECKING:
-    from gemdb.matching.verifier.places import Places
+from gemdb.matching.verifier.places import PlaceCandidates
 
 Matrix = NDArray[np.floating]
 
@@ -24,7 +20,7 @@ OF_HUM = {
 
 
 @measures(OF_HUM, segments="windows")
-def _of_hum(places: "Places") -> Matrix:
+def _of_hum(places: PlaceCandidates) -> Matrix:
     hum, spans, _, has_rhythm = places.heard
     gaps, spread = np.count_nonzero(spans.gap), np.log(hum.pitch.std() + 0.5)
     values = [hum.seconds, spans.attack @ spans.attack, gaps, spread, not has_rhythm]
@@ -41,7 +37,7 @@ def _of_hum(places: "Places") -> Matrix:
     },
     segments="windows",
 )
-def _of_votes(places: "Places") -> Matrix:
+def _of_votes(places: PlaceCandidates) -> Matrix:
     anchors, heard = places.anchors, places.heard
     start, end = anchors.span(heard.hum.seconds)
     outside = np.maximum(-start, 0) + np.maximum(end - places.songs.line_seconds(anchors.line), 0)
@@ -60,7 +56,7 @@ def _of_votes(places: "Places") -> Matrix:
     },
     segments="windows",
 )
-def _of_outlines(places: "Places") -> Matrix:
+def _of_outlines(places: PlaceCandidates) -> Matrix:
     error, correlation, spread = places.outlines().T
     return np.column_stack([error, correlation, spread, np.abs(spread), error - error.min()])
 
@@ -73,7 +69,7 @@ def _of_outlines(places: "Places") -> Matrix:
     },
     segments="windows",
 )
-def _of_rough_alignment(places: "Places") -> Matrix:
+def _of_rough_alignment(places: PlaceCandidates) -> Matrix:
     cost = places.rough.cost
     order, better = np.argsort(cost), np.empty_like(cost)
     better[order] = np.searchsorted(cost[order], cost[order])
@@ -81,7 +77,7 @@ def _of_rough_alignment(places: "Places") -> Matrix:
 
 
 @measures({"rough_order": "How many places of the line align better, roughly"}, segments="windows")
-def _of_rough_order(places: "Places") -> Matrix:
+def _of_rough_order(places: PlaceCandidates) -> Matrix:
     order, better = np.lexsort((places.rough.cost, places.line)), np.empty((len(places), 1))
     lines = places.line[order]
     better[order, 0] = np.arange(len(lines)) - np.searchsorted(lines, lines)
@@ -104,5 +100,5 @@ VERIFIED = {
 
 
 @measures(VERIFIED, segments="windows")
-def _of_alignment(places: "Places") -> Matrix:
+def _of_alignment(places: PlaceCandidates) -> Matrix:
     return np.transpose([places.verdicts.measures[name] for name in VERIFIED])

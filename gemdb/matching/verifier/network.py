@@ -28,12 +28,6 @@ class Network(NamedTuple):
         layers = (np.array(layer, np.float32) for layer in stored["layers"])
         return Network(tuple(stored["inputs"]), tuple(layers))
 
-    def to_json(self) -> str:
-        """One unit on each line."""
-        layers = [layer.astype(float).round(4).tolist() for layer in self.layers]
-        text = json.dumps({"inputs": self.inputs, "layers": layers}, separators=(",", ":"))
-        return text.replace("],", "],\n") + "\n"
-
     def evidence(self, features: Mapping[str, NDArray[np.floating]]) -> NDArray[np.float32]:
         """For each note, what it adds to its place's score. Only differences mean anything."""
         count = len(features[self.inputs[0]])

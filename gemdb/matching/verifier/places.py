@@ -6,15 +6,16 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.matching.batch import Batch
-from gemdb.matching.candidates import Candidates, Features
+from gemdb.audio.hum import RATE
+from gemdb.matching.candidates import Candidates
+from gemdb.matching.features import Features, Ragged
 from gemdb.matching.melodies import melody_base, melody_features
 from gemdb.matching.verifier.align import align_notes
 from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.notes import describe
 from gemdb.matching.verifier.outline import compare_outlines
 from gemdb.matching.verifier.rough import align_roughly
-from gemdb.matching.verifier.values import Anchors, Heard, Rough
+from gemdb.matching.verifier.values import Alignment, Anchors, Heard, Rough
 from gemdb.music.notes import Lines
 from gemdb.music.timeline import Timeline
 
@@ -35,13 +36,13 @@ class Verdicts:
         return replace(self, begin=self.begin[rows], end=self.end[rows], measures=measures)
 
 
-class Places(Candidates):
+class PlaceCandidates(Candidates):
     """Ways to lay the hum on a song. `owner` is the song's number, and `line` its line's owner.
 
     `anchor` is the place's row in `anchors`, whose lines count within `lines` and `songs`.
     """
 
-    COLUMNS = ("owner", "line", "anchor")
+    COLUMNS = ("label", "line", "anchor")
     UNIT = "places"
     SEGMENTS = "windows"
 
@@ -86,12 +87,25 @@ class Places(Candidates):
         last = self.lines.notes[step["note"] + step["count"] - 1]
         return last["onset"] + last["duration"]
 
-    def base(self, name: str) -> Batch:
+    def base(self, name: str) -> Ragged:
         """The notes that the hum covers, at the tempo that the votes suggest."""
         first, end = self.songs.covered(
             self.anchors.line, *self.anchors.span(self.heard.hum.seconds)
         )
         return melody_base(self.lines.notes, first, end - first, name)
+
+    def alignment(self, row: int) -> Alignment:
+        verdicts, notes = self.verdicts, self.lines.notes
+        steps = verdicts.steps[verdicts.begin[row] : verdicts.end[row]]
+        cuts = self.heard.spans.time[np.append(steps["first"], steps["last"][-1])]
+        last = notes[steps["note"] + steps["count"] - 1]
+        return Alignment(
+            self.heard.hum,
+            np.rint(cuts * RATE).astype(np.int64),
+            notes["pitch"][steps["main"]],
+            notes["onset"][steps["note"]],
+            last["onset"] + last["duration"],
+        )
 
     def outlines(self) -> NDArray[np.float32]:
         return compare_outlines(self.heard.hum, self.songs, self.anchors)
@@ -108,11 +122,11 @@ class Places(Candidates):
         return pitches
 
 
-def _rough(places: Places) -> NDArray[np.float32]:
+def _rough(places: PlaceCandidates) -> NDArray[np.float32]:
     return np.transpose(align_roughly(places.heard, places.songs, places.anchors))
 
 
-def _verdicts(places: Places) -> Verdicts:
+def _verdicts(places: PlaceCandidates) -> Verdicts:
     heard, songs, anchors = places.heard, places.songs, places.anchors
     paths = align_notes(heard, songs, anchors, places.rough)
     features, measures = describe(heard, songs, anchors, paths)

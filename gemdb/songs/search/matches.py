@@ -6,8 +6,8 @@ from typing import Any
 
 from gemdb.common.display import Table, Tabular, clock
 from gemdb.index.stats import Stats
+from gemdb.matching.verifier.values import Alignment
 from gemdb.music.melody import Song
-from gemdb.songs.search.alignment import Alignment
 
 GOOD_CONFIDENCE = 0.5  # Below this, the first match is more likely wrong than right.
 

@@ -17,9 +17,9 @@ from gemdb.index.ids import (
     tag_of,
 )
 from gemdb.index.stats import Stage, Stats
-from gemdb.matching.batch import Batch
-from gemdb.matching.candidates import Features, Rows
-from gemdb.matching.edits import edits
+from gemdb.matching.candidates import Rows
+from gemdb.matching.comparisons import edits
+from gemdb.matching.features import Features, Ragged
 from gemdb.matching.melodies import melody_base, melody_features
 from gemdb.matching.transforms import contour, less_average
 from gemdb.music.melody import Melody
@@ -27,7 +27,7 @@ from gemdb.music.notes import Lines
 from gemdb.music.phrases import LENGTH, song_phrases
 from gemdb.music.typed import Contour, RhythmlessMelody
 from gemdb.songs.indexes import PHRASE_SCALE
-from gemdb.songs.search.hearing import LONGEST_MELODY, check_length
+from gemdb.songs.search.queries import LONGEST_MELODY, check_length
 from gemdb.songs.snapshot import Snapshot
 
 # About 30,000 songs, whose phrases' features take up to a gigabyte. Beyond, the index chooses.
@@ -121,12 +121,12 @@ def query_features(query: PitchTrack | Melody | Contour) -> Features:
     if isinstance(query, Contour):
         pitches = np.cumsum([0, *query.steps], dtype=np.float32)
         rhythm = _notes(RhythmlessMelody(np.zeros(len(pitches))))
-        shape = Batch.of(less_average(pitches[None]))  # It may climb past any MIDI pitch.
+        shape = Ragged.of(less_average(pitches[None]))  # It may climb past any MIDI pitch.
         return Features(lambda name: shape if name == "no" else rhythm.base(name))
     if isinstance(query, Melody):
         return _notes(query)
     hum = hum_of_track(query)
-    series = Batch.of(less_average(rescale(hum.pitch[None], LENGTH)))
+    series = Ragged.of(less_average(rescale(hum.pitch[None], LENGTH)))
     notes = cache(lambda: _notes(hum.notes()))
     return Features(lambda name: series if name == "ts" else notes().base(name))
 

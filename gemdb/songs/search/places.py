@@ -15,13 +15,13 @@ from gemdb.index.ids import (
     tag_of,
 )
 from gemdb.index.stats import Stage, Stats
-from gemdb.matching.verifier.places import Places
+from gemdb.matching.verifier.places import PlaceCandidates
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.notes import Lines
 from gemdb.music.timeline import Timeline
 from gemdb.music.windows import TAGS_AN_OCTAVE
+from gemdb.songs.search.queries import WINDOWS_A_SECOND, HumWindows, hum_windows
 from gemdb.songs.search.votes import Hits, best_lines, find_anchors
-from gemdb.songs.search.windows import WINDOWS_A_SECOND, HumWindows, hum_windows
 from gemdb.songs.snapshot import Snapshot, WindowQuery, WindowSearch
 
 PageBudget = int | Literal["auto"] | None
@@ -62,7 +62,7 @@ def find_places(
     *,
     only: NDArray[np.int64] | None = None,
     page_budget: PageBudget = "auto",
-) -> tuple[Places, Stats]:
+) -> tuple[PlaceCandidates, Stats]:
     """The places that a pipeline judges, in all lines or `only` in these."""
     began = perf_counter()
     effort = Effort.among(snapshot, only, page_budget)
@@ -102,7 +102,7 @@ def vote(
     found: dict[int, neighbours.Hits],
     effort: Effort,
     only: NDArray[np.int64] | None,
-) -> tuple[Places, Stage]:
+) -> tuple[PlaceCandidates, Stage]:
     """Read the lines with the most votes, and gather their hits into places.
 
     `found` may join the hits of several shards: only each window's nearest are used.
@@ -117,7 +117,7 @@ def vote(
         )
     anchors = find_anchors(hits, owners, songs, seconds)
     line = owners[anchors.line]
-    places = Places(heard, lines, songs, anchors, owner=song_number_of(line), line=line)
+    places = PlaceCandidates(heard, lines, songs, anchors, owner=song_number_of(line), line=line)
     return places, Stage("votes", len(hits.owner), len(places), perf_counter() - began, "places")
 
 

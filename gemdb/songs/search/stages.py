@@ -17,14 +17,13 @@ from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.filters import best_of_each
 from gemdb.matching.pipeline import Outcome, Pipeline
 from gemdb.matching.ranker import RIVALS, rival_scores
-from gemdb.matching.verifier.places import Places
+from gemdb.matching.verifier.places import PlaceCandidates
 from gemdb.music.melody import Melody, Song
 from gemdb.music.typed import Contour
-from gemdb.songs.search.alignment import Alignment
-from gemdb.songs.search.hearing import hear
 from gemdb.songs.search.matches import Match, Matches
 from gemdb.songs.search.phrases import Phrases, phrase_candidates
 from gemdb.songs.search.places import PageBudget, find_places
+from gemdb.songs.search.queries import hear
 from gemdb.songs.snapshot import Snapshot
 
 ReadQuery = PitchTrack | Melody | Contour
@@ -64,7 +63,7 @@ def search(
 def pipeline_for(query: ReadQuery, pipeline: PipelineLike) -> Pipeline:
     """A typed contour has no intervals to look up or align, so it has a preset of its own."""
     chosen = load_pipeline(pipeline)
-    is_contour = isinstance(query, Contour) and chosen.segments == Places.SEGMENTS
+    is_contour = isinstance(query, Contour) and chosen.segments == PlaceCandidates.SEGMENTS
     return load_pipeline("contour") if is_contour else chosen
 
 
@@ -75,9 +74,9 @@ def candidates(
     *,
     only: NDArray[np.int64] | None = None,
     page_budget: PageBudget = "auto",
-) -> Iterator[tuple[Places | Phrases, Stats]]:
+) -> Iterator[tuple[PlaceCandidates | Phrases, Stats]]:
     """What the pipeline is run on: once for the query, or once for each part of a long one."""
-    if isinstance(query, Contour) or pipeline.segments != Places.SEGMENTS:
+    if isinstance(query, Contour) or pipeline.segments != PlaceCandidates.SEGMENTS:
         yield phrase_candidates(snapshot, query, nearest=pipeline.nearest, only=only)
     else:
         for heard in hear(query):
@@ -104,7 +103,7 @@ def best_matches(
 class _Rated(NamedTuple):
     """A song at its best place, which is `row` of `among`. Only the winners are read."""
 
-    among: Places | Phrases
+    among: PlaceCandidates | Phrases
     row: int
     number: int
     score: float
@@ -115,13 +114,13 @@ class _Rated(NamedTuple):
 
     def match(self, song: Song) -> Match:
         among, row, _, score, confidence, start, end, line = self
-        alignment = Alignment.of(among, row) if isinstance(among, Places) else None
+        alignment = among.alignment(row) if isinstance(among, PlaceCandidates) else None
         return Match(song, score, confidence, start, end, line, alignment)
 
 
 def _rate(outcome: Outcome, pipeline: Pipeline, k: int, songs: int) -> list[_Rated]:
     """The best songs."""
-    rows = best_of_each(outcome.scores, outcome.candidates.owner)
+    rows = best_of_each(outcome.scores, outcome.candidates.label)
     if not len(rows):
         return []
     rows = rows[outcome.scores[rows] >= outcome.scores[rows[: max(k, RIVALS)][-1]]]
@@ -131,18 +130,18 @@ def _rate(outcome: Outcome, pipeline: Pipeline, k: int, songs: int) -> list[_Rat
         matrix = best.matrix(pipeline.confidence.measures)
         confidence = pipeline.confidence.probability(scores, rivals_of(best, scores), songs, matrix)
         confidence = np.minimum.accumulate(confidence)  # None is surer than a better match.
-    columns = best.owner, scores, confidence, best.start, best.end, line_of(best.line)
+    columns = best.label, scores, confidence, best.start, best.end, line_of(best.line)
     table = zip(*(column.tolist() for column in columns), strict=True)
     return [_Rated(best, row, *values) for row, values in enumerate(table)]
 
 
-def rivals_of(best: Places | Phrases, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+def rivals_of(best: PlaceCandidates | Phrases, scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """For songs in falling order of score, the soft maximum of each one's rivals.
 
     Another version of the same tune is no rival: either is a right answer.
     """
     same = np.eye(len(scores), min(len(scores), RIVALS), dtype=bool)
-    if isinstance(best, Places):
+    if isinstance(best, PlaceCandidates):
         melodies = best.melodies()
         apart = melodies[:, None] - melodies[None, :RIVALS]
         key = np.sort(apart)[..., apart.shape[-1] // 2, None]

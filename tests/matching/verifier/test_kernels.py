@@ -11,7 +11,7 @@ from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.values import Anchors, Rough
 from gemdb.music.notes import Lines
 from gemdb.music.timeline import Timeline
-from gemdb.songs.search.hearing import hear
+from gemdb.songs.search.queries import hear
 
 MELODY = starter.song("greensleeves").melody
 SONG = Timeline.of(Lines.of([MELODY]))

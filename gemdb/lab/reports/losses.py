@@ -14,13 +14,13 @@ from gemdb.index.ids import (
 from gemdb.lab.reports.fits import Found
 from gemdb.lab.reports.funnel import LDTW, R_TREE
 from gemdb.matching.filters import Boost, Condition, Filter
-from gemdb.matching.names import describe
 from gemdb.matching.pipeline import Pipeline
-from gemdb.matching.verifier.places import Places
+from gemdb.matching.verifier.places import PlaceCandidates
+from gemdb.matching.vocabulary import describe
 from gemdb.music.typed import Contour
 from gemdb.songs.search.places import Effort, PageBudget, look_up
+from gemdb.songs.search.queries import hum_windows
 from gemdb.songs.search.stages import ReadQuery, candidates
-from gemdb.songs.search.windows import hum_windows
 from gemdb.songs.snapshot import Snapshot
 
 KEYWORD, VOTES, CONTOUR_SCAN = "keyword", "votes", "contour scan"
@@ -61,13 +61,13 @@ def loss_of(search: Search, parts: list[Found], number: int) -> Loss:
     """Why the song with this `number` has no score. `parts` are the search's candidates."""
     if search.only is not None and number not in song_number_of(search.only):
         return Loss(KEYWORD, "Its title and other text lack a word of the keyword.")
-    judged = [_in_pipeline(search, found, number) for found in parts if number in found.owner]
+    judged = [_in_pipeline(search, found, number) for found in parts if number in found.label]
     if _was_found(parts, number):
         return max(judged)[1]
     first = parts[0]
     if isinstance(search.query, Contour):
         return Loss(CONTOUR_SCAN, f"{len(first):,} lines fit the contour as well or better.")
-    if not isinstance(first, Places):
+    if not isinstance(first, PlaceCandidates):
         return Loss(LDTW, f"None of its phrases is among the {len(first):,} nearest to the hum.")
     stage, reason = _in_index(search, first, number)
     if judged:
@@ -79,12 +79,16 @@ def _was_found(parts: list[Found], number: int) -> bool:
     """Whether the index found the song. A line's opening is a place even without votes."""
     return any(
         number
-        in (found.owner[found.anchors.votes > 0] if isinstance(found, Places) else found.owner)
+        in (
+            found.label[found.anchors.votes > 0]
+            if isinstance(found, PlaceCandidates)
+            else found.label
+        )
         for found in parts
     )
 
 
-def _in_index(search: Search, places: Places, number: int) -> Loss:
+def _in_index(search: Search, places: PlaceCandidates, number: int) -> Loss:
     snapshot, heard = search.snapshot, places.heard
     effort = Effort.among(snapshot, search.only, search.page_budget)
     if effort.pages is not None:
@@ -116,15 +120,15 @@ def _in_pipeline(search: Search, found: Found, number: int) -> tuple[int, Loss]:
     filters = [(name, filter) for name, some in search.pipeline.sections for filter in some]
     for passed, (stage, filter) in enumerate(filters):
         left = found.take(filter.passes(found, search.k))
-        if number not in left.owner:
+        if number not in left.label:
             return passed, Loss(stage, _objection(filter, found, number))
         found = left
-    stage = search.pipeline.run(found.take(found.owner == number)).stats[-1].name
+    stage = search.pipeline.run(found.take(found.label == number)).stats[-1].name
     return len(filters), Loss(stage, "The measure that it is ranked by is undefined for it.")
 
 
 def _objection(filter: Filter, found: Found, number: int) -> str:
-    rows = np.flatnonzero(found.owner == number)
+    rows = np.flatnonzero(found.label == number)
     best = f"Its best of {len(rows):,} {found.UNIT}" if len(rows) > 1 else "It"
     if isinstance(filter, Condition):
         return f"{best} fails {filter.lines()[0]}. {_failure(filter, found, rows)}"

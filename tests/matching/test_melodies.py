@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gemdb import Melody
-from gemdb.matching.candidates import Features, Rows
+from gemdb.matching.candidates import Rows
+from gemdb.matching.features import Features
 from gemdb.matching.melodies import melody_base, melody_features
 from gemdb.music.notes import Lines
 

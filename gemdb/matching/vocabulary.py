@@ -1,0 +1,54 @@
+"""Every name that a pipeline can use, and what each one means.
+
+Importing this module registers gemdb's own transforms, comparisons and measures. `gemdb` exports
+the decorators from here, so that those names are taken before a user can register the same ones.
+"""
+
+import re
+
+from gemdb.matching import comparisons, melodies, transforms  # noqa: F401
+from gemdb.matching.names import ALIASES, BASES, WholeMeasure, find_measure
+from gemdb.matching.registry import (
+    COMPARISONS,
+    MEASURES,
+    TRANSFORMS,
+    Component,
+    comparison,
+    measure,
+    transform,
+)
+from gemdb.matching.verifier import measures  # noqa: F401
+
+__all__ = ["comparison", "describe", "glossary", "measure", "transform"]
+
+
+def describe(name: str) -> str:
+    """Say in words what a measure is."""
+    found = find_measure(name)
+    if isinstance(found, WholeMeasure):
+        return found.group.descriptions[found.column]
+    words = [BASES[found.feature.base][1]]
+    for component, parameter in (*found.feature.steps, found.comparison):
+        setting = "" if parameter is None else f" ({parameter:g})"
+        text = re.sub("^[A-Z](?![A-Z])", lambda first: first[0].lower(), component.description)
+        words.append((text or component.name) + setting)
+    words += ["with the sides exchanged"] * found.reverse + ["without its sign"] * found.absolute
+    return "; ".join(words)
+
+
+def glossary() -> dict[str, dict[str, str]]:
+    """Every name with its description, by kind. A parameter is shown at its default."""
+
+    def entries(table: dict[str, Component]) -> dict[str, str]:
+        return {
+            name + ("" if default is None else f"[{default:g}]"): description
+            for name, description, *_, default in table.values()
+        }
+
+    whole = [group.names[column] for group, column in MEASURES.values()]
+    return {
+        "series": {name: description for name, (_, description) in BASES.items()},
+        "transform": entries(TRANSFORMS),
+        "comparison": entries(COMPARISONS),
+        "whole measure": {name: describe(name) for name in (*ALIASES, *whole)},
+    }
