@@ -3,10 +3,11 @@
 
 from . import cluster as cluster, starter as starter
 from .audio.values import Audio as Audio, PitchTrack as PitchTrack
-from .songs.adding import AddReport as AddReport
+from .songs.adding import AddReport as AddReport, validate_source as validate_source
+from .songs.hums import KeptHums as KeptHums
 from .songs.browsing import Listing as Listing
 from .songs.segments import Phrase as Phrase, Phrases as Phrases, Segment as Segment
-from .songs.sources import Skipped as Skipped
+from .songs.sources import Skipped as Skipped, parse_songs as parse_songs
 from .songs.database import Database as Database, open as open
 from .series.distances import ldtw as ldtw, ldtw_matrix as ldtw_matrix, warping_path as warping_path
 from .errors import (
@@ -27,6 +28,7 @@ from .lab.analysis import Analysis as Analysis, analyze as analyze
 from .lab.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .lab.reports.explanation import Explanation as Explanation, explain as explain
 from .lab.reports.inspection import Inspection as Inspection, inspect as inspect
+from .lab.reports.queries import read_hums as read_hums
 from .lab.reports.sweeps import Sweep as Sweep, sweep as sweep
 from .lab.evaluation import Scale as Scale, bootstrap as bootstrap
 from .lab.training import (

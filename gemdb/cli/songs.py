@@ -37,8 +37,6 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add songs from files and folders. DB is made if it is missing."""
-    from gemdb.songs.adding import UNCHANGED, Options, rehearse
-
     missing = [source for source in sources if not os.path.exists(source.expanduser())]
     if missing == sources:
         raise gemdb.InputError(f"{missing[0]}: no such file or folder")
@@ -46,18 +44,17 @@ def add(
     part = int(track) if track and track.isdecimal() else track
     if not os.path.exists(path.expanduser()):
         announce_compiling()
-        rehearse(given, Options(track=part, metadata=metadata))
+        gemdb.validate_source(given, track=part, metadata=metadata)
     with open_database(path, "create") as database, output.progress("Adding") as report:
         done = database.add(given, track=part, metadata=metadata, progress=report)
-    refused = [skip for skip in done.skipped if skip.reason != UNCHANGED]
-    unchanged = len(done.skipped) - len(refused)
     if as_json:
-        output.json_line(done._asdict() | {"skipped": [skip._asdict() for skip in done.skipped]})
+        output.json_line(done.to_json())
     else:
-        for source, reason in refused:
+        for source, reason in done.refused:
             output.say(f"skipped {source}: {reason}", style="yellow")
+        unchanged = len(done.skipped) - len(done.refused)
         counts = ", ".join(f"{len(items):,} {name}" for name, items in done._asdict().items())
-        output.say(counts + (f" ({unchanged:,} {UNCHANGED})" if unchanged else ""))
+        output.say(counts + (f" ({unchanged:,} unchanged)" if unchanged else ""))
     if missing:
         raise typer.Exit(Exit.FAILED)
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemdb.common.checks import optional_callback, whole_number
 from gemdb.errors import InputError
@@ -32,6 +32,15 @@ class AddReport(NamedTuple):
     updated: list[str]
     skipped: list[Skipped]
 
+    @property
+    def refused(self) -> list[Skipped]:
+        """What was skipped for any other reason than that it is stored already and unchanged."""
+        return [each for each in self.skipped if each.reason != UNCHANGED]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return `added`, `updated`, and the `source` and `reason` of each of `skipped`."""
+        return self._asdict() | {"skipped": [each._asdict() for each in self.skipped]}
+
     def __repr__(self) -> str:
         added, updated, skipped = len(self.added), len(self.updated), len(self.skipped)
         return f"<{added:,} added, {updated:,} updated, {skipped:,} skipped>"
@@ -55,10 +64,16 @@ class _Read(NamedTuple):
     failed: list[str]
 
 
-def rehearse(source: Source, options: Options) -> None:
-    """Raise what `add` would for bad options or a bad lone file, before a database is made."""
-    track = _checked_track(options.track)
-    Metadata(options.metadata)
+def validate_source(
+    source: Source, *, track: int | str | None = None, metadata: Given = None
+) -> None:
+    """Raise the `InputError` that `Database.add` would for bad options or for one bad file.
+
+    The parameters are those of `add`. Call it before making a database, so that a mistake leaves
+    no empty one behind.
+    """
+    track = _checked_track(track)
+    Metadata(metadata)
     if sources.is_path(source):
         file = next(sources.expand(source, set()), None)
         if isinstance(file, File) and file.named:

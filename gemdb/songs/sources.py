@@ -8,14 +8,14 @@ from typing import NamedTuple
 import xxhash
 
 from gemdb.common.text import check_size, file_errors, read_bytes
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.music import read
-from gemdb.music.melody import Song
+from gemdb.music.melody import Melody, Song
 from gemdb.music.titles import title_from_name
+from gemdb.songs.hums import HUMS_SUFFIX
 from gemdb.storage.store import Location
 
 MAX_RECORDING_BYTES = 2_000_000_000  # A quarter of an hour of phone video.
-HUMS_SUFFIX = ".hums"  # Of the folder beside a database in which its server keeps labelled hums.
 
 Source = Location | Song | Iterable[Location | Song]
 
@@ -93,19 +93,34 @@ def songs_in(file: File, content: Content, track: int | str | None) -> read.Read
     """Raises an `InputError` that begins with the path."""
     if content.score is not None:
         return read.read_songs(content.score, file.path, track=track)
+    melody = _recorded_melody(file.path, file.path)
+    stem = os.path.splitext(file.name)[0]
+    return read.Reading([Song(stem, melody, title_from_name(stem), chosen=("recording",))], [])
+
+
+def parse_songs(data: bytes, name: str) -> tuple[list[Song], list[Skipped]]:
+    """Read the songs in a file's bytes, such as an upload, without opening any file.
+
+    `data` is a score or a recording of one voice. `name` is the file's name, whose stem becomes
+    the id. Returns at least one song, and the tunes of a book that could not be read.
+    """
+    stem, suffix = os.path.splitext(name)
+    if suffix.lower() in read.SUFFIXES or read.score_format(data):
+        songs, failures = read.read_songs(data, name)
+        return songs, [Skipped(*failure) for failure in failures]
+    return [Song(stem, _recorded_melody(data, name))], []
+
+
+def _recorded_melody(recording: str | bytes, name: str) -> Melody:
     from gemdb.audio.decode import NotSoundError
     from gemdb.audio.song import melody_of_recording
 
     try:
-        melody = melody_of_recording(file.path)
+        with reading(name):
+            return melody_of_recording(recording)
     except NotSoundError:
-        raise InputError(
-            f"{file.path}: not a MIDI, ABC or MusicXML file, nor a recording that can be read"
-        ) from None
-    except InputError as error:
-        raise InputError(f"{str(error).removeprefix(f'{file.path}: ')}", file.path) from None
-    stem = os.path.splitext(file.name)[0]
-    return read.Reading([Song(stem, melody, title_from_name(stem), chosen=("recording",))], [])
+        reason = "not a MIDI, ABC or MusicXML file, nor a recording that can be read"
+        raise InputError(reason, name) from None
 
 
 def _score(file: File) -> Content:

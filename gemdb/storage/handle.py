@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from gemdb.errors import DamageError
 from gemdb.storage.header import Header
@@ -29,6 +29,11 @@ class CheckReport(NamedTuple):
     def ok(self) -> bool:
         """Whether the database is sound now."""
         return self.repaired or not self.problems
+
+    def to_json(self) -> dict[str, Any]:
+        """Return `ok`, `repaired`, and the `what` and `lost` of each of `problems`."""
+        problems = [problem._asdict() for problem in self.problems]
+        return {"ok": self.ok, "repaired": self.repaired, "problems": problems}
 
 
 class Compaction(NamedTuple):

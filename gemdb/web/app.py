@@ -17,12 +17,10 @@ from fastapi.staticfiles import StaticFiles
 import gemdb
 from gemdb import starter
 from gemdb.matching.files import PipelineLike, load_pipeline
-from gemdb.songs.sources import HUMS_SUFFIX
 from gemdb.web.access import Access
 from gemdb.web.api import finding, labels, series, songs, status
 from gemdb.web.failures import Failure, answer_failures
 from gemdb.web.gate import MAX_QUEUE, Gate
-from gemdb.web.hums import KeptHums
 from gemdb.web.workers import Workers
 
 STATIC = Path(__file__).parent / "static"
@@ -69,7 +67,7 @@ def create_app(
     app.state.hums = None
     routers = [status.routes(database, kind, workers, access)]
     if kind == "songs":
-        app.state.hums = KeptHums(hums or f"{database.path}{HUMS_SUFFIX}")
+        app.state.hums = gemdb.KeptHums(hums) if hums else gemdb.KeptHums.beside(database.path)
         app.state.hums.rows()  # A table that can't be read is better known now.
         chosen = load_pipeline(pipeline)
         first_query = partial(database.search, starter.hum(), pipeline=chosen)

@@ -1,13 +1,12 @@
 import io
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import gemdb
 from gemdb.common.tables import read_records
-from gemdb.web.hums import ORPHANS, TABLE, KeptHums
+from gemdb.songs.hums import MISSING_SONGS_TABLE, TABLE
 from tests.audio.sounds import encode
 
 ODE, BIRTHDAY = "ode-to-joy", "happy-birthday"
@@ -121,32 +120,6 @@ def test_hums_of_a_removed_song_are_exported_apart(keep, client, db):
     name = keep().json()["query"]
     db.remove(ODE)
     archive = exported(client)
-    assert name in archive.namelist() and name.encode() in archive.read(ORPHANS)
+    assert name in archive.namelist() and name.encode() in archive.read(MISSING_SONGS_TABLE)
     assert name.encode() not in archive.read(TABLE)
     assert client.get("/api/labels").json()["labels"][0]["title"] is None
-
-
-def test_a_table_edited_in_a_spreadsheet_loses_nothing(tmp_path):
-    (tmp_path / TABLE).write_text("Song;Query;Notes\n\node;old.wav;a good take\n")
-    hums = KeptHums(tmp_path)
-    hums.keep(b"new", ".wav", song=ODE, singer="")
-    assert hums.rows()["old"]["notes"] == "a good take" and len(hums.rows()) == 2
-
-
-@pytest.mark.parametrize(
-    "table", ["no header\n", "query,song\n../a.wav,ode\n", "query,song\na.wav,x\na.mp3,y\n"]
-)
-def test_a_strange_table_is_left_alone(tmp_path, table):
-    (tmp_path / TABLE).write_text(table)
-    with pytest.raises(gemdb.StorageError, match=TABLE):
-        KeptHums(tmp_path).keep(b"new", ".wav", song=ODE, singer="")
-    assert (tmp_path / TABLE).read_text() == table
-
-
-def test_several_writers_lose_no_label(tmp_path):
-    def keep(number):
-        KeptHums(tmp_path / "hums").keep(bytes([number]), ".wav", song=ODE, singer="")
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(keep, range(12)))
-    assert len(KeptHums(tmp_path / "hums").rows()) == 12

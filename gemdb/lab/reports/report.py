@@ -59,6 +59,10 @@ class Report(ABC):
     def written(self) -> Iterator[Written]:
         return (block for block in self.blocks() if not isinstance(block, Chart))
 
+    def paragraphs(self) -> list[tuple[str, bool]]:
+        """The report without its charts: each block as text, and whether it is a heading."""
+        return [(text(block), isinstance(block, Heading)) for block in self.written()]
+
     def to_json(self) -> dict[str, Any]:
         return _json(self)
 

@@ -1,7 +1,6 @@
 """Keep hums with the songs that they were, and give them back."""
 
 import mimetypes
-import os
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
@@ -12,15 +11,10 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import BaseModel, Field
 
 import gemdb
-from gemdb.audio import decode
-from gemdb.music import read
 from gemdb.web.api.forms import MAX_WORDS, Recording, Sent, Typed
-from gemdb.web.hums import KeptHums, Row
 from gemdb.web.workers import Workers
 
 MAX_PAGE = 500
-# A sender's suffix is kept only if it is one of these, so that no export holds a program.
-_SUFFIXES = decode.SUFFIXES | read.SUFFIXES - {".xml"} | {".pv"}
 _CHUNK_BYTES = 1 << 20
 
 
@@ -38,10 +32,10 @@ class Labels(BaseModel):
     labels: list[Label]
 
 
-def routes(database: gemdb.Database, workers: Workers, hums: KeptHums) -> APIRouter:
+def routes(database: gemdb.Database, workers: Workers, hums: gemdb.KeptHums) -> APIRouter:
     router = APIRouter(prefix="/labels", tags=["labels"])
 
-    def label(id: str, row: Row) -> Label:
+    def label(id: str, row: dict[str, str]) -> Label:
         title = database[row["song"]].title if row["song"] in database else None
         return Label.model_validate(row | {"id": id, "title": title})
 
@@ -54,9 +48,7 @@ def routes(database: gemdb.Database, workers: Workers, hums: KeptHums) -> APIRou
     ) -> Label:
         """Keep a hum with its label. The same hum again only changes its label."""
         sent = Sent(file, text)
-        suffix = os.path.splitext(sent.name)[1].lower() if file else ".txt"
-        if file and suffix not in _SUFFIXES:
-            suffix = ".dat"
+        name = sent.name if file else None
 
         def checked() -> bytes:
             """Only a hum that can be searched for is of use to `evaluate`."""
@@ -69,7 +61,7 @@ def routes(database: gemdb.Database, workers: Workers, hums: KeptHums) -> APIRou
 
         content = await workers.query(checked)
         return await workers.change(
-            lambda: label(*hums.keep(content, suffix, song=song, singer=singer.strip()))
+            lambda: label(*hums.keep(content, name, song=song, singer=singer.strip()))
         )
 
     @router.get("")

@@ -13,31 +13,39 @@ from gemdb.common.tables import format_table, read_records
 from gemdb.errors import InputError, NotFoundError, StorageError
 from gemdb.storage.folder import explained, locked, write_whole
 
+HUMS_SUFFIX = ".hums"  # Added to a database's path, it names the folder of that database's hums.
 TABLE = "hums.csv"
-ORPHANS = "hums-of-missing-songs.csv"
+MISSING_SONGS_TABLE = "hums-of-missing-songs.csv"
 COLUMNS = ("query", "song", "singer", "kept")
 
-Row = dict[str, str]
+LabelRow = dict[str, str]
 
 
 class KeptHums:
-    """The folder is made when the first hum is kept. Several processes may share it.
+    """Recordings in `folder`, with a table that says which song each one is.
 
-    Its table is the one that `gemdb evaluate` reads, and columns that people add to it are kept.
-    A recording is on disk before its row is, and is deleted after it, so a crash spoils no row.
+    The folder is made when the first hum is kept, and several processes may share it. The table
+    is the one that `gemdb evaluate` reads, and columns that people add to it are preserved.
+    A recording is written before its row and deleted after it, so no crash leaves a row without
+    its recording.
     """
 
     def __init__(self, folder: str | os.PathLike[str]):
         self.folder = Path(folder).expanduser().absolute()
 
-    def rows(self) -> dict[str, Row]:
-        """The rows by id, oldest first. An id is the name of the recording, less its suffix."""
+    @classmethod
+    def beside(cls, database: str | os.PathLike[str]) -> "KeptHums":
+        """The hums of the database at the path `database`, in their default folder."""
+        return cls(f"{Path(database)}{HUMS_SUFFIX}")
+
+    def rows(self) -> dict[str, LabelRow]:
+        """Each hum's `{column: text}`, oldest first, by id: its file's name without the suffix."""
         table = self.folder / TABLE
         try:
             records = read_records(table, required=COLUMNS[:2]) if table.exists() else []
         except (InputError, OSError) as error:
             raise StorageError(str(error)) from None
-        rows: dict[str, Row] = {}
+        rows: dict[str, LabelRow] = {}
         for line, fields in records:
             id = os.path.splitext(name := fields["query"])[0]
             if not id or id in rows or Path(name).name != name:
@@ -48,27 +56,34 @@ class KeptHums:
             rows[id] = dict.fromkeys(COLUMNS, "") | fields
         return rows
 
-    def keep(self, recording: bytes, suffix: str, *, song: str, singer: str) -> tuple[str, Row]:
-        """Keep a hum, and return its id and row. The same hum again only changes its label."""
+    def keep(
+        self, recording: bytes, name: str | None, *, song: str, singer: str
+    ) -> tuple[str, LabelRow]:
+        """Keep a hum, and return its id and row. Keeping the same hum again changes its label.
+
+        `recording` is the content of the file called `name` or, if `name` is None, a typed melody.
+        `song` is the id of the song that was hummed, and `singer` is who hummed it.
+        """
         id = sha256(recording).hexdigest()[:16]
         kept = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with explained(str(self.folder)):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._locked(exclusive=True) as rows:
-            row = rows.pop(id, {"query": id + suffix})
+            row = rows.pop(id, {"query": id + _safe_suffix(name)})
             rows[id] = row | {"song": song, "singer": singer, "kept": kept}
             write_whole(self.folder / row["query"], recording)
             self._write(rows)
         return id, rows[id]
 
     def recording(self, id: str) -> Path:
+        """The file of the hum with this `id`."""
         file = self.folder / _row(self.rows(), id)["query"]
         if not file.is_file():
             raise NotFoundError(f"the recording of the hum {id!r} was deleted")
         return file
 
     def delete(self, id: str | None) -> None:
-        """Delete a hum with its recording or, for None, all of them."""
+        """Delete the row and the recording of the hum with this `id` or, for None, of every hum."""
         with self._locked(exclusive=True) as rows:
             unwanted = dict(rows) if id is None else {id: _row(rows, id)}
             if unwanted:
@@ -77,35 +92,52 @@ class KeptHums:
                 (self.folder / row["query"]).unlink(missing_ok=True)
 
     def export(self, target: IO[bytes], songs: Container[str]) -> None:
-        """Write a ZIP file. Hums of songs that are gone, which `evaluate` refuses, go apart."""
+        """Write the recordings and their table to `target` as a ZIP file.
+
+        `songs` holds the ids of the songs that exist; a database will do. Hums of any other song
+        are listed in a second table, because `evaluate` refuses an unknown song.
+        """
         with self._locked(exclusive=False) as rows, zipfile.ZipFile(target, "w") as archive:
-            whole = [row for row in rows.values() if (self.folder / row["query"]).is_file()]
-            for row in whole:
+            present = [row for row in rows.values() if (self.folder / row["query"]).is_file()]
+            for row in present:
                 archive.write(self.folder / row["query"], row["query"])
-            gone = {song for song in {row["song"] for row in whole} if song not in songs}
-            archive.writestr(TABLE, _table([row for row in whole if row["song"] not in gone]))
+            gone = {song for song in {row["song"] for row in present} if song not in songs}
+            archive.writestr(TABLE, _table([row for row in present if row["song"] not in gone]))
             if gone:
-                archive.writestr(ORPHANS, _table([row for row in whole if row["song"] in gone]))
+                archive.writestr(
+                    MISSING_SONGS_TABLE, _table([row for row in present if row["song"] in gone])
+                )
 
     @contextmanager
-    def _locked(self, *, exclusive: bool) -> Iterator[dict[str, Row]]:
+    def _locked(self, *, exclusive: bool) -> Iterator[dict[str, LabelRow]]:
         if not self.folder.exists():
             yield {}
             return
         with locked(self.folder, exclusive=exclusive), explained(str(self.folder)):
             yield self.rows()
 
-    def _write(self, rows: dict[str, Row]) -> None:
+    def _write(self, rows: dict[str, LabelRow]) -> None:
         write_whole(self.folder / TABLE, _table(list(rows.values())))
 
 
-def _row(rows: dict[str, Row], id: str) -> Row:
+def _safe_suffix(name: str | None) -> str:
+    """A file's suffix is kept only if a query can have it, so that no export holds a program."""
+    from gemdb.audio import decode
+    from gemdb.music import read
+
+    if name is None:
+        return ".txt"
+    suffix = os.path.splitext(name)[1].lower()
+    return suffix if suffix in decode.SUFFIXES | (read.SUFFIXES - {".xml"}) | {".pv"} else ".dat"
+
+
+def _row(rows: dict[str, LabelRow], id: str) -> LabelRow:
     if id not in rows:
         raise NotFoundError(f"no kept hum has the id {id!r}")
     return rows[id]
 
 
-def _table(rows: Sequence[Row]) -> bytes:
+def _table(rows: Sequence[LabelRow]) -> bytes:
     header = list(dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)]))
     text = format_table(header, ([row.get(column, "") for column in header] for row in rows))
     return text.encode("utf-8-sig", errors="replace")
