@@ -26,7 +26,7 @@ from gemdb.index.ids import (
 )
 from gemdb.lab.evaluation import DEPTH
 from gemdb.lab.examples import Example
-from gemdb.lab.ranking import ABSENT_SHARE, fit_confidence_to_cases
+from gemdb.lab.ranking import ABSENT_SHARE, fit_confidence_to_matches
 from gemdb.lab.training import grid_splits
 from gemdb.matching import files
 from gemdb.matching.filters import best_of_each
@@ -131,7 +131,7 @@ def calibrate(trials: Sequence[HeldOutSearch]) -> Confidence:
     cases += [(*t.absent, ABSENT_SHARE) for t in trials if t.absent]
     scores, rivals, songs, terms, right, weight = map(np.array, zip(*cases, strict=True))
     named = dict(zip(CONFIDENCE_TERMS, terms.T, strict=True))
-    confidence = fit_confidence_to_cases(scores, rivals, songs, right, weight, **named)
+    confidence = fit_confidence_to_matches(scores, rivals, songs, right, weight, **named)
 
     def sure(first: FirstMatch | None) -> bool:
         return first is not None and confidence.probability(*first[:4]) >= 0.9

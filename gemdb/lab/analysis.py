@@ -1,4 +1,4 @@
-"""How one measure is distributed for right and for wrong candidates (thesis 3.6.1)."""
+"""How one measure is distributed for right and wrong candidates, as in Wang (2006), 3.6.1."""
 
 import os
 from dataclasses import dataclass, field
@@ -25,17 +25,19 @@ from gemdb.matching.filters import Condition
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.vocabulary import describe
 
-WRONG_A_QUERY = 500  # An even sample of them, which is plenty for a histogram.
+WRONG_A_QUERY = 500  # Wrong candidates sampled for each query, which is plenty for a histogram.
 BINS = 50
 USELESS_LIMIT = 0.005  # A limit that turns away a smaller share of wrong candidates is left out.
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """A measure's values for each query's right candidate, and for a sample of wrong ones.
+    """How well the `measure` of this name tells right candidates from wrong ones.
 
-    `condition` is the suggested filter, which keeps the share `kept` of the right candidates and
-    turns away the share `pruned` of the wrong ones.
+    `right` holds its value for each query's right candidate, and `wrong` for a sample of the wrong
+    ones; both are flat, with NaN where the measure is undefined. `condition` is the suggested
+    filter. It keeps the share `kept` of the right candidates, and turns away the share `pruned` of
+    the wrong ones.
     """
 
     measure: str
@@ -50,15 +52,17 @@ class Analysis:
         """The suggested filter, as a line for a pipeline file."""
         return self.condition.lines()[0]
 
-    def histogram(self, bins: int = BINS) -> tuple[NDArray, NDArray, NDArray]:
-        """The bins' edges, and the shares of right and of wrong values in each.
+    def histogram(
+        self, bins: int = BINS
+    ) -> tuple[NDArray[np.floating], NDArray[np.floating], NDArray[np.floating]]:
+        """Count the values in about `bins` bins. The outer two also hold any values beyond.
 
-        The outer bins also hold the few values beyond them.
+        Returns the edges `(n + 1,)`, and each bin's share of right and of wrong values `(n,)`.
         """
         right, wrong = (values[np.isfinite(values)] for values in (self.right, self.wrong))
         ends = np.concatenate([np.quantile(values, [0.005, 0.995]) for values in (right, wrong)])
         low, high = ends.min(), ends.max()
-        if (right % 1 == 0).all() and (wrong % 1 == 0).all():  # Counts get whole bins.
+        if (right % 1 == 0).all() and (wrong % 1 == 0).all():  # Centre the bins on whole numbers.
             width = np.ceil((high - low + 1) / bins)
             edges = np.arange(np.floor(low), np.ceil(high) + width + 1, width) - 0.5
         else:
@@ -66,8 +70,8 @@ class Analysis:
         shares = [np.histogram(v.clip(*edges[[0, -1]]), edges)[0] / len(v) for v in (right, wrong)]
         return edges, shares[0], shares[1]
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """Return the chart as a matplotlib figure, and save it if a `path` is given."""
+    def plot(self, path: str | os.PathLike[str] | None = None) -> charts.Figure:
+        """Return the histogram as a matplotlib figure. Save it to `path`, if that is given."""
         figure, axes = charts.figure(4)
         edges, right, wrong = self.histogram()
         for shares, colour, label in (
@@ -86,6 +90,7 @@ class Analysis:
         return figure
 
     def to_json(self) -> dict[str, Any]:
+        """The suggested filter, its effect and the histogram, as values that JSON holds."""
         edges, right, wrong = (values.tolist() for values in self.histogram())
         return {
             "measure": self.measure,
@@ -107,12 +112,18 @@ def analyze(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Analysis:
-    """Take a measure of the candidates that `pipeline` is given, and suggest a filter on it.
+    """Take one measure of right and of wrong candidates, and suggest a filter on it.
 
-    An answer's right candidate is the one that the pipeline scores highest. The filter is meant
-    to lose a share `loss` of them.
+    `measure` is a name such as `no_len_ratio`; `gemdb measures` lists the parts of such names.
+    `pipeline` decides which kind of candidates are measured, before any of its filters. Where an
+    answer has several candidates, the right one is the one that it scores highest. It is
+    "default" for songs, unless given. `loss` is the share of right candidates, between 0 and 1,
+    that the filter may turn away.
+    `catalogue`, `examples`, `threads` and `progress` are as in `evaluate`.
+
+    Returns an `Analysis`, with the values and the suggested `line` for a pipeline file.
     """
-    describe(measure)
+    describe(measure)  # Raises for an unknown name, before the long work.
     if not (isinstance(loss, float | np.floating) and 0 < loss < 1):
         raise InputError(f"loss is a share between 0 and 1, such as 0.01, not {loss!r}")
     usual = Pipeline() if isinstance(catalogue, Collection) else "default"
@@ -126,8 +137,7 @@ def analyze(
         return right.measure(measure)[np.argsort(-loaded.score(right))[:1]], sample.measure(measure)
 
     given = checked_examples(catalogue, examples)
-    results = for_each(work, given, threads=threads, progress=progress)
-    measured = [result for result in results if not isinstance(result, InputError)]
+    measured = for_each(work, given, threads=threads, progress=progress)
     right, wrong = map(np.concatenate, zip(*measured, strict=True))
     if not np.isfinite(right).any() or not np.isfinite(wrong).any():
         raise InputError(f"{measure} needs right and wrong candidates for which it is defined")
@@ -139,6 +149,7 @@ def analyze(
 def _suggested(
     measure: str, right: NDArray[np.float32], wrong: NDArray[np.float32], loss: float
 ) -> Condition:
+    """A range that splits `loss` between its ends, or one limit if the other prunes nothing."""
     low, high = lower_limit(right, loss / 2), upper_limit(right, loss / 2)
     if np.mean(wrong < low) < USELESS_LIMIT:
         return Condition("le", measure, (upper_limit(right, loss),))

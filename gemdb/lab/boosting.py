@@ -10,14 +10,14 @@ from gemdb.errors import require
 from gemdb.lab.cases import CandidateTable
 from gemdb.matching.filters import Boost, Condition
 
-LEAVES = 10  # Of the tree on each measure. Any two of its cuts make a weak filter.
+LEAVES = 10  # In the decision tree of each measure. One or two of its cuts make a weak filter.
 TREE_ROWS = 20_000  # Wrong candidates that a tree sees: plenty to place nine cuts.
-ROUNDS = 24  # More add lines to the file and little to the pruning.
-SUREST = 0.98  # Caps a faultless filter's edge, which would otherwise earn an infinite weight.
+ROUNDS = 24  # More rounds lengthen the pipeline's file, and prune little more.
+MAX_EDGE = 0.98  # A filter with no error has an edge of 1, and would earn an infinite weight.
 
 
 def propose_cuts(values: NDArray[np.float32], right: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """Where a decision tree cuts one measure, to part right candidates from wrong ones."""
+    """The `values` at which a decision tree best parts the `right` candidates from the rest."""
     trees = require("sklearn.tree", extra="lab")
     seen = right | (np.arange(len(values)) % (len(values) // TREE_ROWS + 1) == 0)
     seen &= np.isfinite(values)
@@ -33,13 +33,14 @@ def propose_cuts(values: NDArray[np.float32], right: NDArray[np.bool_]) -> NDArr
 def fit_boost(
     measures: Sequence[str], table: CandidateTable, *, rounds: int = ROUNDS
 ) -> Boost | None:
-    """AdaBoost.MR over the trees' weak filters, or None if none of them helps.
+    """Fit a boosted filter with up to `rounds` weak filters, or return None if none helps.
 
-    Each query of `table` has exactly one right candidate, so a crucial pair is a wrong candidate
-    with its query's right one.
+    `measures` names the columns of `table`, in which each query has exactly one right candidate.
+    AdaBoost.MR learns to order pairs; here a pair is a wrong candidate and its query's right one.
     """
     cuts = [propose_cuts(column, table.right) for column in table.matrix.T]
-    # A value on a cut has a bin of its own, since limits are inclusive; NaN has the last.
+    # Even bins hold the values between two cuts. Odd bins hold those equal to a cut, which pass a
+    # limit on either side. The last bin holds NaN.
     bins = [
         np.where(
             np.isnan(v), 2 * len(c) + 1, np.searchsorted(c, v) + np.searchsorted(c, v, "right")
@@ -49,6 +50,7 @@ def fit_boost(
     weak = [_weak_filters(name, c) for name, c in zip(measures, cuts, strict=True)]
     wrong = ~table.right
     rights = np.flatnonzero(table.right)[np.argsort(table.query[table.right])]
+    # The weight of each pair stands in its wrong candidate's row. At first all queries weigh alike.
     pairs = wrong / np.maximum(np.bincount(table.query, wrong), 1)[table.query]
     weights: dict[Condition, float] = {}
     for _ in range(rounds if wrong.any() else 0):
@@ -65,7 +67,7 @@ def fit_boost(
             break
         best = int(np.argmax(edges[measure]))
         conditions, passing = weak[measure]
-        alpha = float(np.arctanh(min(edges[measure][best], SUREST)))
+        alpha = float(np.arctanh(min(edges[measure][best], MAX_EDGE)))
         passes = passing[best][bins[measure]]
         pairs *= np.exp(alpha * (passes - passes[rights][table.query]))
         weights[conditions[best]] = weights.get(conditions[best], 0) + alpha
@@ -78,7 +80,7 @@ def fit_boost(
 def _weak_filters(
     measure: str, cuts: NDArray[np.float32]
 ) -> tuple[list[Condition], NDArray[np.float64]]:
-    """Every condition that the cuts make, and for each, the bins that pass it."""
+    """Every condition that the cuts make, and a matrix `(conditions, bins)`: 1 where it passes."""
     limits = {2 * i + 1: float(f"{cut:.4g}") for i, cut in enumerate(cuts)}
     top = 2 * len(cuts)
     spans = {(0, at): Condition("le", measure, (cut,)) for at, cut in limits.items()}

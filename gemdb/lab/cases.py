@@ -23,15 +23,18 @@ from gemdb.matching.filters import Condition, Filter
 from gemdb.matching.names import find_measure
 from gemdb.matching.pipeline import Pipeline
 
-MOST_BYTES = 8e9  # Of measures held in memory.
-SLACK = 2  # How many times more than its template a refitted filter may be expected to pass.
-ESTIMATE_FROM = 10  # Examples. Some have several times the candidates of others.
+MOST_BYTES = 8e9  # The most memory that the measures of all cases may take.
+SLACK = 2  # A filter that is fitted again is expected to pass at most this many times more.
+# The memory needed is estimated as if from at least this many examples, since one example may have
+# several times the candidates of another.
+ESTIMATE_FROM = 10
 
 
 class Case(NamedTuple):
-    """An example's measured candidates, the label of its answer, and the catalogue's size.
+    """An example with its measured `candidates`.
 
-    A query that was refused has an `error` and no candidates.
+    `answer` is the label of the right candidates, and `songs` the size of the catalogue. A query
+    that was refused has an `error` and no candidates.
     """
 
     example: Example
@@ -42,19 +45,25 @@ class Case(NamedTuple):
 
     @property
     def right(self) -> NDArray[np.bool_]:
+        """Which candidates belong to the answer."""
         return self.candidates.label == self.answer
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Case":
         return self._replace(candidates=self.candidates.take(rows))
 
     def result(self, pipeline: Pipeline) -> Result:
+        """How the example fares under `pipeline`, which may use only the collected measures."""
         if self.error is not None:
             return Result.refused(self.example, self.error)
         return judge(self.example, self.candidates, self.answer, pipeline)
 
 
 class CandidateTable(NamedTuple):
-    """Cases as one matrix of candidates by measures. `query` is a case's position."""
+    """The candidates of several cases, a row each.
+
+    `matrix` is `(candidates, measures)`. For each row, `query` is the position of its case, `label`
+    says what it belongs to, and `right` whether that is the case's answer.
+    """
 
     matrix: NDArray[np.float32]
     query: NDArray[np.int64]
@@ -83,20 +92,20 @@ def collect(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> list[Case]:
-    """Take `measures` of all the candidates that `pipeline` would be given, before any filter.
+    """Take `measures` of the candidates that `pipeline` is given, and return a case an example.
 
-    Places are too many to align them all. A measure is left undefined for wrong ones that even a
-    looser copy of the filters would turn away before it is needed.
+    A pipeline on windows has too many candidates to take every measure of them all. So its filters
+    are run, widened, and a wrong candidate that one turns away gets none of the later measures.
     """
     for name in measures:
-        find_measure(name)
+        find_measure(name)  # Raises for an unknown name, before the long work.
     given, songs = checked_examples(catalogue, examples), len(catalogue)
-    sieves = list(map(_loosened, pipeline.filters)) if pipeline.segments == "windows" else []
+    filters = list(map(_widened, pipeline.filters)) if pipeline.segments == "windows" else []
     sizes: list[int] = []
 
     def work(example: Example) -> Case:
         candidates, answer = candidates_for(catalogue, example, pipeline)
-        measured = _measured(candidates, answer, measures, sieves)
+        measured = _measured(candidates, answer, measures, filters)
         sizes.append(16 * len(measured) + sum(c.nbytes for c in measured.columns.values()))
         size = sum(sizes) * len(given) / max(len(sizes), min(ESTIMATE_FROM, len(given)))
         if size > MOST_BYTES:
@@ -106,16 +115,15 @@ def collect(
             )
         return Case(example, measured, answer, songs)
 
-    cases = for_each(work, given, threads=threads, progress=progress)
-    nothing = Measured(np.empty(0, np.int64), measures, np.empty((0, len(measures)), np.float32))
-    return [
-        Case(example, nothing, -1, songs, case) if isinstance(case, InputError) else case
-        for example, case in zip(given, cases, strict=True)
-    ]
+    def refused(example: Example, error: InputError) -> Case:
+        values = np.empty((0, len(measures)), np.float32)
+        return Case(example, Measured(np.empty(0, np.int64), measures, values), -1, songs, error)
+
+    return for_each(work, given, threads=threads, progress=progress, refused=refused)
 
 
-def _loosened(filter: Filter) -> Filter:
-    """A filter that passes whatever this one is likely to, once it is fitted again."""
+def _widened(filter: Filter) -> Filter:
+    """A filter that passes whatever this one is likely to pass after it is fitted again."""
     if isinstance(filter, Condition):
         if filter.kind != "rank":
             return filter._replace(kind="le", limits=(np.inf,))
@@ -126,21 +134,22 @@ def _loosened(filter: Filter) -> Filter:
 
 
 def _measured(
-    candidates: Candidates, answer: int, measures: Sequence[str], sieves: Sequence[Filter]
+    candidates: Candidates, answer: int, measures: Sequence[str], filters: Sequence[Filter]
 ) -> Measured:
-    """Each measure, of the right candidates and of those that reach the first sieve to use it."""
+    """Take each measure of the right candidates, and of those that reach a filter using it."""
     label, rows, left = candidates.label, np.arange(len(candidates)), list(measures)
     reached = np.zeros(len(candidates), np.int64)
     tiers = []
-    for sieve in (*sieves, None):
-        names = [name for name in left if sieve is None or name in sieve.measures]
+    for filter in (*filters, None):
+        names = [name for name in left if filter is None or name in filter.measures]
         left = [name for name in left if name not in names]
         tiers.append((rows, names, candidates.matrix(names)))
         reached[rows] += 1
-        if sieve is not None:
-            kept = sieve.passes(candidates, DEPTH) | (candidates.label == answer)
+        if filter is not None:
+            kept = filter.passes(candidates, DEPTH) | (candidates.label == answer)
             candidates, rows = candidates.take(kept), rows[kept]
-    # Those that went furthest come first, so that each tier is the leading rows.
+    # Sort the candidates by how many filters they reached, most first. Each measure is then known
+    # for the leading rows, which is how `Measured` stores it.
     measured = Measured(
         label[np.argsort(-reached, kind="stable")], (), np.empty((len(label), 0), np.float32)
     )

@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from gemdb.errors import InputError, require
 
@@ -13,9 +13,11 @@ GREY, PALE = "#999999", "#bcd9ec"
 WIDTH = 9.0  # Inches. Text of 10 points is then about as large as a page's.
 DPI = 120
 
-# matplotlib is optional, so its types are not imported.
-Figure: TypeAlias = Any
-Axes: TypeAlias = Any
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:  # matplotlib is optional, and slow to import.
+    Figure = Axes = object
 
 
 def figure(height: float, *, rows: int = 1, columns: int = 1, **grid: Any) -> tuple[Figure, Any]:
@@ -33,7 +35,7 @@ def save(chart: Figure, path: str | os.PathLike[str]) -> None:
     try:
         chart.savefig(path, dpi=DPI)
     except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
+        raise InputError(str(getattr(error, "strerror", error)), path) from None
 
 
 def svg(chart: Figure) -> str:

@@ -1,11 +1,11 @@
-"""How often a pipeline finds the right answer, how fast, and where it loses the others."""
+"""How often and how fast a pipeline finds the right answer, and how that scales."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,14 +30,20 @@ from gemdb.songs.database import Database
 from gemdb.songs.search.stages import pipeline_for
 
 DEPTH = 20  # An answer further down counts as not found, as in MIREX.
-TOPS = (1, 5, 10)
+TOPS = (1, 5, 10)  # A summary gives the share of answers that rank at least this high.
+# Why an answer has no rank, where no stage of the pipeline is to blame.
 REFUSED, INDEX, TOO_LOW, UNTRACED = "refused", "index", f"below rank {DEPTH}", "not found"
+BOOTSTRAP_DEPTH = 1000  # Songs scored for each query. An answer below them is lost at every size.
+BOOTSTRAP_SIZES = 5  # How many sizes of catalogue are tested if none is given.
 
 
 class Result(NamedTuple):
-    """One query. It has a `rank`, or else `lost_at` names the stage that lost its answer.
+    """How one example fared.
 
-    `seconds` is the search alone, after `reading` the query and tracking its pitch.
+    `rank` is that of its answer, from 1 to 20. If it is None, `lost_at` says where the answer was
+    lost. `reading` is the seconds spent on reading the query and tracking its pitch, and `seconds`
+    those of the search after that; each is None if it was not timed. `error` says why a query was
+    refused.
     """
 
     example: Example
@@ -54,7 +60,7 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The results of some queries, in their order."""
+    """How well some examples were answered. `results` has a `Result` for each, in order."""
 
     results: tuple[Result, ...]
 
@@ -74,10 +80,11 @@ class Evaluation:
 
     @property
     def seconds(self) -> float | None:
-        """The median time of a search."""
+        """The median seconds of a search, or None if no search was timed."""
         return _median([result.seconds for result in self.results])
 
     def summary(self) -> dict[str, Any]:
+        """The figures by name: `queries`, `mrr`, `top1`, `top5`, `top10`, times and `losses`."""
         return {
             "queries": len(self.results),
             "mrr": self.mrr,
@@ -88,23 +95,25 @@ class Evaluation:
         }
 
     def to_json(self) -> dict[str, Any]:
-        rows = [
-            {
-                "query": os.fspath(query) if isinstance(query, str | os.PathLike) else position,
-                "song": answer,
-                "rank": rank,
-                "lost_at": lost_at,
-                "error": error,
-            }
-            for position, ((query, answer, _), rank, lost_at, _, _, error) in enumerate(
-                self.results
-            )
-        ]
+        """The summary, and under `results` a row for each example, as values that JSON holds."""
+        rows = []
+        for position, result in enumerate(self.results):
+            query, song, _ = result.example
+            name = os.fspath(query) if isinstance(query, str | os.PathLike) else position
+            outcome = {"rank": result.rank, "lost_at": result.lost_at, "error": result.error}
+            rows.append({"query": name, "song": song, **outcome})
         return {**self.summary(), "results": rows}
 
     def __repr__(self) -> str:
         tops = ", ".join(f"top {k} {self.top(k):.3f}" for k in TOPS)
         return f"<Evaluation of {len(self.results):,} queries: MRR {self.mrr:.3f}, {tops}>"
+
+
+class EvaluateOptions(TypedDict, total=False):
+    """The options that `evaluate` passes on to a database's `search`."""
+
+    keyword: str | None
+    page_budget: int | Literal["auto"] | None
 
 
 def evaluate(
@@ -114,16 +123,25 @@ def evaluate(
     pipeline: PipelineLike = "default",
     threads: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[EvaluateOptions],
 ) -> Evaluation:
-    """Search for each example, and see where its answer comes. A tie counts against it.
+    """Search for each example, and measure how high its answer ranks. A tie counts against it.
 
-    `examples` is a table's path, or `(query, answer)` pairs with any query that `search` takes.
-    `options`, which are `keyword` and `page_budget`, go to `search`.
+    `catalogue` is an open database of songs, or a `Collection` of series.
+    `examples` is the path of a table with the columns `query`, `song` and perhaps `singer`, or
+    `(query, answer)` or `(query, answer, singer)` tuples. A query is any that the catalogue's
+    `search` takes, and an answer is a song's id or a collection's label.
+    `pipeline` is a preset's name, a file's path or a `Pipeline`.
+    `threads` is how many examples are searched at a time; by default, one on each core.
+    `progress(done, total)` is called after each example.
+    `options` are `keyword` and `page_budget`, which are passed on to a database's `search`.
+
+    Returns an `Evaluation`, with the `mrr`, the `top(k)` shares and each example's result. A query
+    that cannot be searched counts as a miss.
     """
     loaded = load_pipeline(pipeline)
     given = checked_examples(catalogue, examples)
-    known = () if isinstance(catalogue, Collection) else ("keyword", "page_budget")
+    known = () if isinstance(catalogue, Collection) else EvaluateOptions.__optional_keys__
     if unknown := [name for name in options if name not in known]:
         raise InputError(f"evaluate has no option {unknown[0]!r} for this catalogue")
 
@@ -134,7 +152,7 @@ def evaluate(
             return result._replace(seconds=perf_counter() - began)
         query = read_query(example.query)
         read = perf_counter()
-        # One match more shows whether a tie goes on past the last rank that counts.
+        # The extra match shows whether a tie reaches past the last rank that counts.
         matches = catalogue.search(query, DEPTH + 1, pipeline=loaded, **options)
         seconds = perf_counter() - read
         own = [match.score for match in matches if match.song.id == example.answer]
@@ -148,17 +166,12 @@ def evaluate(
             lost_at = judge(example, *found, used).lost_at or TOO_LOW
         return Result(example, None, lost_at, seconds, read - began)
 
-    results = for_each(work, given, threads=threads, progress=progress)
-    return Evaluation(
-        tuple(
-            Result.refused(example, result) if isinstance(result, InputError) else result
-            for example, result in zip(given, results, strict=True)
-        )
-    )
+    results = for_each(work, given, threads=threads, progress=progress, refused=Result.refused)
+    return Evaluation(tuple(results))
 
 
 def judge(example: Example, candidates: Candidates, answer: int, pipeline: Pipeline) -> Result:
-    """Run a pipeline on one query's candidates, of which those of label `answer` are right."""
+    """Run a pipeline on one query's candidates, and rank those with the label `answer`."""
     outcome = pipeline.run(candidates, k=DEPTH, trace=True)
     if (ahead := labels_ahead(outcome, answer)) is not None:
         found = len(ahead) < DEPTH
@@ -168,8 +181,8 @@ def judge(example: Example, candidates: Candidates, answer: int, pipeline: Pipel
     return Result(example, None, stages[-1] if stages else unscored)
 
 
-def labels_ahead(outcome: Outcome[Any], answer: int) -> np.ndarray | None:
-    """The other labels that score as high as `answer`, or None if it didn't survive."""
+def labels_ahead(outcome: Outcome[Any], answer: int) -> NDArray[np.int64] | None:
+    """The other labels that score at least as high as `answer`; None if it has no score."""
     right = outcome.candidates.label == answer
     if not right.any():
         return None
@@ -182,12 +195,12 @@ def _median(values: Sequence[float | None]) -> float | None:
     return float(np.median(known)) if known else None
 
 
-RANKED = 1000  # Songs scored for each query. An answer below these is lost at every size.
-STEPS = 5  # Sizes tested when none are given.
-
-
 class Scale(NamedTuple):
-    """Means over the rounds at one size of catalogue, each with its standard deviation."""
+    """Accuracy in a catalogue of `size` songs, as `bootstrap` estimates it.
+
+    `mrr`, `top1` and `top10` are means over the rounds, from 0 to 1. Each `_deviation` is the
+    standard deviation of that figure between rounds.
+    """
 
     size: int
     mrr: float
@@ -208,15 +221,22 @@ def bootstrap(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> list[Scale]:
-    """Accuracy among the examples' answers and other songs drawn with replacement, at each size.
+    """Estimate how accuracy falls as the catalogue grows, by the test in Wang (2006), 3.3.4.
 
-    Each query is searched once, in the whole catalogue, and ranked again among each draw.
+    Each round makes a catalogue of the examples' answers and of other songs drawn with replacement.
+    A query is searched only once, in the whole catalogue, and then ranked again in each round.
+
+    `sizes` are numbers of songs, from that of the answers alone to that of the whole catalogue; by
+    default, five that span this range. `rounds` is how many catalogues are drawn at each size.
+    The other parameters are as in `evaluate`.
+
+    Returns a `Scale` for each size, in the order of `sizes`.
     """
     loaded, given = load_pipeline(pipeline), checked_examples(catalogue, examples)
     whole_number(rounds, "rounds", least=1)
     least, most = len({example.answer for example in given}), len(catalogue)
     if sizes is None:
-        sizes = np.unique(np.geomspace(least, most, STEPS).round().astype(int)).tolist()
+        sizes = np.unique(np.geomspace(least, most, BOOTSTRAP_SIZES).round().astype(int)).tolist()
     sizes = list(sizes) if isinstance(sizes, Iterable) else [sizes]
     for size in sizes:
         if not least <= whole_number(size, "a size", least=1) <= most:
@@ -224,13 +244,13 @@ def bootstrap(
 
     def work(example: Example) -> tuple[int, NDArray[np.int64] | None]:
         candidates, answer = candidates_for(catalogue, example, loaded)
-        return answer, labels_ahead(loaded.run(candidates, k=RANKED), answer)
+        return answer, labels_ahead(loaded.run(candidates, k=BOOTSTRAP_DEPTH), answer)
 
-    results = for_each(work, given, threads=threads, progress=progress)
-    searched = [result for result in results if not isinstance(result, InputError)]
+    searched = for_each(work, given, threads=threads, progress=progress)
     ahead = [owners for _, owners in searched if owners is not None]
     query = np.repeat(np.arange(len(ahead)), [len(owners) for owners in ahead])
     rivals, rival = np.unique(np.concatenate([np.empty(0, int), *ahead]), return_inverse=True)
+    # The examples' answers are in every catalogue. Each other rival is drawn with the same chance.
     always = np.isin(rivals, [answer for answer, _ in searched])
     chances = np.append(~always / max(most - least, int((~always).sum()), 1), 0)
 
@@ -239,7 +259,7 @@ def bootstrap(
     for size in sizes:
         figures = np.empty((rounds, 3))
         for row in figures:
-            # The last count takes the draws of songs that outrank no answer.
+            # The last count is that of all the drawn songs that outrank no answer.
             copies = random.multinomial(size - least, chances)[:-1] + always
             ranks = 1 + np.bincount(query, copies[rival], len(ahead))
             row[:] = ((ranks <= DEPTH) / ranks).sum(), (ranks == 1).sum(), (ranks <= 10).sum()

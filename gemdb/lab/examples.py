@@ -1,13 +1,15 @@
-"""Queries with known answers, and the catalogues that they are put to."""
+"""Examples, which are queries with known answers, and how to work through them."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
-from gemdb.audio.query import read_query
+from numpy.typing import ArrayLike
+
+from gemdb.audio.query import Query, read_query
 from gemdb.common.checks import whole_number
 from gemdb.common.tables import Record, id_finder, read_records
 from gemdb.common.threads import cores
@@ -19,14 +21,23 @@ from gemdb.matching.pipeline import Pipeline
 from gemdb.songs.database import Database
 from gemdb.songs.search.stages import candidates
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 Catalogue = Database | Collection
-Examples = str | os.PathLike[str] | Iterable[Sequence[Any]]
+ExampleQuery = Query | ArrayLike  # A hum for a database, or a series for a `Collection`.
+Examples = (
+    str
+    | os.PathLike[str]
+    | Iterable[tuple[ExampleQuery, Hashable] | tuple[ExampleQuery, Hashable, str]]
+)
 Progress = Callable[[int, int | None], None]
 
 
 class Example(NamedTuple):
-    """A query, and its `answer`: a song's id, or a label of a `Collection`."""
+    """A `query`, its right `answer`, and the name of its `singer` if that is known.
+
+    For a database, the query is any that `search` takes and the answer is a song's id. For a
+    `Collection`, they are a series and a label.
+    """
 
     query: Any
     answer: Any
@@ -39,7 +50,10 @@ def read_examples(table: str | os.PathLike[str]) -> list[Example]:
 
 
 def checked_examples(catalogue: Catalogue, given: Examples) -> list[Example]:
-    """Take a table's path or `(query, answer[, singer])` tuples, whose answers must be known."""
+    """Read a table, or take `(query, answer[, singer])` tuples, as a list of examples.
+
+    Raises `InputError` if there are none, or if an answer is not in the catalogue.
+    """
     if not hasattr(catalogue, "search"):
         raise InputError("give an open database of songs, or a gemdb.Collection of series")
     if isinstance(given, str | os.PathLike):
@@ -65,9 +79,10 @@ def checked_examples(catalogue: Catalogue, given: Examples) -> list[Example]:
 def candidates_for(
     catalogue: Catalogue, example: Example, pipeline: Pipeline
 ) -> tuple[Candidates, int]:
-    """What `pipeline` is given for the example's query, and the label of the right answer.
+    """The candidates that `pipeline` is given for the example's query, and its answer's label.
 
-    Of a query so long that `search` takes it in parts, this is the first part's.
+    `search` takes a very long query in parts. For such a query, these are the candidates of its
+    most tuneful part.
     """
     if isinstance(catalogue, Collection):
         return catalogue.candidates(example.query), catalogue.positions[example.answer]
@@ -79,18 +94,21 @@ def candidates_for(
 
 
 def for_each(
-    work: Callable[[Example], Result],
+    work: Callable[[Example], T],
     examples: Sequence[Example],
     *,
     threads: int | None,
     progress: Progress | None,
-) -> list[Result | InputError]:
-    """Work on every example, by default on all cores. A query that is refused gives its error.
+    refused: Callable[[Example, InputError], T] | None = None,
+) -> list[T]:
+    """The results of `work` on each example, in order, from `threads` threads or one a core.
 
-    If all are refused, the fault is hardly theirs, and the first error is raised.
+    If `work` refuses a query with an `InputError`, the result is `refused(example, error)`, or is
+    left out if `refused` is None. If every query is refused, they probably share one cause, and
+    the first error is raised.
     """
 
-    def attempt(example: Example) -> Result | InputError:
+    def attempt(example: Example) -> T | InputError:
         try:
             return work(example)
         except PipelineError:
@@ -98,18 +116,23 @@ def for_each(
         except InputError as error:
             return error.with_traceback(None)
 
-    results: list[Result | InputError] = []
+    results: list[T] = []
+    errors: list[InputError] = []
     workers = cores() if threads is None else whole_number(threads, "threads", least=1)
     with ThreadPoolExecutor(workers) as pool:
         try:
-            for result in pool.map(attempt, examples):
-                results.append(result)
+            for done, result in enumerate(pool.map(attempt, examples), 1):
+                if not isinstance(result, InputError):
+                    results.append(result)
+                else:
+                    errors.append(result)
+                    if refused is not None:
+                        results.append(refused(examples[done - 1], result))
                 if progress is not None:
-                    progress(len(results), len(examples))
+                    progress(done, len(examples))
         finally:
             pool.shutdown(cancel_futures=True)
-    errors = [result for result in results if isinstance(result, InputError)]
-    if len(errors) == len(results):
+    if len(errors) == len(examples):
         raise errors[0]
     return results
 
@@ -125,11 +148,12 @@ def _with_true_ids(examples: list[Example], catalogue: Catalogue) -> list[Exampl
 
 
 def _example(record: Record, table: str | os.PathLike[str]) -> Example:
-    where, folder = f"{os.fspath(table)}, line {record.line}", Path(table).parent
-    query, song = record.fields["query"], record.fields["song"]
+    folder, query, song = Path(table).parent, record.fields["query"], record.fields["song"]
     if not query or not song:
-        raise InputError(f"{where}: a row needs both a query and a song")
+        raise InputError("a row needs both a query and a song", table, record.line)
     for path in (folder / query, folder / query.replace("\\", "/")):
         if os.path.isfile(path):
             return Example(path, song, record.fields.get("singer", ""))
-    raise InputError(f"{where}: {query!r} is not a file; paths start from the table's folder")
+    raise InputError(
+        f"{query!r} is not a file; paths start from the table's folder", table, record.line
+    )

@@ -20,43 +20,46 @@ from gemdb.matching.pipeline import Pipeline, Section
 from gemdb.matching.ranker import Curve, Ranker
 
 LOSS = 2e-4  # The share of right answers that one limit may turn away.
-DIGITS = 3
-FEWEST = 5  # Answers found among the candidates. Fewer can't even suggest a limit.
-# What a trained pipeline already knows, in examples. With fewer, it is adapted, not replaced.
+DIGITS = 3  # Significant digits of a limit, so that a pipeline's file is easy to read.
+FEWEST_CASES = 5  # With their answer among the candidates. Fewer cannot even suggest a limit.
+# A trained pipeline counts as this many examples. With fewer new ones it is adapted, not replaced.
 PRIOR_EXAMPLES = 200
 LEAST_PRUNING = 0.01  # A condition that turns away a smaller share doesn't repay its time.
-BOOST_ROWS, RANKER_ROWS = 150_000, 300_000  # Candidates in one fit: seconds, not minutes.
+BOOST_ROWS, RANKER_ROWS = 150_000, 300_000  # The most candidates in a fit, so it takes seconds.
 
 
 def fit_pipeline(
     cases: Sequence[Case], template: Pipeline, measures: Sequence[str] = (), *, loss: float = LOSS
 ) -> Pipeline:
-    """Keep the template's stages and rank lines, and fit everything else.
+    """Return a pipeline with the stages and rank lines of `template`, and all else fitted.
 
     Conditions get limits that each lose a share `loss` of the right answers, boost blocks are
     rebuilt from their measures, and the score is fitted on its own measures and on `measures`.
+    `cases` must hold all those measures.
     """
     names = _score_measures(template, measures)
     cases = [case for case in cases if case.right.any()]
-    if len(cases) < FEWEST:
+    if len(cases) < FEWEST_CASES:
         raise InputError(
             f"only {len(cases)} examples have their answer among the candidates; training needs "
-            f"{FEWEST}, and a few dozen to do any good"
+            f"{FEWEST_CASES}, and a few dozen to do any good"
         )
-    # The guide tells which of an answer's candidates is the true one, which filters must keep.
+    # An answer may have many candidates. Filters must keep its target: the one that `guide`, a
+    # first version of the score, likes best.
     guide = template.ranker or fit_ranker(names, *_ranker_table(cases, names, None))
     trained = template.ranker is not None and template.confidence is not None
     adapting = trained and len(cases) < PRIOR_EXAMPLES
     scores = [guide.score(case.candidates.matrix(guide.measures)) for case in cases]
-    depth = 1 if adapting else DEPTH  # A filter that works gives way only to a would-be winner.
+    # A trained filter is loosened only for a target that would then rank first.
+    depth = 1 if adapting else DEPTH
     targets = [_target(case, score, depth) for case, score in zip(cases, scores, strict=True)]
 
     sections = []
     for section in template.sections:
         filters = []
         for old in section.filters:
-            aimed = _aimed(cases, targets)
-            new = _loosened(old, aimed) if adapting else _refitted(old, aimed, loss)
+            targeted = _target_cases(cases, targets)
+            new = _loosened(old, targeted) if adapting else _refitted(old, targeted, loss)
             if new is not None:
                 filters.append(new)
                 cases = [case.take(new.passes(case.candidates, DEPTH)) for case in cases]
@@ -66,7 +69,7 @@ def fit_pipeline(
     table = _ranker_table(cases, names, guide)
     ranker, confidence = fit_ranker(names, *table), template.confidence
     if adapting:
-        ranker = _blended(guide, ranker, _aimed(cases, targets))
+        ranker = _blended(guide, ranker, _target_cases(cases, targets))
     else:
         final = ranker.score(table.matrix)
         confidence = fit_confidence(final, table.query, table.label, table.right, cases[0].songs)
@@ -86,24 +89,25 @@ def _target(case: Case, scores: NDArray[np.float64], depth: int) -> int:
     return -1 if hopeless else int(case.candidates.row[best])
 
 
-def _aimed(cases: Sequence[Case], targets: Sequence[int]) -> list[Case]:
-    """The cases that still have their target, with it first, and no other right candidate."""
-    aimed = []
+def _target_cases(cases: Sequence[Case], targets: Sequence[int]) -> list[Case]:
+    """The cases that still have their target, cut down to it and then some wrong candidates."""
+    targeted = []
     step = sum(len(case.candidates) for case in cases) // BOOST_ROWS + 1
     for position, (case, target) in enumerate(zip(cases, targets, strict=True)):
         if len(own := np.flatnonzero(case.candidates.row == target)):
             wrong = np.flatnonzero(~case.right)[position % step :: step]
-            aimed.append(case.take(np.concatenate([own, wrong])))
-    return aimed
+            targeted.append(case.take(np.concatenate([own, wrong])))
+    return targeted
 
 
-def _refitted(old: Filter, aimed: Sequence[Case], loss: float) -> Filter | None:
+def _refitted(old: Filter, targeted: Sequence[Case], loss: float) -> Filter | None:
+    """A filter like `old` fitted to the cases, or None if it would not be worth running."""
     if isinstance(old, Condition) and old.kind in ("rank", "e"):
         return old
-    if len(aimed) < FEWEST:
+    if len(targeted) < FEWEST_CASES:
         return None
     names = list(dict.fromkeys(old.measures))
-    table = CandidateTable.of(aimed, names)
+    table = CandidateTable.of(targeted, names)
     if isinstance(old, Condition):
         new = _limited(old, table.matrix[table.right, 0], loss)
     elif (boost := fit_boost(names, table)) is None:
@@ -117,6 +121,7 @@ def _refitted(old: Filter, aimed: Sequence[Case], loss: float) -> Filter | None:
 
 
 def _limited(old: Filter, right: NDArray[np.floating], loss: float) -> Filter | None:
+    """`old` with limits that lose a share `loss` of the `right` values; None if any is NaN."""
     if isinstance(old, Boost):
         return old._replace(limit=lower_share(right, loss))
     if not np.isfinite(right).all():
@@ -127,14 +132,14 @@ def _limited(old: Filter, right: NDArray[np.floating], loss: float) -> Filter | 
     return _between(old, low, high)
 
 
-def _loosened(old: Filter, aimed: Sequence[Case]) -> Filter | None:
+def _loosened(old: Filter, targeted: Sequence[Case]) -> Filter | None:
     """The same filter, opened just enough to let the targets through."""
-    if old.kind in ("rank", "e") or not aimed:
+    if old.kind in ("rank", "e") or not targeted:
         return old
     if isinstance(old, Boost):
-        sums = [round_down(float(old.sums(case.candidates)[0])) for case in aimed]
-        return old._replace(limit=min([old.limit, *filter(None, sums)]))  # At 0, all would pass.
-    right = np.array([case.candidates.measure(old.measure)[0] for case in aimed])
+        sums = [round_down(float(old.sums(case.candidates)[0])) for case in targeted]
+        return old._replace(limit=min([old.limit, *filter(None, sums)]))  # A limit of 0 passes all.
+    right = np.array([case.candidates.measure(old.measure)[0] for case in targeted])
     if not np.isfinite(right).all():
         return None
     low = min(old.limits[0], round_down(float(right.min())))
@@ -149,10 +154,10 @@ def _between(old: Condition, low: float, high: float) -> Condition:
 def _ranker_table(
     cases: Sequence[Case], names: Sequence[str], guide: Ranker | None
 ) -> CandidateTable:
-    """Few enough candidates to fit a ranker on.
+    """A sample of the cases' candidates that is small enough to fit a ranker on.
 
-    With a guide they are the best and an even sample of the rest, right or wrong: keeping poor
-    right ones while dropping poor wrong ones would teach the ranker to like poor ones.
+    With a guide, it holds those that score best and an even sample of the rest, right or wrong.
+    Keeping poor right ones but not poor wrong ones would teach the ranker to prefer poor ones.
     """
     most = max(RANKER_ROWS // len(cases), 5 * DEPTH)
     thinned = []
@@ -170,14 +175,14 @@ def _ranker_table(
     return CandidateTable.of(thinned, names)
 
 
-def _blended(old: Ranker, new: Ranker, aimed: Sequence[Case]) -> Ranker:
+def _blended(old: Ranker, new: Ranker, targeted: Sequence[Case]) -> Ranker:
     """A weighted mean of two scores. Right answers keep their level, so confidence still holds."""
-    share = len(aimed) / (len(aimed) + PRIOR_EXAMPLES)
+    share = len(targeted) / (len(targeted) + PRIOR_EXAMPLES)
     before = {curve.measure: curve for curve in old.curves}
     curves = []
     for name, values, points in new.curves:
         prior = before.get(name, Curve(name, values, (0.0,) * len(values)))
-        columns = [case.candidates.measure(name) for case in aimed]
+        columns = [case.candidates.measure(name) for case in targeted]
         if all((column == column[0]).all() for column in columns):
             # A measure of the query alone ranks nothing, but sets the level for the confidence.
             curves.append(prior)
@@ -200,17 +205,18 @@ def upper_limit(right: NDArray[np.floating], loss: float = LOSS) -> float:
     """
     middle = float(np.median(right))
     edge = float(np.quantile(right, 1 - loss, method="higher"))
-    return round_up(middle + _stretch(len(right), loss) * (edge - middle))
+    return round_up(middle + _tail_factor(len(right), loss) * (edge - middle))
 
 
 def lower_limit(right: NDArray[np.floating], loss: float = LOSS) -> float:
+    """A limit that all but a share `loss` of values like these stay above."""
     return 0.0 - upper_limit(-right, loss)
 
 
 def lower_share(right: NDArray[np.floating], loss: float = LOSS) -> float:
-    """The same for shares, whose tail ends at 0: the limit shrinks towards that."""
+    """`lower_limit` for values that cannot be negative: it moves towards 0, and never past it."""
     edge = float(np.quantile(right, loss, method="lower"))
-    return round_down(edge / _stretch(len(right), loss))
+    return round_down(edge / _tail_factor(len(right), loss))
 
 
 def round_down(value: float) -> float:
@@ -218,13 +224,13 @@ def round_down(value: float) -> float:
 
 
 def round_up(value: float) -> float:
-    """The next number with few enough digits for a person to read."""
+    """Round up to `DIGITS` significant digits."""
     if not value or not math.isfinite(value):
         return value
     unit = 10.0 ** (math.floor(math.log10(abs(value))) + 1 - DIGITS)
     return float(f"{math.ceil(value / unit - 1e-9) * unit:.{DIGITS}g}")
 
 
-def _stretch(count: int, loss: float) -> float:
-    """How much further out the share `loss` lies than the last of `count` values."""
+def _tail_factor(count: int, loss: float) -> float:
+    """How much further out an exponential tail's last share `loss` is than `count` draws go."""
     return max(math.log(1 / loss) / math.log(count + 1), 1)

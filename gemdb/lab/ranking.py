@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from gemdb.errors import InputError, require
 from gemdb.matching.ranker import RIVALS, Confidence, Curve, Ranker, rival_scores
 
-KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)
-SHRINK = 0.05  # The charge on a curve's slopes, in nats for a point a standard deviation.
-SMOOTH = 3.0  # The charge on its bends. With few queries, the curves stay nearly straight.
+KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)  # Of a measure's values: where its curve may bend.
+# Ridge penalties on a curve's slopes, which are in points per standard deviation of its measure,
+# and on the changes between them. With few queries, they keep the curves nearly straight.
+SLOPE_PENALTY, BEND_PENALTY = 0.05, 3.0
 # The chance, before a hum is heard, that the catalogue lacks its song.
 ABSENT_SHARE = 0.5
 
@@ -18,9 +19,10 @@ ABSENT_SHARE = 0.5
 def softmax_loss(
     scores: NDArray[np.floating], starts: NDArray[np.int64], right: NDArray[np.bool_]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each query's -log chance of drawing a right candidate, and the gradient for each candidate.
+    """The loss of each query `(queries,)`, and its gradient for each score `(candidates,)`.
 
-    A query's candidates begin at its entry of `starts`, and at least one of them is right.
+    The loss is -log of the share of the softmax that falls on `right` candidates. A query's
+    candidates begin at its entry of `starts`, and at least one of them is right.
     """
     sizes = np.diff(starts, append=len(scores))
 
@@ -39,19 +41,19 @@ def fit_ranker(
     measures: Sequence[str],
     matrix: NDArray[np.floating],
     query: NDArray[np.int64],
-    owner: NDArray[np.int64],
+    label: NDArray[np.int64],
     right: NDArray[np.bool_],
 ) -> Ranker:
-    """Fit one curve a measure, so that each query's right candidates score highest.
+    """Fit a curve for each of `measures`, so that each query's right candidates score highest.
 
-    `matrix` has a row for each candidate, and the other arrays say whose it is. Give it the
-    candidates that the ranker will see: with the poor wrong ones cut, it learns to like poor ones.
+    The other parameters are the fields of a `CandidateTable`. Give it the candidates that the
+    ranker will see: if the poor wrong ones are left out, it learns to prefer poor ones.
     """
     optimize = require("scipy.optimize", extra="lab")
     rows = np.flatnonzero(np.isin(query, query[right]))
     if not len(rows):
         raise InputError("no query has its right answer among the candidates: nothing to learn")
-    rows = rows[np.lexsort((owner[rows], query[rows]))]
+    rows = rows[np.lexsort((label[rows], query[rows]))]
     matrix, right = np.nan_to_num(matrix[rows]), right[rows]
     starts = np.unique(query[rows], return_index=True)[1]
     knots = [_knots(column) for column in matrix.T]
@@ -68,12 +70,12 @@ def fit_ranker(
         row[:] = (np.clip(matrix[:, m], low, high) - low) / spreads[m]
     of_measure = np.array([m for m, _, _ in pieces])
     bends = np.diff(np.eye(len(pieces)), axis=0)[of_measure[1:] == of_measure[:-1]]
-    charge = SHRINK * np.eye(len(pieces)) + SMOOTH * bends.T @ bends
+    penalty = SLOPE_PENALTY * np.eye(len(pieces)) + BEND_PENALTY * bends.T @ bends
 
     def objective(slopes: NDArray) -> tuple[float, NDArray]:
         losses, gradient = softmax_loss(slopes.astype(np.float32) @ basis, starts, right)
-        cost = losses.sum(dtype=float) + slopes @ charge @ slopes / 2
-        return cost, basis @ gradient.astype(np.float32) + charge @ slopes
+        cost = losses.sum(dtype=float) + slopes @ penalty @ slopes / 2
+        return cost, basis @ gradient.astype(np.float32) + penalty @ slopes
 
     slopes = optimize.minimize(
         objective, np.zeros(len(pieces)), jac=True, method="L-BFGS-B", options={"maxiter": 200}
@@ -97,26 +99,27 @@ def _knots(values: NDArray[np.floating]) -> NDArray[np.float64]:
 def fit_confidence(
     scores: NDArray[np.floating],
     query: NDArray[np.int64],
-    owner: NDArray[np.int64],
+    label: NDArray[np.int64],
     right: NDArray[np.bool_],
     songs: int,
 ) -> Confidence:
-    """Fit the confidence line to scored candidates from a catalogue of `songs` songs.
+    """Fit the confidence line to the `scores` of candidates from a catalogue of `songs` songs.
 
-    Each query counts twice: as it is, and with its right song removed.
+    `query`, `label` and `right` are as in a `CandidateTable`. Each query counts twice: as it is,
+    and with its right song removed.
     """
-    cases = []
+    matches = []
     order = np.lexsort((-scores, query))
     for rows in np.split(order, np.flatnonzero(np.diff(query[order])) + 1):
-        best = rows[np.sort(np.unique(owner[rows], return_index=True)[1])]
+        best = rows[np.sort(np.unique(label[rows], return_index=True)[1])]
         for weight, kept in ((1 - ABSENT_SHARE, best), (ABSENT_SHARE, best[~right[best]])):
             if len(kept):
                 rival = rival_scores(scores[kept[:RIVALS]])[0]
-                cases.append((scores[kept[0]], rival, songs, right[kept[0]], weight))
-    return fit_confidence_to_cases(*np.array(cases).T)
+                matches.append((scores[kept[0]], rival, songs, right[kept[0]], weight))
+    return fit_confidence_to_matches(*np.array(matches).T)
 
 
-def fit_confidence_to_cases(
+def fit_confidence_to_matches(
     scores: NDArray,
     rivals: NDArray,
     songs: NDArray,
@@ -124,13 +127,19 @@ def fit_confidence_to_cases(
     weights: NDArray,
     **measures: NDArray,
 ) -> Confidence:
-    """Fit the confidence line to first matches, by weighted logistic regression."""
+    """Fit the confidence line to first matches, by weighted logistic regression.
+
+    Each array has a value for each first match: its score, that of its rivals, the size of its
+    catalogue, 1 if it is right, and its weight in the fit. `measures` are further terms, by name.
+    """
     optimize = require("scipy.optimize", extra="lab")
     matrix = np.transpose(list(measures.values()))
     floor = np.median(scores[right == 0]) if 0 in right else 0.0
     guess = np.array([0.0, 0.0, 1.0, 0.0, floor, *[0.0] * len(measures)])
-    # The size term is learned only from catalogues of several sizes.
-    charge = np.array([0.01, 0.5, 0.5, 0.5 if np.ptp(songs) else 1e6, 0.05, *[0.5] * len(measures)])
+    # If all catalogues have one size, a huge penalty holds the weight of the size at 0.
+    penalty = np.array(
+        [0.01, 0.5, 0.5, 0.5 if np.ptp(songs) else 1e6, 0.05, *[0.5] * len(measures)]
+    )
 
     def confidence(line: NDArray) -> Confidence:
         bias, score, lead, size, floor, *terms = line.tolist()
@@ -138,6 +147,6 @@ def fit_confidence_to_cases(
 
     def cost(line: NDArray) -> float:
         odds = confidence(line).log_odds(scores, rivals, songs, matrix)
-        return weights @ (np.logaddexp(0, odds) - right * odds) + charge @ (line - guess) ** 2
+        return weights @ (np.logaddexp(0, odds) - right * odds) + penalty @ (line - guess) ** 2
 
     return confidence(optimize.minimize(cost, guess).x.round(3) + 0.0)

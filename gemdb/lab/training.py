@@ -20,14 +20,14 @@ from gemdb.matching.filters import Boost, Condition
 from gemdb.matching.names import find_measure
 from gemdb.matching.pipeline import BOOSTED, RANKING, STATISTICAL, Pipeline, Section
 
-# For series of which nothing is known: level, size, roughness, rough shape, and exact shape.
+# The default measures for a `Collection`: length, level, spread, roughness, outline and shape.
 SERIES_MEASURES = (
     *("ts_len_ratio", "ts_avg", "ts_stddev_ratio", "ts_maxVSmin_ratio", "ts_zcr", "ts_MArank"),
     *("ts_rel_stddev_ratio", "ts_znorm_paa8", "ts_znorm_uni128_env5percent_paa8"),
     *("ts_ldtw5", "ts_znorm_ldtw5", "ts_znorm_ldtw15"),
 )
-SLOW_COMPARISONS = ("ldtw", "ldtwabs", "edit")  # Filters are there to spare candidates these.
-TRAINED_PHRASES = 2000  # For each hum. The measures of every phrase would not fit in memory.
+SLOW_COMPARISONS = ("ldtw", "ldtwabs", "edit")  # Too slow to be worth a filter.
+TRAINED_PHRASES = 2000  # The nearest phrases of each hum. The measures of all would fill memory.
 
 
 class Split(NamedTuple):
@@ -38,7 +38,7 @@ class Split(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """A pipeline that was trained on part of the examples, and how it did on both parts."""
+    """A `pipeline` trained on part of the examples, and how it did on those and on the rest."""
 
     pipeline: Pipeline
     train: Evaluation
@@ -47,11 +47,15 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class CrossValidation(Evaluation):
-    """Each example's result under a pipeline that was trained without it."""
+    """An `Evaluation` in which each example was searched by a pipeline trained without it.
+
+    `folds` has each of those pipelines, with its results on its `train` and its `test` examples.
+    """
 
     folds: tuple[Fold, ...]
 
     def summary(self) -> dict[str, Any]:
+        """The figures of an `Evaluation`, and each fold's size and MRR under `folds`."""
         folds = [
             {"queries": len(test.results), "train_mrr": train.mrr, "test_mrr": test.mrr}
             for _, train, test in self.folds
@@ -68,10 +72,14 @@ def train(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Pipeline:
-    """Fit a pipeline to examples. `str` of the result is its file.
+    """Fit a pipeline's filters, score and confidence to examples.
 
-    `pipeline` is the one to start from, and `measures` join its score. Without one, songs start
-    from the default, and a `Collection` from `measures` alone, or from general ones.
+    `pipeline` is the one to start from: a preset's name, a file's path or a `Pipeline`. Its stages
+    are kept. `measures` are the names of further measures for its score. Without a pipeline, songs
+    start from "default", and a `Collection` from `measures` alone or from a dozen general ones.
+    `catalogue`, `examples`, `threads` and `progress` are as in `evaluate`.
+
+    Returns the fitted `Pipeline`, whose `save` writes it to a file.
     """
     cases, fit = _prepare(catalogue, examples, pipeline, measures, threads, progress)
     return fit(cases)
@@ -88,31 +96,29 @@ def cross_validate(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> CrossValidation:
-    """Test `train` on random `folds`, or on a `grid` of that many singer groups by song groups."""
+    """Measure how well `train` does on examples that it was not given.
+
+    The examples are dealt at random into `folds` parts, and each part is tested on a pipeline
+    trained on the others. With `grid`, singers and songs are instead dealt into that many groups
+    each, and each cell is tested on a pipeline that saw neither its singers nor its songs.
+    `progress(done, total)` counts the examples, and then the folds. The other parameters are as in
+    `train`.
+
+    Returns a `CrossValidation`: the results of all the tests, and each fold's pipeline.
+    """
     given = checked_examples(catalogue, examples)
     splits = fold_splits(len(given), folds) if grid is None else grid_splits(given, grid)
     cases, fit = _prepare(catalogue, given, pipeline, measures, threads, progress)
-    return validate(cases, splits, fit, progress=progress)
-
-
-def validate(
-    cases: Sequence[Case],
-    splits: Sequence[Split],
-    fit: Callable[[Sequence[Case]], Pipeline],
-    *,
-    progress: Progress | None = None,
-) -> CrossValidation:
-    """Fit and test once for each split."""
-    folds = []
+    fitted = []
     results: dict[int, Result] = {}
     for done, split in enumerate(splits, 1):
-        pipeline = fit([cases[at] for at in split.train])
-        seen, unseen = (tuple(cases[at].result(pipeline) for at in part) for part in split)
-        folds.append(Fold(pipeline, Evaluation(seen), Evaluation(unseen)))
+        trained = fit([cases[at] for at in split.train])
+        seen, unseen = (tuple(cases[at].result(trained) for at in part) for part in split)
+        fitted.append(Fold(trained, Evaluation(seen), Evaluation(unseen)))
         results.update(zip(split.test.tolist(), unseen, strict=True))
         if progress is not None:
             progress(done, len(splits))
-    return CrossValidation(tuple(results[at] for at in sorted(results)), tuple(folds))
+    return CrossValidation(tuple(results[at] for at in sorted(results)), tuple(fitted))
 
 
 def fold_splits(count: int, folds: int) -> list[Split]:
@@ -139,7 +145,7 @@ def grid_splits(examples: Sequence[Example], groups: int) -> list[Split]:
     ]
 
 
-def outline(measures: Sequence[str]) -> Pipeline:
+def untrained_pipeline(measures: Sequence[str]) -> Pipeline:
     """An untrained pipeline that offers each of the cheap measures to both kinds of filter."""
     cheap = tuple(Condition("in", name, (-np.inf, np.inf)) for name in measures if _is_cheap(name))
     filters = [Section(STATISTICAL, cheap), Section(BOOSTED, (Boost((1.0,) * len(cheap), cheap),))]
@@ -154,12 +160,13 @@ def _prepare(
     threads: int | None,
     progress: Progress | None,
 ) -> tuple[list[Case], Callable[[Sequence[Case]], Pipeline]]:
-    require("sklearn", extra="lab")  # Before the long work.
+    """Measure the examples' candidates. Return the cases, and a function that fits to any."""
+    require("sklearn", extra="lab")  # Raises now if it is missing, not after the long work.
     is_many = isinstance(measures, Iterable) and not isinstance(measures, str)
     measures = list(measures) if is_many else [str(measures)]
     if isinstance(catalogue, Collection) and pipeline is None:
         measures = measures or list(SERIES_MEASURES)
-        template = outline(measures)
+        template = untrained_pipeline(measures)
     else:
         template = load_pipeline("default" if pipeline is None else pipeline)
     if not isinstance(catalogue, Collection) and template.segments == "phrases":

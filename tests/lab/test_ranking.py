@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gemdb
-from gemdb.lab.ranking import fit_confidence_to_cases, fit_ranker
+from gemdb.lab.ranking import fit_confidence_to_matches, fit_ranker
 from gemdb.matching.ranker import Confidence, Ranker
 
 
@@ -28,5 +28,5 @@ def test_a_fitted_confidence_is_the_true_probability():
     rivals = scores - random.exponential(4, len(scores))
     chance = Confidence(-1, 0.2, 0.6, -0.3, 0).probability(scores, rivals, songs)
     right = (random.random(len(scores)) < chance).astype(float)
-    fitted = fit_confidence_to_cases(scores, rivals, songs, right, np.ones(len(scores)))
+    fitted = fit_confidence_to_matches(scores, rivals, songs, right, np.ones(len(scores)))
     assert np.abs(fitted.probability(scores, rivals, songs) - chance).mean() < 0.01

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from gemdb.common.display import percent
 from gemdb.lab.reports.funnel import ENVELOPE, LDTW, R_TREE, TRANSFORMED, Funnel
-from gemdb.lab.reports.indexes import Shape
+from gemdb.lab.reports.indexes import IndexShape
 
 FEW_PAGES = 8  # An index this small is read whole before the R-tree can help.
 QUICK_SECONDS = 0.001  # A query of a small index that takes less is not worth tuning.
-NEARLY_A_SCAN = 0.5  # Of all series reaching LDTW.
-LOOSE_FRAMES = 0.3  # Of those that pass the transformed envelope, fewer pass the envelope itself.
-WASTED = 0.2  # Of the file or its segments: enough to be worth a compaction.
-WASTED_BYTES = 10_000_000  # Less isn't, whatever its share.
+NEARLY_A_SCAN = 0.5  # If a larger share of the series reaches LDTW, the index hardly helps.
+# The frames are too coarse if the envelope keeps less than this share of what its transform passed.
+LOOSE_FRAMES = 0.3
+WASTED = 0.2  # Compacting pays if this share of the segments is removed, or of the file is free.
+WASTED_BYTES = 10_000_000  # Less free space than this is not worth mentioning, whatever its share.
 
 _SWEEP = "The sweep (--sweep) tries the choices on a sample."
 _FEWER_PAGES = (
@@ -42,11 +43,12 @@ def phrase_advice(funnel: Funnel) -> str:
     return f"{_slowest(funnel)} The layout of phrases is fixed; a smaller k prunes more."
 
 
-def series_advice(funnel: Funnel, shape: Shape) -> str:
+def series_advice(funnel: Funnel, shape: IndexShape) -> str:
     return f"{_slowest(funnel)} {_of_series(funnel, shape)}"
 
 
-def upkeep_advice(shapes: Sequence[Shape], free: int, size: int) -> Iterator[str]:
+def upkeep_advice(shapes: Sequence[IndexShape], free: int, size: int) -> Iterator[str]:
+    """Whether to compact a file of `size` bytes, of which `free` are unused."""
     removed = max(shape.removed for shape in shapes)
     if removed > WASTED:
         yield (
@@ -65,7 +67,7 @@ def _slowest(funnel: Funnel) -> str:
     )
 
 
-def _of_series(funnel: Funnel, shape: Shape) -> str:
+def _of_series(funnel: Funnel, shape: IndexShape) -> str:
     if shape.pages <= FEW_PAGES and funnel.stats.seconds < QUICK_SECONDS * funnel.queries:
         return "An index this small is read whole, and has nothing to tune."
     stage, tree = funnel.slowest, funnel.stage(R_TREE)

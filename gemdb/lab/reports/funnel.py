@@ -15,7 +15,7 @@ R_TREE, TRANSFORMED, ENVELOPE, LDTW = "r-tree", "transformed envelope", "envelop
 
 
 class Funnel(NamedTuple):
-    """The summed `stats` of so many `queries` to one `call`: "search" or "knn"."""
+    """The `stats` of a `call`, "search" or "knn", summed over a number of `queries`."""
 
     call: str
     queries: int
@@ -32,7 +32,11 @@ class Funnel(NamedTuple):
 def run_funnels(
     calls: Mapping[str, Callable[[int], Stats]], queries: int, progress: Progress | None
 ) -> list[Funnel]:
-    """Make each call with each query's number, twice: the first compiles and verifies pages."""
+    """A funnel for each of `calls`, each of which answers the query at a given position.
+
+    Every query is asked twice and only the second counts, since the first may compile kernels and
+    verify pages.
+    """
     stages: dict[str, list[Stage]] = {name: [] for name in calls}
     for turn in range(2 * queries):
         for name, call in calls.items():
@@ -41,7 +45,7 @@ def run_funnels(
                 stages[name] += stats
         if progress is not None:
             progress(turn + 1, 2 * queries)
-    return [Funnel(name, queries, Stats.total(run)) for name, run in stages.items() if run]
+    return [Funnel(name, queries, Stats.total(own)) for name, own in stages.items() if own]
 
 
 def funnel_chart(funnel: Funnel) -> Figure:
@@ -56,7 +60,7 @@ def funnel_chart(funnel: Funnel) -> Figure:
     counts.barh(names, out, color=BLUE, label="out")
     labels = [f"{a:,.0f} → {b:,.0f} {s.unit}" for a, b, s in zip(into, out, stats, strict=True)]
     counts.bar_label(bars, labels, padding=4, fontsize=9)
-    # The labels need two fifths of the axis.
+    # The power leaves two fifths of the log axis free for the labels.
     counts.set(xscale="log", xlim=(1, max(into.max(), 10) ** 1.65), xlabel="candidates a query")
     counts.invert_yaxis()
     counts.set_xticks(10.0 ** np.arange(round(np.log10(max(into.max(), 10))) + 1))

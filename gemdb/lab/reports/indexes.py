@@ -13,22 +13,25 @@ from gemdb.index.layout import Layout
 from gemdb.index.runs import TAIL, Runs
 from gemdb.lab import charts
 from gemdb.lab.charts import Figure
-from gemdb.lab.reports.sampling import Rows, Sample
+from gemdb.lab.reports.sampling import Matrix, Sample
 from gemdb.lab.reports.tightness import Tightness, tightness
 from gemdb.storage import Transaction
 
-SAMPLED = 2000  # Segments. A mean T then moves by about 0.005 from sample to sample.
+SAMPLED = 2000  # With this many segments, a mean tightness varies by about 0.005 between samples.
 SAMPLED_VALUES = 1 << 19  # Long series are sampled less, to keep to about a second.
-TIGHTNESS_QUERIES = 50
-TIGHTNESS_CELLS = 2e9  # Of LDTW's tables, for all pairs.
-OVERLAP_PAGES = 300  # Compared each with each.
+TIGHTNESS_QUERIES = 50  # The most queries that tightness is measured with.
+TIGHTNESS_CELLS = 2e9  # Fewer are used if LDTW would fill more table cells than this in all.
+OVERLAP_PAGES = 300  # Overlap is measured between all pairs of this many pages.
 
 
-class Shape(NamedTuple):
-    """`segments` counts the share `removed` too. Those in the `tail` are not yet sorted into pages.
+class IndexShape(NamedTuple):
+    """One index: its settings, how full its pages are, and how tight its lower bounds are.
 
-    `fill` is the share of the pages' room that is used. `overlap` is the share of pairs of pages
-    whose boxes around their PAA points meet; NaN if there are no two pages.
+    `length`, `radius`, `frames` and `page_size` are as in `open_series`. `segments` counts all in
+    its `pages`, including the share `removed` that queries skip, and the `tail` of new segments
+    that are not yet sorted. `fill` is the share of the pages' room that is used. `overlap` is the
+    share of pairs of pages whose boxes around their PAA points meet, or NaN with under two pages.
+    `bytes` is its size on disk, and `tightness` has an entry for each lower bound.
     """
 
     name: str
@@ -47,19 +50,20 @@ class Shape(NamedTuple):
 
 
 def sample_size(layout: Layout) -> int:
+    """How many segments to measure tightness on."""
     return max(2, min(SAMPLED, SAMPLED_VALUES // layout.metric.length))
 
 
 def shape_of(
-    name: str, index: Index, transaction: Transaction, sample: Sample, queries: Rows
-) -> Shape:
-    """Tightness is taken between `queries` and the `sample`."""
+    name: str, index: Index, transaction: Transaction, sample: Sample, queries: Matrix
+) -> IndexShape:
+    """Measure an index. Tightness is that between `queries` and the `sample` of its segments."""
     layout, metric, pages = index.layout, index.layout.metric, index.describe(transaction)
     counts = pages["count"].tolist()
     runs = Runs(transaction.table(index.name), layout).all()
     cells = max(len(sample.rows), 1) * metric.length * (2 * metric.radius + 1)
     queries = _evenly(queries, max(1, min(TIGHTNESS_QUERIES, int(TIGHTNESS_CELLS / cells))))
-    return Shape(
+    return IndexShape(
         name,
         metric.length,
         metric.radius,
@@ -76,7 +80,7 @@ def shape_of(
     )
 
 
-def _evenly(rows: Rows, most: int) -> Rows:
+def _evenly(rows: Matrix, most: int) -> Matrix:
     return rows[:: max(1, -(-len(rows) // most))]
 
 
@@ -87,7 +91,7 @@ def _overlap(boxes: Floats) -> float:
     return met / (len(boxes) * (len(boxes) - 1)) if len(boxes) > 1 else np.nan
 
 
-def tightness_chart(shapes: Sequence[Shape]) -> Figure:
+def tightness_chart(shapes: Sequence[IndexShape]) -> Figure:
     """For each index and bound, the share of pairs for which T is at least so high."""
     figure, [panels] = charts.figure(3.6, columns=len(shapes), sharey=True, squeeze=False)
     names = [bound.bound for bound in max((shape.tightness for shape in shapes), key=len)]
@@ -105,7 +109,7 @@ def tightness_chart(shapes: Sequence[Shape]) -> Figure:
     return figure
 
 
-def tightness_table(shapes: Sequence[Shape]) -> Table:
+def tightness_table(shapes: Sequence[IndexShape]) -> Table:
     cells = {
         shape.name: {t.bound: f"{t.mean:.2f} ({t.near:.2f})" for t in shape.tightness}
         for shape in shapes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from gemdb.common.checks import whole_number
 from gemdb.common.display import Table, count, percent
@@ -13,10 +13,17 @@ from gemdb.index.views import LABEL_BYTES
 from gemdb.lab.examples import Progress
 from gemdb.lab.reports.advice import phrase_advice, search_advice, series_advice, upkeep_advice
 from gemdb.lab.reports.funnel import Funnel, funnel_chart, run_funnels
-from gemdb.lab.reports.indexes import Shape, sample_size, shape_of, tightness_chart, tightness_table
+from gemdb.lab.reports.indexes import (
+    IndexShape,
+    sample_size,
+    shape_of,
+    tightness_chart,
+    tightness_table,
+)
 from gemdb.lab.reports.queries import (
-    Hum,
-    Hums,
+    PitchedQuery,
+    Queries,
+    ReadHums,
     as_phrases,
     is_large,
     query_count,
@@ -27,7 +34,7 @@ from gemdb.lab.reports.queries import (
     stacked,
 )
 from gemdb.lab.reports.report import Block, Chart, Heading, Report
-from gemdb.lab.reports.sampling import Rows, sample_segments, sample_series
+from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
 from gemdb.music.notes import NOTE
 from gemdb.series.database import SeriesDatabase
 from gemdb.songs.database import Database
@@ -42,13 +49,20 @@ FREE = "free space"
 
 @dataclass(frozen=True, repr=False)
 class Inspection(Report):
-    """`queries` says what the funnels were measured on. `bytes` adds up to the file's size."""
+    """What `inspect` found. It prints as tables, and `save` writes it as a page with charts.
+
+    `database` is the folder's name, and `kind` is "songs" or "series". `counts` says how many songs
+    and notes, or series, it holds, and `bytes` divides the file's size among its parts. `indexes`
+    describes each index. `funnels` holds what each stage pruned, `queries` says in words which
+    queries that was measured on, and `refused` why any of the given ones was left out. `advice`
+    says what to change, a paragraph each.
+    """
 
     database: str
     kind: str
     counts: dict[str, int]
     bytes: dict[str, int]
-    indexes: list[Shape]
+    indexes: list[IndexShape]
     queries: str
     refused: list[str]
     funnels: list[Funnel]
@@ -93,39 +107,41 @@ class Inspection(Report):
         return Table(("index", *numbers, *shares), rows, numbers + shares)
 
 
-class _Options(NamedTuple):
-    k: int
-    sample: int
-    progress: Progress | None
-
-
 def inspect(
     database: Database | SeriesDatabase,
-    queries: Any = None,
+    queries: Queries | None = None,
     *,
     k: int = 10,
     sample: int | None = None,
     progress: Progress | None = None,
 ) -> Inspection:
-    """Measure a database's index, and what each stage prunes when `k` neighbours are asked for.
+    """Measure a database's indexes, and what each stage of a query prunes.
 
-    `queries` are hums as `search` takes them, or a matrix of series. Without them, `sample` stored
-    songs are hummed synthetically, or as many stored series look for their neighbours: by
-    default 20, and 3 in a very large database.
+    `database` is an open database of songs or of series, which is only read. For a sharded one,
+    call `db.map_shards(gemdb.inspect)`.
+    `queries` is one or several hums as `search` takes them, or a matrix `(queries, length)` of
+    series. `k` is the number of answers that each query asks for.
+    `sample` is how many queries to make up if none is given: synthetic hums of stored songs, or
+    stored series. It is 20 by default, and 3 in a database of over 2 GB.
+    `progress(done, total)` is called as the queries are answered.
+
+    Returns an `Inspection`.
     """
     require_database(database)
-    options = _Options(whole_number(k, "k", least=1), query_count(database, sample), progress)
+    k, sample = whole_number(k, "k", least=1), query_count(database, sample)
     if isinstance(database, SeriesDatabase):
-        return _of_series(database, queries, options)
-    return _of_songs(database, None if queries is None else read_hums(queries), options)
+        return _of_series(database, queries, k, sample, progress)
+    return _of_songs(database, None if queries is None else read_hums(queries), k, sample, progress)
 
 
-def _of_series(database: SeriesDatabase, queries: Any, options: _Options) -> Inspection:
+def _of_series(
+    database: SeriesDatabase, queries: Any, k: int, sample: int, progress: Progress | None
+) -> Inspection:
     with database.snapshot() as collection:
         index, transaction, tally = collection.index, collection.transaction, collection.tally()
         stored, _ = sample_series(collection, sample_size(index.layout))
         if queries is None:
-            drawn, ids = sample_series(collection, options.sample)
+            drawn, ids = sample_series(collection, sample)
             rows, own = drawn.rows, ids.tolist()
             described = f"{len(rows):,} stored series, each left out of its own answer"
         else:
@@ -136,19 +152,21 @@ def _of_series(database: SeriesDatabase, queries: Any, options: _Options) -> Ins
         sizes = _with_remainder(parts, "ids", database, transaction)
 
     def knn(row: int) -> Stats:
-        return database.knn(rows[row], options.k, exclude=own[row]).stats
+        return database.knn(rows[row], k, exclude=own[row]).stats
 
-    funnels = run_funnels({"knn": knn}, len(rows) if tally.series else 0, options.progress)
+    funnels = run_funnels({"knn": knn}, len(rows) if tally.series else 0, progress)
     advice = [series_advice(funnel, shape) for funnel in funnels]
     advice += upkeep_advice([shape], sizes[FREE], sum(sizes.values()))
     name, counts = database.path.name, {"series": tally.series}
     return Inspection(name, "series", counts, sizes, [shape], described, [], funnels, advice)
 
 
-def _of_songs(database: Database, given: Hums | None, options: _Options) -> Inspection:
+def _of_songs(
+    database: Database, given: ReadHums | None, k: int, sample: int, progress: Progress | None
+) -> Inspection:
     with database.snapshot() as snapshot:
         transaction = snapshot.transaction
-        hums, refused = given or simulate_hums(snapshot, options.sample)
+        hums, refused = given or simulate_hums(snapshot, sample)
         described = (
             f"your {count(len(hums), 'hum')}" if given else count(len(hums), "synthetic hum")
         )
@@ -161,15 +179,15 @@ def _of_songs(database: Database, given: Hums | None, options: _Options) -> Insp
         sizes = _with_remainder(parts, "titles, keywords", database, transaction)
 
         def find(hum: int) -> Stats:
-            return search(snapshot, hums[hum], options.k).stats
+            return search(snapshot, hums[hum], k).stats
 
         def knn(hum: int) -> Stats:
             phrase = asked[snapshot.indexes.phrases][hum, None]
-            return snapshot.indexes.phrases.nearest(transaction, phrase, k=options.k)[0].stats
+            return snapshot.indexes.phrases.nearest(transaction, phrase, k=k)[0].stats
 
-        # A process's first exact query verifies every page of phrases, which is no sample.
+        # A process's first `knn` verifies every page of phrases, which is slow in a large database.
         calls = {"search": find} if is_large(database) else {"search": find, "knn": knn}
-        funnels = run_funnels(calls, len(hums) if snapshot.song_count else 0, options.progress)
+        funnels = run_funnels(calls, len(hums) if snapshot.song_count else 0, progress)
         counts = {"songs": snapshot.song_count, "notes": snapshot.note_count}
     advice = [*map(search_advice, funnels[:1]), *map(phrase_advice, funnels[1:])]
     advice += upkeep_advice(shapes, sizes[FREE], sum(sizes.values()))
@@ -177,9 +195,9 @@ def _of_songs(database: Database, given: Hums | None, options: _Options) -> Insp
     return Inspection(name, "songs", counts, sizes, shapes, described, refused, funnels, advice)
 
 
-def _index_queries(snapshot: StoredSnapshot, hums: Sequence[Hum]) -> dict[Index, Rows]:
+def _index_queries(snapshot: StoredSnapshot, hums: Sequence[PitchedQuery]) -> dict[Index, Matrix]:
     """What each index is asked: the hums' windows, or each whole hum as a phrase."""
-    asked = {snapshot.indexes.phrases: as_phrases(snapshot, hums)}
+    asked: dict[Index, Matrix] = {snapshot.indexes.phrases: as_phrases(snapshot, hums)}
     density = Effort.of(snapshot.note_count).windows
     windows = [hum_windows(hear(hum)[0].spans, density) for hum in hums]
     for runs, index in snapshot.indexes.windows.items():
@@ -193,7 +211,10 @@ def _with_remainder(
     database: Database | SeriesDatabase,
     transaction: Transaction,
 ) -> dict[str, int]:
-    """Add what is left of the file, which spares a scan of its many small records."""
+    """The bytes of `parts`, of all `others` that are in use, and of the free space.
+
+    The others are found by subtraction, which saves reading their many small records.
+    """
     used = transaction.used_bytes()
     remainder = {f"{others} and overhead": used - sum(parts.values())}
     return parts | remainder | {FREE: max(database.size() - used, 0)}

@@ -16,7 +16,7 @@ from gemdb.index.ids import (
     song_number_of,
 )
 from gemdb.index.index import Index
-from gemdb.lab.reports.sampling import Rows, sample_segments
+from gemdb.lab.reports.sampling import Matrix, sample_segments
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
 from gemdb.series.database import SeriesDatabase
@@ -27,20 +27,22 @@ from gemdb.songs.search.phrases import query_features
 from gemdb.songs.search.queries import hear
 from gemdb.songs.snapshot import StoredSnapshot
 
-Hum = PitchTrack | Melody
+PitchedQuery = PitchTrack | Melody
+Queries = Query | Iterable[Query] | ArrayLike  # Hums for songs, or a matrix for series.
 
-QUERIES, FEWER_QUERIES = 20, 3
+QUERIES, FEWER_QUERIES = 20, 3  # How many to make up: usually, and for a large database.
 LARGE_BYTES = 2e9  # From here on each query may read hundreds of megabytes from disk.
 
 
-class Hums(NamedTuple):
-    """The hums that can be searched by, and why each of the others was refused."""
+class ReadHums(NamedTuple):
+    """The hums that are `usable` as queries, and the reason why each other one was `refused`."""
 
-    usable: list[Hum]
+    usable: list[PitchedQuery]
     refused: list[str]
 
 
 def require_database(database: object) -> None:
+    """Raise unless this is an open, unsharded database."""
     if not isinstance(database, Database | SeriesDatabase):
         raise InputError("this needs an open database of songs or of series")
     if hasattr(database, "map_shards"):
@@ -58,18 +60,19 @@ def query_count(database: Database | SeriesDatabase, sample: int | None) -> int:
     return whole_number(sample, "sample", least=1)
 
 
-def series_queries(database: SeriesDatabase, queries: ArrayLike) -> Rows:
+def series_queries(database: SeriesDatabase, queries: ArrayLike) -> Matrix:
+    """A user's series as a checked matrix `(queries, length)`."""
     rows = batch_of(queries, "each query", database.length, rescaling=database.rescale).values
     if not len(rows):
         raise InputError("there are no queries; give some, or leave them out to use a sample")
     return rows
 
 
-def read_hums(queries: Query | Iterable[Query]) -> Hums:
+def read_hums(queries: Queries) -> ReadHums:
     """Read a user's hums. If none can be used, the first one's error is raised."""
     is_one = isinstance(queries, str | bytes | os.PathLike | Contour)
     given: Any = queries if isinstance(queries, Iterable) and not is_one else [queries]
-    hums = Hums([], [])
+    hums = ReadHums([], [])
     for query in given:
         try:
             hum = read_query(query)
@@ -85,25 +88,25 @@ def read_hums(queries: Query | Iterable[Query]) -> Hums:
     return hums
 
 
-def simulate_hums(snapshot: StoredSnapshot, size: int) -> Hums:
+def simulate_hums(snapshot: StoredSnapshot, size: int) -> ReadHums:
     """A synthetic hum of each of `size` random songs, less those too short to hum."""
     owners = sample_segments(snapshot.indexes.phrases, snapshot.transaction, size).owners
     melodies = [snapshot.song(song_number_of(owner)).melody for owner in owners.tolist()]
     tracks = [simulate_track(melody, seed=seed) for seed, melody in enumerate(melodies)]
     try:
-        return Hums(read_hums(tracks).usable, [])
+        return ReadHums(read_hums(tracks).usable, [])
     except InputError:
-        return Hums([], [])
+        return ReadHums([], [])
 
 
-def as_phrases(snapshot: StoredSnapshot, hums: Iterable[Hum]) -> Rows:
-    """Each whole hum, as the index of phrases is asked for it."""
+def as_phrases(snapshot: StoredSnapshot, hums: Iterable[PitchedQuery]) -> Matrix:
+    """Each whole hum as a query for the index of phrases: `(hums, length)`."""
     steps = PHRASE_SCALE.steps
     return stacked(
         [query_features(hum).base("ts").values * steps for hum in hums], snapshot.indexes.phrases
     )
 
 
-def stacked(queries: Iterable[NDArray[Any]], index: Index) -> Rows:
-    """Any number of matrices of queries to `index`, as one."""
+def stacked(queries: Iterable[NDArray[Any]], index: Index) -> Matrix:
+    """Join matrices of queries for `index`. If there are none, the result has no rows."""
     return np.vstack([np.empty((0, index.layout.metric.length)), *queries], dtype=np.float32)

@@ -50,13 +50,17 @@ Block = Written | Chart
 
 
 class Report(ABC):
-    """A dataclass of findings. Only its charts need the `lab` extra."""
+    """The base of every report, which is a dataclass of findings that prints as text.
+
+    Only its charts need the `lab` extra.
+    """
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """The report from top to bottom, beginning with its title."""
 
     def written(self) -> Iterator[Written]:
+        """The blocks other than charts."""
         return (block for block in self.blocks() if not isinstance(block, Chart))
 
     def paragraphs(self) -> list[tuple[str, bool]]:
@@ -64,6 +68,7 @@ class Report(ABC):
         return [(text(block), isinstance(block, Heading)) for block in self.written()]
 
     def to_json(self) -> dict[str, Any]:
+        """The fields by name, as values that JSON holds. An undefined number is None."""
         return _json(self)
 
     def charts(self) -> dict[str, charts.Figure]:
@@ -71,7 +76,7 @@ class Report(ABC):
         return {block.name: block.draw() for block in self.blocks() if isinstance(block, Chart)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML page that holds its charts, runs no script and loads nothing."""
+        """Write one HTML page to `path`. It holds its charts, runs no script and loads nothing."""
         title, *blocks = self.blocks()
         assert isinstance(title, Heading)
         page = (
@@ -92,6 +97,7 @@ class Report(ABC):
 
 
 def text(block: Written) -> str:
+    """A block as plain text for a terminal."""
     if isinstance(block, Table):
         return block.text()
     if isinstance(block, Code):

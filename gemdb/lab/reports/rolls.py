@@ -1,6 +1,7 @@
 """The charts of an explanation."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +12,18 @@ from gemdb.lab.reports.fits import CONTEXT, Fit, Note
 
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 _MARGIN = 3  # Semitones of room above and below the notes.
-_MOST_LABELS = 14  # Of pitches.
-_LEGEND = {"loc": "outside upper right", "ncols": 4, "frameon": False}
+_MOST_LABELS = 14  # On the axis of pitch.
+_LEGEND: dict[str, Any] = {"loc": "outside upper right", "ncols": 4, "frameon": False}
 
 
 def note_name(pitch: float) -> str:
+    """A MIDI pitch as a name with its octave, such as C4 for 60."""
     octave, step = divmod(round(pitch), 12)
     return f"{_NAMES[step]}{octave - 1}"
 
 
 def heard(track: Sequence[NDArray[np.float32]] | None, notes: Sequence[Note]) -> Figure:
-    """The pitch track, and the notes that it is cut into."""
+    """The `notes` of a query, under its pitch `track` (times, raw pitch, cleaned pitch) if any."""
     figure, axes = charts.figure(3.0)
     _roll(axes, notes, PALE, "notes")
     if track is not None:
@@ -69,7 +71,7 @@ def leads(measures: Sequence[tuple[str, float]], roles: Sequence[str]) -> Figure
     return figure
 
 
-def _roll(axes: Axes, notes: Sequence[Note], colour: object, label: str | None) -> None:
+def _roll(axes: Axes, notes: Sequence[Note], colour: str | list[str], label: str | None) -> None:
     pitch, start, end = np.transpose(notes)
     axes.barh(pitch, end - start, 0.9, start, color=colour, edgecolor="white", label=label)
     low, high = round(pitch.min()) - _MARGIN, round(pitch.max()) + _MARGIN
@@ -82,7 +84,8 @@ def _warping(axes: Axes, fit: Fit) -> None:
     """A line from each note's start down to where it is in the hum, played at an even pace."""
     sung = [step.sung.start for step in fit.steps]
     even = np.interp(sung, (sung[0], fit.steps[-1].sung.end), (fit.start, fit.end))
-    axes.plot([[step.note.start for step in fit.steps], even], [1, 0], color=GREY, linewidth=1)
+    ends = np.array([[step.note.start for step in fit.steps], even])
+    axes.plot(ends, [1, 0], color=GREY, linewidth=1)
     axes.set_yticks([0, 1], ["hum's time", "song's time"], fontsize=8)
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.tick_params(left=False, bottom=False)

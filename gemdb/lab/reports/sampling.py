@@ -17,18 +17,20 @@ from gemdb.index.views import Ints
 from gemdb.series.collection import Collection
 from gemdb.storage import Transaction
 
-Rows = NDArray[np.float32]
+Matrix = NDArray[np.float32]  # A series or a segment in each row.
 
-MOST_DRAWS = 16  # Times the wanted size, where removed segments take most of the draws.
+# Removed segments waste draws, so more are drawn. This caps the factor that makes up for them.
+MOST_DRAWS = 16
 
 
 class Sample(NamedTuple):
-    """Segments in random order, each with its owner and its page in `Index.describe`.
+    """Segments in random order: their `rows`, their `owners`, and the `pages` that hold them.
 
-    `removed` is the share of the index's segments that have been removed, but are still in pages.
+    A page is given as its position in `Index.describe`. `removed` is the share of the index's
+    segments that have been removed, but are still in pages.
     """
 
-    rows: Rows
+    rows: Matrix
     owners: Ints
     pages: Ints
     removed: float
@@ -47,11 +49,11 @@ def sample_segments(index: Index, transaction: Transaction, size: int) -> Sample
 def sample_series(collection: Collection, size: int) -> tuple[Sample, Ints]:
     """Up to `size` series, as they are stored, and their ids."""
     sample = sample_segments(collection.index, collection.transaction, size)
-    chunks, places = np.divmod(sample.owners, collection.rows.per_chunk)
+    chunks, positions = np.divmod(sample.owners, collection.rows.per_chunk)
     rows = np.empty((len(chunks), collection.index.layout.metric.length), np.float32)
     ids = np.empty(len(chunks), np.int64)
     for chunk, drawn in _groups(chunks):
-        records = collection.rows.chunk(chunk)[places[drawn]]
+        records = collection.rows.chunk(chunk)[positions[drawn]]
         rows[drawn], ids[drawn] = records["values"], records["id"]
     return sample._replace(rows=rows), ids
 
@@ -64,19 +66,19 @@ def _draw(index: Index, transaction: Transaction, size: int) -> Sample:
     drawn = np.random.default_rng(0).choice(total, min(size, total), replace=False)
     ends = counts.cumsum()
     pages = ends.searchsorted(drawn, side="right")
-    places = drawn - (ends - counts)[pages]
+    positions = drawn - (ends - counts)[pages]
     rows = np.empty((len(drawn), index.layout.sample_bytes), np.float32)
     owners = np.empty(len(drawn), np.int64)
     for page, here in _groups(pages):
         entries = read_page(stored.table.view(keys[page]), int(counts[page]), index.layout)
-        ids, rows[here] = entries.take(places[here])
+        ids, rows[here] = entries.take(positions[here])
         owners[here] = owner_of(ids)
     live = ~holds(index.removed(transaction), owners)
     return Sample(rows[live], owners[live], pages[live], float((~live).sum() / max(len(live), 1)))
 
 
 def _groups(values: Ints) -> Iterable[tuple[int, Ints]]:
-    """Each distinct value, and where it is."""
+    """Each distinct value, with the positions at which it occurs."""
     order = values.argsort()
     distinct, firsts = np.unique(values[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False)

@@ -22,7 +22,8 @@ from gemdb.lab.charts import Figure
 from gemdb.lab.examples import Progress
 from gemdb.lab.reports.funnel import LDTW, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.queries import (
-    Hum,
+    PitchedQuery,
+    Queries,
     as_phrases,
     query_count,
     read_hums,
@@ -31,31 +32,34 @@ from gemdb.lab.reports.queries import (
     simulate_hums,
 )
 from gemdb.lab.reports.report import Block, Chart, Code, Heading, Report
-from gemdb.lab.reports.sampling import Rows, sample_segments, sample_series
+from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
 from gemdb.series.database import SeriesDatabase, open_series
 from gemdb.series.settings import layout_of
 from gemdb.songs.database import Database
 from gemdb.songs.search.places import Effort
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
-FRAMES = (4, 8, 16, 32, 64, 128)  # Those of at least two samples each.
+FRAMES = (4, 8, 16, 32, 64, 128)  # Only those that leave two samples or more in a frame.
 PAGE_SIZES = (256, 1024, 4096)
-RADIUS_FACTORS = (0, 0.5, 1, 2)
-BUDGET_FACTORS = (0.25, 0.5, 1, 2, 4, 16)  # With no budget, a hum takes seconds in a million songs.
+RADIUS_FACTORS = (0, 0.5, 1, 2)  # Multiples of the present radius.
+# Multiples of the default page budget. No budget at all is not tried, since a hum then takes
+# seconds in a million songs.
+BUDGET_FACTORS = (0.25, 0.5, 1, 2, 4, 16)
 SAMPLED_VALUES = 1 << 24  # 64 MB, and about as much on disk for one trial at a time.
-SAMPLED_CELLS = 2_000_000_000  # Of LDTW, if a query prunes nothing: about a tenth of a second.
+SAMPLED_CELLS = 2_000_000_000  # LDTW cells of a full scan of the sample: about 0.1 s a query.
 FEWEST_SERIES = 2
-WORTH_CHANGING = 0.85  # Of a setting's time. A smaller gain may be noise.
-LEAST_GAIN = 2e-5  # Seconds. Any query takes longer than this to set up.
-REPEATS, REPEAT_SECONDS = 5, 0.25  # The best of this many runs, unless they take longer than this.
+WORTH_CHANGING = 0.85  # Another setting must take under this share of the time; less may be noise.
+LEAST_GAIN = 2e-5  # It must also save this many seconds, which any query takes to set up.
+REPEATS, REPEAT_SECONDS = 5, 0.25  # Time a call up to 5 times, but stop after this many seconds.
 
 
 class Trial(NamedTuple):
-    """One setting, with its `bytes` of index a series and CPU `seconds` a query.
+    """How one setting of `frames`, `page_size` and `radius` did.
 
-    The shares are: of the pages, those `read`; of the series, those that `passed` the transformed
-    envelope and those `warped` by LDTW; of the neighbours, those the `same` as at present.
+    `bytes` is the index's size for each series, and `seconds` the CPU time of a query. The rest are
+    shares: `read` of the pages, `passed` of the series through the transformed envelope, `warped`
+    of the series by LDTW, and `same` of the neighbours that the present setting finds too.
     """
 
     frames: int
@@ -70,7 +74,11 @@ class Trial(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """CPU `seconds` a hum, and the share whose first match is the `same` as with the highest."""
+    """How one `page_budget` did.
+
+    `seconds` is the CPU time of a hum. `same` is the share of hums whose first match is the one
+    that the highest budget gives.
+    """
 
     page_budget: int
     is_default: bool
@@ -84,9 +92,13 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Report):
-    """`recommended` holds keyword arguments: of `open_series`, or for songs of `search`.
+    """What `sweep` found. It prints as tables, and `save` writes it as a page with charts.
 
-    `layouts` vary frames and page size at the present radius, and `radii` the radius of the `best`.
+    `database` is the path, and `kind` is "songs" or "series". `sampled` counts the series or
+    phrases that were indexed again, and `queries` those that were timed. `layouts` vary frames and
+    page size at the present radius; `present` and `best` are two of them. `radii` vary the radius
+    of the best. `budgets` vary the page budget, for songs only. `recommended` holds keyword
+    arguments: of `open_series` for series, and of `search` for songs.
     """
 
     database: str
@@ -165,22 +177,26 @@ class Sweep(Report):
 
 def sweep(
     database: Database | SeriesDatabase,
-    queries: Any = None,
+    queries: Queries | None = None,
     *,
     k: int = 10,
     sample: int | None = None,
     size: int = 100_000,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Index `size` of the series or phrases again with each setting, and time real queries.
+    """Index a sample of a database again with other settings, time them, and recommend one.
 
-    The arguments are those of `inspect`. The database itself is only read.
+    `size` is the most series, or phrases of songs, that the sample holds. It is indexed in a
+    temporary folder, and the database is only read. `progress(done, total)` is called after each
+    setting. `database`, `queries`, `k` and `sample` are as in `inspect`.
+
+    Returns a `Sweep`.
     """
     require_database(database)
     k, size = whole_number(k, "k", least=1), whole_number(size, "size", least=FEWEST_SERIES)
     sample = query_count(database, sample)
     if isinstance(database, SeriesDatabase):
-        hums: list[Hum] = []
+        hums: list[PitchedQuery] = []
         settings = database.settings
         rows, asked = _from_series(database, queries, sample, size)
     else:
@@ -200,7 +216,7 @@ def sweep(
 
 def _from_series(
     database: SeriesDatabase, queries: Any, sample: int, size: int
-) -> tuple[Rows, Rows]:
+) -> tuple[Matrix, Matrix]:
     """The series to index, and the queries: the user's, or more series that are held out."""
     cells = database.length * min(2 * database.radius + 1, database.length)
     size = max(min(size, SAMPLED_VALUES // database.length, SAMPLED_CELLS // cells), FEWEST_SERIES)
@@ -214,7 +230,7 @@ def _from_series(
 
 def _from_songs(
     database: Database, queries: Any, sample: int, size: int
-) -> tuple[list[Hum], dict[str, Any], Rows, Rows]:
+) -> tuple[list[PitchedQuery], dict[str, Any], Matrix, Matrix]:
     given = None if queries is None else read_hums(queries)
     with database.snapshot() as snapshot:
         hums = (given or simulate_hums(snapshot, sample)).usable
@@ -232,7 +248,7 @@ def _as_series(phrases: PageLayout) -> dict[str, Any]:
 
 
 def _try_settings(
-    rows: Rows, queries: Rows, k: int, settings: dict[str, Any], progress: Progress | None
+    rows: Matrix, queries: Matrix, k: int, settings: dict[str, Any], progress: Progress | None
 ) -> tuple[list[Trial], list[Trial], Trial, Trial]:
     """The trials of layouts and of radii, and among them the present setting and the best."""
     layout = layout_of(settings)
@@ -248,7 +264,7 @@ def _try_settings(
     def trial(setting: tuple[int, int, int]) -> Trial:
         if setting not in trials:
             changed = dict(zip(Trial._fields, setting, strict=False))
-            seconds, ids, stats = _run(rows, queries, k, settings | changed)
+            seconds, ids, stats = _time_setting(rows, queries, k, settings | changed)
             answers.append(ids)
             same = np.mean([np.isin(*pair).mean() for pair in zip(ids, answers[0], strict=True)])
             shares = _shares(Funnel("knn", len(queries), stats), len(rows))
@@ -270,7 +286,10 @@ def choose(trials: Sequence[Trial], present: Trial) -> Trial:
     return min(quick, key=lambda trial: (trial != present, trial.bytes, trial.seconds))
 
 
-def _run(rows: Rows, queries: Rows, k: int, settings: dict[str, Any]) -> tuple[float, Ints, Stats]:
+def _time_setting(
+    rows: Matrix, queries: Matrix, k: int, settings: dict[str, Any]
+) -> tuple[float, Ints, Stats]:
+    """Index `rows` with these settings. Return the seconds, ids and statistics of a `knn`."""
     with (
         tempfile.TemporaryDirectory(prefix="gemdb-") as folder,
         open_series(Path(folder, "trial.gem"), **settings) as database,
@@ -281,12 +300,13 @@ def _run(rows: Rows, queries: Rows, k: int, settings: dict[str, Any]) -> tuple[f
 
 
 def _shares(funnel: Funnel, series: int) -> tuple[float, float, float]:
+    """The `read`, `passed` and `warped` of a `Trial`."""
     tree, pairs = funnel.stage(R_TREE), series * funnel.queries
     passed, warped = funnel.stage(TRANSFORMED).candidates_out, funnel.stage(LDTW).candidates_in
     return tree.candidates_out / tree.candidates_in, passed / pairs, warped / pairs
 
 
-def _try_budgets(database: Database, hums: Sequence[Hum], k: int) -> list[Budget]:
+def _try_budgets(database: Database, hums: Sequence[PitchedQuery], k: int) -> list[Budget]:
     with database.snapshot() as snapshot:
         auto = Effort.of(snapshot.note_count).pages
     assert auto is not None
@@ -296,16 +316,16 @@ def _try_budgets(database: Database, hums: Sequence[Hum], k: int) -> list[Budget
         return [[match.song.id for match in matches[:1]] for matches in found]
 
     tried = sorted({max(1, round(factor * auto)) for factor in BUDGET_FACTORS})
-    runs = {budget: _timed(partial(first_matches, budget)) for budget in tried}
+    timings = {budget: _timed(partial(first_matches, budget)) for budget in tried}
     budgets = []
-    for budget, (seconds, firsts) in runs.items():
-        same = sum(mine == exact for mine, exact in zip(firsts, runs[tried[-1]][1], strict=True))
+    for budget, (seconds, firsts) in timings.items():
+        same = sum(mine == exact for mine, exact in zip(firsts, timings[tried[-1]][1], strict=True))
         budgets.append(Budget(budget, budget == auto, seconds / len(hums), same / len(hums)))
     return budgets
 
 
-def _timed(call: Callable[[], Result]) -> tuple[float, Result]:
-    """The least CPU time of a few runs, which other programs hardly disturb, and the result."""
+def _timed(call: Callable[[], T]) -> tuple[float, T]:
+    """The least CPU time of a few timings, which other programs hardly disturb, and the result."""
     times: list[float] = []
     while len(times) < 2 or (len(times) < REPEATS and sum(times[1:]) < REPEAT_SECONDS):
         began = thread_time()

@@ -11,18 +11,18 @@ from gemdb.dtw.pairs import ldtw_matrix
 from gemdb.index.codes import ENVELOPES, HIGH, LOW, POINTS
 from gemdb.index.layout import PageLayout
 from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
-from gemdb.lab.reports.sampling import Rows
+from gemdb.lab.reports.sampling import Matrix
 
 PAGE_BOX = "page box"
 KEOGH = "Keogh's transform"
 BOTH_WAYS = ", both ways"
 
-NEAR_SHARE = 0.01  # Pruning is decided among near pairs, where every bound is looser.
+NEAR_SHARE = 0.01  # The nearest pairs decide what is pruned, and every bound is looser for them.
 BINS = 20
 
 
 class Tightness(NamedTuple):
-    """A bound's mean T over all pairs, and over each query's nearest hundredth.
+    """The tightness of one `bound`: its `mean` T over all pairs, and over the `near`est 1%.
 
     `histogram` has the share of all pairs in each twentieth of T, from 0 to 1.
     """
@@ -34,13 +34,15 @@ class Tightness(NamedTuple):
 
 
 def lower_bounds(
-    queries: Rows, rows: Rows, layout: PageLayout, boxes: Floats | None = None
+    queries: Matrix, rows: Matrix, layout: PageLayout, boxes: Floats | None = None
 ) -> dict[str, Floats]:
-    """Each bound, as a distance `[query, row]`. `boxes` are those of each row's page.
+    """Each lower bound of LDTW by name, as distances `(queries, rows)`.
 
-    A bound holds the row against the query's envelope; both ways, also the query against the
-    row's. Zhu and Shasha's transform takes the mean of the envelope in a frame, and Keogh's its
-    maximum and minimum.
+    `queries` and `rows` have a series in each row. `boxes` has the boxes of each row's page.
+
+    The envelope distance (LB_Keogh) compares a row with the query's envelope. "Both ways" is the
+    larger of that and the query against the row's envelope. The two transforms shorten the
+    envelope to frames: Zhu and Shasha's takes a frame's mean, and Keogh's its maximum and minimum.
     """
     metric, width = layout.metric, layout.frame_width
     outlines, summaries = outline(queries, metric, frames=layout.frames)
@@ -71,7 +73,7 @@ def lower_bounds(
 
 
 def tightness(
-    queries: Rows, rows: Rows, layout: PageLayout, boxes: Floats | None = None
+    queries: Matrix, rows: Matrix, layout: PageLayout, boxes: Floats | None = None
 ) -> list[Tightness]:
     """The tightness of each bound over all pairs whose distance is not 0."""
     distances = ldtw_matrix(queries, rows, layout.metric)
@@ -90,7 +92,7 @@ def tightness(
 
 
 def _apart(some: Floats, others: Floats, weight: int, metric: Metric) -> NDArray[np.float64]:
-    """The distance between each of `some` bands and each of `others`: `[band, low/high, frame]`."""
+    """The distance from each of `some` bands to each of `others`. Both are `(bands, 2, n)`."""
     lows, highs = others[:, LOW], others[:, HIGH]
     sums = np.empty((len(some), len(others)))
     for row, (low, high) in enumerate(some):
