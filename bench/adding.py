@@ -30,7 +30,7 @@ def midi(folder: Path) -> None:
             read_songs(path.read_bytes(), path.name)
 
     def add() -> tuple[float, float]:
-        with scratch() as place, gemdb.open(place) as db:
+        with scratch() as empty, gemdb.open(empty) as db:
             return timed(db.add, folder)[0], timed(db.add, folder)[0]
 
     parsing, reading = (min(timed(each)[0] for _ in range(REPEATS)) for each in (parse, read))
@@ -55,14 +55,14 @@ def peak_memory() -> Iterator[list[int]]:
 
 
 def stream(count: int) -> None:
-    with scratch() as place:
-        with gemdb.open(place) as db, peak_memory() as peak:
+    with scratch() as path:
+        with gemdb.open(path) as db, peak_memory() as peak:
             cpu = time.process_time()
             seconds, _ = timed(db.add, synthetic.songs(count))
             cores = (time.process_time() - cpu) / seconds
             with db.snapshot() as snapshot:
                 bytes_a_note = db.size() / snapshot.note_count
-        opening, db = timed(gemdb.open, place)
+        opening, db = timed(gemdb.open, path)
         db.close()
     row(count, seconds, 1e3 * seconds / count, cores, peak[0] / 2**30, bytes_a_note, opening)
 
@@ -71,7 +71,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--songs", type=int, nargs="+", help="stream these counts, and no files")
     args = options.parse_args()
-    with scratch() as place, gemdb.open(place) as db:
+    with scratch() as path, gemdb.open(path) as db:
         db.add(synthetic.songs(500))  # Loads the kernels.
     if not args.songs:
         heading("folder", "files", "symusic, ms", "read, ms", "add, ms", "again, ms", "add/symusic")

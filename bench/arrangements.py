@@ -9,6 +9,7 @@ import numpy as np
 
 import gemdb
 from bench import common
+from bench.hum_data import rank_of
 from bench.melody_model import Arrangement, arrangements, on_one_piano, taking_turns, train
 from gemdb.audio.simulate import simulate_track
 from gemdb.music.arrangement import song_of
@@ -62,11 +63,7 @@ def found_first(
         for index, piece in enumerate(pieces):
             for repeat in range(hums):
                 hum = simulate_track(true_melody(piece), seed=1000 * repeat + index)
-                try:
-                    first = [match.song.id for match in db.search(hum, k=1)]
-                except gemdb.InputError:
-                    first = []
-                hits[piece.name[:3]].append(first == [piece.name])
+                hits[piece.name[:3]].append(rank_of(db, hum, piece.name, 1) == 1)
     return {kind: 100 * float(np.mean(found)) for kind, found in hits.items()}
 
 

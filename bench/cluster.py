@@ -11,10 +11,9 @@ import psutil
 
 import gemdb
 from bench import synthetic
-from bench.common import corpora, heading, parser, row, scratch, timed
+from bench.common import corpora, heading, hum_files, parser, row, scratch, timed
 from gemdb.cluster.local import local_client
 from gemdb.index.results import Stats
-from gemdb.lab.examples import read_examples
 
 SHARDS = 2
 WARM_UP_SONGS = 2000
@@ -71,7 +70,7 @@ def main() -> None:
         sys.exit("this benchmark needs Linux and two cores")
     count, asked = (20_000, 60) if options.quick else (200_000, 120)
     songs = list(synthetic.songs(count))
-    examples = read_examples(corpora() / "hums" / "mir.csv")
+    examples = hum_files("mir")
     chosen = random.Random(0).sample(examples, WARM_UP_HUMS + asked + SINGLE_HUMS)
     hums = {path: song for path, song, _ in chosen}
     print(f"{count:,} songs, a batch of {asked} recordings")

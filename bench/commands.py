@@ -27,7 +27,7 @@ def main() -> None:
     args = options.parse_args()
     repeats = 1 if args.quick else 9 if args.full else 3
     hums = sorted((corpora() / "hums" / "mir").glob("*/*.flac"))[:: 100 if args.quick else 50]
-    with scratch() as folder, catalogue(folder / "songs.gem", ["mir"]) as db:
+    with scratch() as folder, catalogue(["mir"]) as db:
         tracks = [read_query(hum) for hum in hums]
         db.search(tracks[0])
 

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
+from gemdb.lab.examples import Example, read_examples
+
+T = TypeVar("T")
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -30,6 +32,11 @@ def corpora() -> Path:
     return DATA
 
 
+def hum_files(corpus: str) -> list[Example]:
+    """The path, song and singer of each hum of "mir" or "ioacas"."""
+    return read_examples(corpora() / "hums" / f"{corpus}.csv")
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """An empty folder, which is deleted afterwards."""
@@ -37,7 +44,7 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def timed(call: Callable[..., Result], *args: Any, **options: Any) -> tuple[float, Result]:
+def timed(call: Callable[..., T], *args: Any, **options: Any) -> tuple[float, T]:
     """The seconds that a call takes, and its result."""
     start = time.perf_counter()
     result = call(*args, **options)

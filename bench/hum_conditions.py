@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gemdb
-from bench.common import heading, parser, row, scratch
+from bench.common import heading, parser, row
 from bench.hum_data import CorpusHum, catalogue, recordings
 from gemdb.audio.decode import decode
 from gemdb.audio.hum import hum_of_track
@@ -91,7 +91,7 @@ def main() -> None:
     sounds = [decode(hum.path).samples for hum in hums]
     random = np.random.default_rng(0)
     heading(f"{len(hums)} hums", "MRR", "top 1", "top 10")
-    with scratch() as folder, catalogue(folder / "songs", ["mir"]) as db:
+    with catalogue(["mir"]) as db:
         for name, spoil in CONDITIONS.items():
             examples = [
                 (gemdb.Audio(spoil(sound, hum, random), RATE), hum.song)

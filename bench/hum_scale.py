@@ -5,9 +5,8 @@ swift-f0 takes on the same recordings in the same run.
 """
 
 import importlib.util
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 
 import gemdb
 from bench.common import corpora, heading, parser, row, scratch, timed
-from bench.hum_data import CorpusHum, catalogue, recordings
+from bench.hum_data import CorpusHum, catalogue, rank_in, recordings
 from gemdb.audio.decode import decode
 from gemdb.audio.pitch import swift_f0
 from gemdb.index import route
@@ -41,7 +40,7 @@ class Searches(NamedTuple):
         return [f"{values.mean():.3f}" for values in found]
 
 
-def run(db: gemdb.Database, hums: Sequence[CorpusHum], **options: Any) -> Searches:
+def search_all(db: gemdb.Database, hums: Sequence[CorpusHum], **options: Any) -> Searches:
     ranks, seconds, yardsticks, stats = [], [], [], []
     detector = swift_f0().SwiftF0(threads=1, spin=False)
     for hum in hums[:5]:
@@ -50,11 +49,9 @@ def run(db: gemdb.Database, hums: Sequence[CorpusHum], **options: Any) -> Search
         if at % YARDSTICK_EVERY == 0:
             audio = decode(hum.path)
             yardsticks.append(timed(detector.detect, audio.samples, audio.rate)[0])
-        began = time.perf_counter()
-        matches = db.search(hum.track, 20, **options)
-        seconds.append(time.perf_counter() - began)
-        ids = [match.song.id for match in matches]
-        ranks.append(ids.index(hum.song) + 1 if hum.song in ids else np.inf)
+        taken, matches = timed(db.search, hum.track, 20, **options)
+        seconds.append(taken)
+        ranks.append(rank_in(matches, hum.song))
         stats.append(matches.stats)
     median = float(np.median(seconds))
     return Searches(np.array(ranks), median, median / float(np.median(yardsticks)), stats)
@@ -64,11 +61,14 @@ def page_budget(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
     def every_page(visits: np.ndarray, *_: Any) -> np.ndarray:
         return visits.copy()
 
-    runs = {"page budget": run(db, hums), "no budget": run(db, hums, page_budget=None)}
+    variants = {
+        "page budget": search_all(db, hums),
+        "no budget": search_all(db, hums, page_budget=None),
+    }
     with patch.object(route, "within_reach", every_page):
-        runs["no budget, no R-tree"] = run(db, hums, page_budget=None)
+        variants["no budget, no R-tree"] = search_all(db, hums, page_budget=None)
     heading(f"{len(db):,} songs, {len(hums)} hums", "pages read", "ms", "MRR", "top 1", "top 10")
-    for name, found in runs.items():
+    for name, found in variants.items():
         [tree] = Stats.total(s for stats in found.stats for s in stats if s.name == "r-tree")
         read = f"{tree.candidates_out / tree.candidates_in:.1%}"
         row(name, read, 1e3 * found.seconds, *found.shares)
@@ -81,7 +81,7 @@ def filters(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
     choices = {"both": (), "stage 5 only": (STATISTICAL,), "stage 4 only": (BOOSTED,)}
     for name, without in {**choices, "neither": (STATISTICAL, BOOSTED)}.items():
         sections = tuple(section for section in default.sections if section.name not in without)
-        found = run(db, hums, pipeline=replace(default, sections=sections))
+        found = search_all(db, hums, pipeline=replace(default, sections=sections))
         seconds = [Stats(stats[-len(sections) :]).seconds for stats in found.stats]
         row(name, 1e3 * float(np.median(seconds)), *found.shares)
 
@@ -94,15 +94,15 @@ def real_tunes() -> Iterator[gemdb.Song]:
             yield from read_songs(path.read_bytes(), f"{number}.abc").songs
 
 
-def real_against_synthetic(folder: Path, hums: Sequence[CorpusHum]) -> None:
+def real_against_synthetic(hums: Sequence[CorpusHum]) -> None:
     heading(f"beside the hummed songs, {len(hums)} hums", "songs", "MRR", "top 1", "top 10")
-    with gemdb.open(folder / "real") as db:
+    with scratch() as folder, gemdb.open(folder / "real") as db:
         data = corpora()
         db.add([data / "songs" / "mir", data / "songs" / "ioacas", data / "formats" / "abc"])
         db.add(real_tunes())
-        row("real tunes", songs := len(db), *run(db, hums).shares)
-    with catalogue(folder / "synthetic", ["mir"], songs=songs) as db:
-        row("Essen's 2,000 and synthetic songs", len(db), *run(db, hums).shares)
+        row("real tunes", songs := len(db), *search_all(db, hums).shares)
+    with catalogue(["mir"], songs=songs) as db:
+        row("Essen's 2,000 and synthetic songs", len(db), *search_all(db, hums).shares)
 
 
 def main() -> None:
@@ -111,18 +111,21 @@ def main() -> None:
     args = options.parse_args()
     sizes = [2048, *([] if args.quick else [100_000]), *([1_000_000] if args.full else [])]
     hums = recordings("mir")[:: 50 if args.quick else 1]
-    with scratch() as folder:
-        dbs = [catalogue((args.keep or folder) / f"{n}.gem", ["mir"], songs=n) for n in sizes]
+    with ExitStack() as stack:
+        dbs = [
+            stack.enter_context(
+                catalogue(["mir"], songs=n, keep=args.keep and args.keep / f"{n}.gem")
+            )
+            for n in sizes
+        ]
         heading("songs", "hums", "ms", "yardsticks", "MRR", "top 1", "top 10")
         for db, step in zip(dbs, (1, 3, 5), strict=False):
-            found = run(db, hums[::step])
+            found = search_all(db, hums[::step])
             row(len(db), len(found.ranks), 1e3 * found.seconds, found.yardsticks, *found.shares)
         page_budget(dbs[:2][-1], hums[::27])
         filters(dbs[0], hums[::17])
-        for db in dbs:
-            db.close()
-        if not args.quick:
-            real_against_synthetic(folder, hums[::5])
+    if not args.quick:
+        real_against_synthetic(hums[::5])
 
 
 if __name__ == "__main__":

@@ -12,13 +12,12 @@ import numpy as np
 import gemdb
 from bench.common import heading, parser, row, scratch, timed
 from bench.messi import Messi, agreement, race
-from bench.series_data import KINDS, Workload
+from bench.series_data import KINDS, LENGTH, RADIUS, Workload, series_database, walks
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
 from gemdb.index import route
 
-LENGTH, RADIUS, K = 128, 6, 10
-SETTINGS = {"length": LENGTH, "radius": RADIUS, "normalize": "z"}
+K = 10
 SLOW_PEER_ROWS = 20_000  # They scan, so a larger set would only take longer.
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
@@ -32,8 +31,7 @@ def against_messi(count: int, queries: int, thread_counts: tuple[int, ...]) -> N
     scaling, funnels = [], []
     for kind in ("random walks", "melodies"):
         data = KINDS[kind](count, queries + 1, LENGTH)
-        with scratch() as folder, gemdb.open_series(folder / "db", **SETTINGS) as db:
-            db.add(data.rows)
+        with series_database(data.rows) as db:
             for threads in thread_counts:
                 messi = Messi(data.rows, RADIUS, threads)
                 row(kind, threads, *race(db, messi, data.queries, K, threads))
@@ -80,7 +78,7 @@ def against_scans(count: int) -> None:
     from dtaidistance.subsequence.dtw import subsequence_search
     from tslearn.neighbors import KNeighborsTimeSeries
 
-    rows, queries = KINDS["random walks"](count, 4, LENGTH)
+    rows, queries = walks(count, 4)
     doubles = rows.astype(np.float64)
     band = {"global_constraint": "sakoe_chiba", "sakoe_chiba_radius": RADIUS}
     tslearn = KNeighborsTimeSeries(K, metric="dtw", metric_params=band)
@@ -96,8 +94,7 @@ def against_scans(count: int) -> None:
         "dtaidistance": dtaidistance,
         "tslearn": lambda q: tslearn.kneighbors(q[None, :, None])[0][0],
     }
-    with scratch() as folder, gemdb.open_series(folder / "db", **SETTINGS) as db:
-        db.add(rows)
+    with series_database(rows) as db:
         db.knn(rows[0], K)
         ours, answers = timed(lambda: np.array([db.knn(q, K).distances for q in queries]))
     heading(f"{count:,} random walks", "peer, ms", "gemdb, ms", "ratio", "same distances")
@@ -108,7 +105,7 @@ def against_scans(count: int) -> None:
 
 
 def kernel_speed() -> None:
-    rows, queries = KINDS["random walks"](20_000, 50, LENGTH)
+    rows, queries = walks(20_000, 50)
     metric = Metric.of(LENGTH, RADIUS, "squared", "z")
     ldtw_matrix(queries[:1], rows[:1], metric)
     seconds, distances = timed(ldtw_matrix, queries, rows, metric)

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import gemdb
-from bench.common import heading, parser, row, scratch, timed
+from bench.common import heading, parser, row, timed
 from bench.messi import Messi, race
-from bench.series_data import KINDS
+from bench.series_data import KINDS, LENGTH, RADIUS, series_database
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
 
@@ -13,8 +12,8 @@ from gemdb.dtw.pairs import ldtw_matrix
 class Variation(NamedTuple):
     kind: str = "random walks"
     series: int = 100_000
-    length: int = 128
-    radius: int = 6
+    length: int = LENGTH
+    radius: int = RADIUS
     k: int = 10
     queries: int = 10
 
@@ -47,9 +46,7 @@ FULL = [
 
 def measure(case: Variation) -> None:
     rows, queries = KINDS[case.kind](case.series, case.queries + 1, case.length)
-    settings = {"length": case.length, "radius": case.radius, "normalize": "z"}
-    with scratch() as folder, gemdb.open_series(folder / "db", **settings) as db:
-        db.add(rows)
+    with series_database(rows, length=case.length, radius=case.radius) as db:
         result = race(db, Messi(rows, case.radius, 1), queries, case.k, 1)
         in_one_call = timed(db.knn, queries[:-1], case.k)[0] * 1e3 / case.queries
     metric = Metric.of(case.length, case.radius, "squared", "z")

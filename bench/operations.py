@@ -18,8 +18,7 @@ from bench import synthetic
 from bench.adding import peak_memory
 from bench.commands import python
 from bench.common import heading, parser, row, scratch
-from bench.series_data import walks
-from bench.series_writes import SETTINGS
+from bench.series_data import series_database, walks
 from bench.server import serving
 from gemdb.audio.simulate import simulate_audio, simulate_track
 
@@ -40,7 +39,7 @@ class Operation(NamedTuple):
 def songs(size: int, folder: Path) -> Iterator[Operation]:
     with gemdb.open(folder / "db") as db:
         yield Operation("`add` all", lambda: db.add(synthetic.songs(size)), 1)
-        song, others = db["synthetic-0-7"], synthetic.songs(3, seed=1)
+        song, others = db["synthetic-0-7"], list(synthetic.songs(3, seed=1))
         track, ids = simulate_track(song.melody), (f"synthetic-0-{n}" for n in count(8))
         search = partial(db.search, track)
         yield Operation("`search`, a pitch track", search)
@@ -54,7 +53,7 @@ def songs(size: int, folder: Path) -> Iterator[Operation]:
         yield Operation("`browse`, the last page", lambda: db.browse(start=size - 50))
         yield Operation("`browse`, a keyword that keeps all", lambda: db.browse("synthetic"))
         yield Operation("iterate", lambda: sum(1 for _ in db), 1)
-        yield Operation("`add` one", partial(_add_next, db, list(others)))
+        yield Operation("`add` one", lambda: db.add(others.pop()))
         yield Operation("`remove` one", lambda: db.remove(next(ids)))
         some = [next(ids) for _ in range(100)]
         yield Operation("`export` 100", lambda: db.export(folder / "midi", some), 1)
@@ -68,9 +67,9 @@ def songs(size: int, folder: Path) -> Iterator[Operation]:
 
 
 def series(size: int, folder: Path) -> Iterator[Operation]:
-    rows, [query] = walks(size, 1, SETTINGS["length"])
+    rows, [query] = walks(size, 1)
     numbers = np.arange(size)
-    with gemdb.open_series(folder / "db", **SETTINGS) as db:
+    with series_database() as db:
         fields, ids = {"half": numbers % 2, "name": numbers.astype(str)}, count()
         yield Operation("`add` all, with two fields", lambda: db.add(rows, metadata=fields), 1)
         knn = partial(db.knn, query)
@@ -97,10 +96,6 @@ def sound(seconds: int, folder: Path) -> Iterator[Operation]:
         samples = np.concatenate([part.samples for part in parts])
         audio = gemdb.Audio(np.resize(samples, seconds * parts[0].rate), parts[0].rate)
         yield Operation("`search`, a recording", lambda: db.search(audio), 1)
-
-
-def _add_next(db: gemdb.Database, waiting: list[gemdb.Song]) -> None:
-    db.add(waiting.pop())
 
 
 def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[Operation]:

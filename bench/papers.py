@@ -8,8 +8,7 @@ import numpy as np
 
 import gemdb
 from bench.common import corpora, heading, parser, row, scratch, timed
-from bench.hum_data import NAMES, recordings
-from bench.presets import TUNING_STEP
+from bench.hum_data import NAMES, tuning_split
 from bench.series_data import Workload, walks
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
@@ -94,8 +93,8 @@ def ranks(
 
 
 def by_rank(found: np.ndarray) -> list[str]:
-    places = np.searchsorted(list(RANKS.values()), found)
-    return [f"{np.mean(places == place):.0%}" for place in range(len(RANKS))]
+    columns = np.searchsorted(list(RANKS.values()), found)
+    return [f"{np.mean(columns == column):.0%}" for column in range(len(RANKS))]
 
 
 def poorest_third(database: gemdb.Database, hums: Sequence[Example]) -> np.ndarray:
@@ -173,8 +172,7 @@ def main() -> None:
     arguments.add_argument("--chart", type=Path, help="also draw the transforms' comparison")
     options = arguments.parse_args()
     for corpus in NAMES:
-        examples = [Example(hum.track, hum.song) for hum in recordings(corpus)]
-        unseen = [example for at, example in enumerate(examples) if at % TUNING_STEP[corpus]]
+        _, unseen = tuning_split(corpus)
         count = len(unseen) if options.full else QUICK_HUMS if options.quick else HUMS
         hums = evenly(unseen, count)
         with scratch() as folder, gemdb.open(folder / "songs.gem") as database:

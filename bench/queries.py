@@ -11,12 +11,11 @@ import numpy as np
 import symusic
 
 import gemdb
-from bench.common import corpora, heading, parser, row, scratch
-from bench.hum_data import catalogue
+from bench.common import corpora, heading, hum_files, parser, row, scratch
+from bench.hum_data import catalogue, rank_of
 from gemdb import starter
 from gemdb.audio.simulate import simulate_audio
 from gemdb.audio.song import melody_of_recording
-from gemdb.lab.examples import read_examples
 
 STARTER_IDS = {
     "mir-00014": "twinkle-twinkle-little-star",
@@ -44,7 +43,7 @@ def main() -> None:
     args = options.parse_args()
     each = 2 if args.quick else 1000 if args.full else 25
     hums: Hums = {}
-    for path, song, _ in read_examples(corpora() / "hums" / "mir.csv"):
+    for path, song, _ in hum_files("mir"):
         hums.setdefault(song, []).append(path)
     shuffle = random.Random(0).shuffle
     for paths in hums.values():
@@ -54,7 +53,7 @@ def main() -> None:
         if args.only in (None, "queries"):
             kinds_of_query(folder, hums, each)
         if args.only in (None, "songs"):
-            hums_as_songs(folder, hums, each)
+            hums_as_songs(hums, each)
         if args.only in (None, "refusals"):
             heading("recordings added as songs", "files", "refused")
             refusals(
@@ -81,23 +80,17 @@ def kinds_of_query(folder: Path, hums: Hums, each: int) -> None:
             report(db, kind, [(queries[kind], id) for id, queries in forms.items()])
 
 
-def hums_as_songs(folder: Path, hums: Hums, each: int) -> None:
-    with catalogue(folder / "hummed.gem", []) as db:
+def hums_as_songs(hums: Hums, each: int) -> None:
+    with catalogue([]) as db:
         db.add(gemdb.Song(song, notes) for song in hums if (notes := transcription(hums[song][0])))
         heading(f"among {len(db):,} songs", "queries", "top 1", "top 10")
         others = [(hum, song) for song in hums for hum in hums[song][1 : 2 + each // 10]]
         report(db, "real hums, for a song added from one other hum", others)
 
 
-def report(db: Any, name: str, queries: list[tuple[Any, str]]) -> None:
-    first = listed = 0
-    for query, id in queries:
-        try:
-            ids = [match.song.id for match in db.search(query)]
-        except gemdb.InputError:
-            continue
-        first, listed = first + (ids[:1] == [id]), listed + (id in ids)
-    row(name, len(queries), f"{first / len(queries):.0%}", f"{listed / len(queries):.0%}")
+def report(db: gemdb.Database, name: str, queries: list[tuple[Any, str]]) -> None:
+    ranks = np.array([rank_of(db, query, id, 10) for query, id in queries])
+    row(name, len(ranks), f"{np.mean(ranks == 1):.0%}", f"{np.mean(ranks <= 10):.0%}")
 
 
 def queries_for(song: gemdb.Song, seed: int) -> dict[str, Any]:

@@ -15,14 +15,13 @@ import numpy as np
 import gemdb
 from bench import synthetic
 from bench.common import heading, parser, row, scratch, timed
-from bench.series_data import Workload, walks
+from bench.series_data import Workload, series_database, walks
 from gemdb.audio.simulate import simulate_track
 from gemdb.dtw import jit, machine
 from gemdb.index import exact, route, windows
 from gemdb.index.results import Stats
 
 QUERIES, ROUNDS = 20, 40
-SERIES = {"length": 128, "radius": 6, "normalize": "z"}
 POOR_LAYOUT = {"frames": 4, "page_size": 4096}
 
 
@@ -51,17 +50,11 @@ def least_seconds(calls: Sequence[Callable[[], Any]], parts: list[Any]) -> tuple
         with ExitStack() as patches:
             for part in parts * bare:
                 patches.enter_context(patch.object(*part))
-            for place, call in enumerate(calls):
+            for position, call in enumerate(calls):
                 began = thread_time()
                 call()
-                seconds[turn, bare, place] = thread_time() - began
+                seconds[turn, bare, position] = thread_time() - began
     return tuple(seconds.min(axis=0).mean(axis=1))
-
-
-def filled(path: Path, rows: np.ndarray, **settings: Any) -> gemdb.SeriesDatabase:
-    database = gemdb.open_series(path, **SERIES | settings)
-    database.add(rows)
-    return database
 
 
 def statistics(folder: Path, data: Workload) -> None:
@@ -73,7 +66,7 @@ def statistics(folder: Path, data: Workload) -> None:
         row(name, 1000 * usual, 1000 * bare, f"{usual / bare - 1:.1%}")
 
     for count in (1000, len(data.rows)):
-        with filled(folder / f"{count}.gem", data.rows[:count]) as database:
+        with series_database(data.rows[:count]) as database:
             show(f"knn, {count:,} series", [partial(database.knn, query) for query in data.queries])
     with gemdb.open(folder / "few.gem") as songs:
         songs.add(synthetic.songs(2000))
@@ -81,7 +74,7 @@ def statistics(folder: Path, data: Workload) -> None:
         show("search, 2,000 songs", [partial(songs.search, hum) for hum in hums])
 
 
-def advice(folder: Path, data: Workload) -> None:
+def advice(data: Workload) -> None:
     """Sweep a sample of a database with a poor layout, and try the advice on all of it."""
     heading("layout", "frames", "page_size", f"ms a query, {len(data.rows):,} series")
 
@@ -89,10 +82,10 @@ def advice(folder: Path, data: Workload) -> None:
         seconds = min(timed(database.knn, data.queries)[0] for _ in range(3)) / QUERIES
         row(name, database.settings["frames"], database.settings["page_size"], 1000 * seconds)
 
-    with filled(folder / "poor.gem", data.rows, **POOR_LAYOUT) as poor:
+    with series_database(data.rows, **POOR_LAYOUT) as poor:
         show("poor", poor)
         sweeping, sweep = timed(gemdb.sweep, poor)
-    with filled(folder / "tuned.gem", data.rows, **sweep.recommended) as tuned:
+    with series_database(data.rows, **sweep.recommended) as tuned:
         show("recommended", tuned)
         heading("report", "database", "seconds")
         row("sweep", f"{len(tuned):,} series", sweeping)
@@ -103,10 +96,10 @@ def main() -> None:
     options = parser(__doc__).parse_args()
     series = 1_000_000 if options.full else 5000 if options.quick else 300_000
     songs = 1_000_000 if options.full else 1000 if options.quick else 20_000
-    data = walks(series, QUERIES, SERIES["length"])
+    data = walks(series, QUERIES)
     with scratch() as folder:
         statistics(folder, data)
-        advice(folder, data)
+        advice(data)
         with gemdb.open(folder / "songs.gem") as database:
             database.add(synthetic.songs(songs))
             hum = simulate_track(next(synthetic.songs(1)).melody)

@@ -8,12 +8,11 @@ import numpy as np
 
 import gemdb
 from bench import research_peers
-from bench.common import heading, parser, row, scratch, timed
+from bench.common import heading, parser, row, timed
 from bench.research_peers import aeon_data, time_peer
-from bench.series_data import walks
+from bench.series_data import LENGTH, RADIUS, series_database, walks
 from gemdb.estimators import KNeighborsClassifier
 
-LENGTH, RADIUS = 128, 6
 # How many of the queries each peer is given. Its time is scaled up to all of them.
 CLASSIFIERS = {"dtaidistance": 50, "aeon": 10, "tslearn": 3}
 SEARCHERS = {"ucrdtw": 8, "wildboar": 3}
@@ -47,7 +46,7 @@ def recording(size: int, peers: Path) -> None:
     notes = []
     for kind, signal in {"random walk": steps.cumsum(), "pulse": _pulse(steps)}.items():
         samples, queries = signal[:size].astype(np.float32), signal[size:].reshape(count, LENGTH)
-        with scratch() as folder, _open(folder) as db:
+        with series_database() as db:
             adding, _ = timed(db.recordings.add, kind, samples)
             db.recordings.knn(queries[0], 1)
             seconds, places = zip(*(timed(db.recordings.knn, q, 1) for q in queries), strict=True)
@@ -75,12 +74,12 @@ def ucr(names: tuple[str, ...], peers: Path) -> None:
 
 
 def features(count: int) -> None:
-    rows, queries = walks(count, 20, LENGTH)
+    rows, queries = walks(count, 20)
     heading("call", "ms")
     gemdb.ldtw_matrix(queries, radius=RADIUS)
     some = rows[:2000]
     row(f"matrix of {len(some):,} series", 1e3 * timed(gemdb.ldtw_matrix, some, radius=RADIUS)[0])
-    with scratch() as folder, _open(folder) as db:
+    with series_database() as db:
         ids = db.add(rows)
         row("set a field of all", 1e3 * timed(db.set_metadata, ids, {"label": ids % 10})[0])
         db.knn(queries)
@@ -88,10 +87,6 @@ def features(count: int) -> None:
         for share, where in (("all", None), ("a tenth", {"label": 3})):
             seconds = sum(timed(db.knn, query, where=where)[0] for query in queries)
             row(f"10 nearest among {share} of {count:,}", 1e3 * seconds / len(queries))
-
-
-def _open(folder: Path) -> gemdb.SeriesDatabase:
-    return gemdb.open_series(folder, length=LENGTH, radius=RADIUS, normalize="z")
 
 
 def _classify(rows: Any, labels: Any, queries: Any) -> Any:
@@ -104,7 +99,7 @@ def _same(theirs: list[Any], ours: Any) -> str:
 
 def _labelled_walks(count: int) -> tuple[Any, Any]:
     """The labels are random, so that only the same neighbour gives the same class."""
-    return walks(count, 0, LENGTH).rows, np.random.default_rng(0).integers(100, size=count)
+    return walks(count, 0).rows, np.random.default_rng(0).integers(100, size=count)
 
 
 def _shapes(count: int) -> tuple[Any, Any]:

@@ -1,43 +1,55 @@
 """Seeded sets of series for the exact-neighbour benchmarks, each with queries from outside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.common import corpora
-from gemdb import Melody
+from bench.common import corpora, scratch
+from gemdb import Melody, SeriesDatabase, open_series
 from gemdb.music.read import read_songs
 
 Matrix = NDArray[np.float32]
 
+LENGTH, RADIUS = 128, 6  # Of the series in every benchmark that does not vary them.
 SEGMENT_NOTES = (8, 12, 16, 24)
 MELODY_FOLDERS = ("songs/essen", "songs/ioacas", "songs/mir", "arrangements/melody")
 HELD_OUT = 20  # Every 20th song gives queries, and no stored segment.
 
 
 class Workload(NamedTuple):
-    """Z-normalised, since MESSI takes nothing else."""
+    """Series to store and series to ask for, a row each. They are z-normalised, as MESSI needs."""
 
     rows: Matrix
     queries: Matrix
 
 
-def noise(count: int, queries: int, length: int) -> Workload:
+@contextmanager
+def series_database(rows: Matrix | None = None, **settings: Any) -> Iterator[SeriesDatabase]:
+    """A temporary database that holds `rows`. `settings` replace the usual ones."""
+    settings = {"length": LENGTH, "radius": RADIUS, "normalize": "z", **settings}
+    with scratch() as folder, open_series(folder / "series.gem", **settings) as db:
+        if rows is not None:
+            db.add(rows)
+        yield db
+
+
+def noise(count: int, queries: int, length: int = LENGTH) -> Workload:
     return _split(_steps(count + queries, length), count)
 
 
-def walks(count: int, queries: int, length: int) -> Workload:
+def walks(count: int, queries: int, length: int = LENGTH) -> Workload:
     steps = _steps(count + queries, length)
     return _split(steps.cumsum(axis=1, out=steps), count)
 
 
-def melodies(count: int, queries: int, length: int) -> Workload:
+def melodies(count: int, queries: int, length: int = LENGTH) -> Workload:
     """Stretches of real tunes from every note, of several lengths, sampled evenly in time."""
     tunes = _tunes()
-    stored = [tune for place, tune in enumerate(tunes) if place % HELD_OUT]
+    stored = [tune for position, tune in enumerate(tunes) if position % HELD_OUT]
     return Workload(_segments(stored, count, length), _segments(tunes[::HELD_OUT], queries, length))
 
 

@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-import gemdb
 from bench.common import heading, parser, row, scratch, timed
-from bench.series_data import Matrix, walks
+from bench.series_data import Matrix, series_database, walks
 
-SETTINGS = {"length": 128, "radius": 6, "normalize": "z"}
 ROUNDS = 3
 SINGLE_ADDS = 300
 
@@ -24,7 +22,7 @@ def save(path: Path, rows: Matrix) -> None:
 def bulk(rows: Matrix) -> None:
     saves, adds = [], []
     for _ in range(ROUNDS):
-        with scratch() as folder, gemdb.open_series(folder / "db", **SETTINGS) as db:
+        with scratch() as folder, series_database() as db:
             saves.append(timed(save, folder / "rows.npy", rows)[0])
             adds.append(timed(db.add, rows)[0])
             size = sum(path.stat().st_size for path in db.path.iterdir())
@@ -35,7 +33,7 @@ def bulk(rows: Matrix) -> None:
 
 def singly(rows: Matrix) -> None:
     heading("series held", "one add, median ms", "mean ms", "the next query, median ms")
-    with scratch() as folder, gemdb.open_series(folder / "db", **SETTINGS) as db:
+    with series_database() as db:
         for held in (len(rows) // 500, len(rows) // 10, len(rows)):
             db.add(rows[len(db) : held])
             adds = [timed(db.add, -series)[0] * 1e3 for series in rows[:SINGLE_ADDS]]
@@ -47,12 +45,7 @@ def singly(rows: Matrix) -> None:
 
 
 def filled_singly(rows: Matrix, queries: Matrix) -> None:
-    with (
-        scratch() as folder,
-        gemdb.open_series(folder / "bulk", **SETTINGS) as at_once,
-        gemdb.open_series(folder / "singly", **SETTINGS) as one_by_one,
-    ):
-        at_once.add(rows)
+    with series_database(rows) as at_once, series_database() as one_by_one:
         for some in np.array_split(rows, len(rows) // 1000):
             with one_by_one.transaction():  # The same pages as with a commit each, but sooner.
                 for series in some:
@@ -67,10 +60,9 @@ def filled_singly(rows: Matrix, queries: Matrix) -> None:
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    rows, queries = walks(20_000 if args.quick else 500_000, 50, SETTINGS["length"])
-    with scratch() as folder, gemdb.open_series(folder / "db", **SETTINGS) as db:
-        db.add(rows[:10_000])  # Loads the kernels.
-        db.knn(queries[0])
+    rows, queries = walks(20_000 if args.quick else 500_000, 50)
+    with series_database(rows[:10_000]) as db:
+        db.knn(queries[0])  # Loads the kernels.
     bulk(rows)
     singly(rows)
     filled_singly(rows if args.full else rows[: len(rows) // 10], queries)

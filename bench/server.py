@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 import psutil
 
 import gemdb
-from bench.common import corpora, heading, parser, row, scratch, timed
+from bench.common import heading, hum_files, parser, row, timed
 from bench.hum_data import catalogue
-from gemdb.lab.examples import read_examples
 
 CLIENTS = 16
 PERIODS = 4  # The many clients' time is reported in this many parts, to show any drift.
@@ -48,9 +47,9 @@ def main() -> None:
     options.add_argument("--seconds", type=float, help="how long the many clients run")
     args = options.parse_args()
     seconds = args.seconds or (4 if args.quick else 60)
-    examples = read_examples(corpora() / "hums" / "mir.csv")
+    examples = hum_files("mir")
     recordings = [each.query.read_bytes() for each in examples[:: 200 if args.quick else 40]]
-    with scratch() as folder, catalogue(folder / "songs.gem", ["mir"]) as db:
+    with catalogue(["mir"]) as db:
         hums = [
             AnsweredHum(content, db.search(content).to_json()["matches"]) for content in recordings
         ]

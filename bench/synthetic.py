@@ -5,7 +5,6 @@ next note is drawn from what follows, anywhere in the real melodies, the same th
 lengths. So the songs keep to a key and a metre, and are full of real tunes' turns of phrase.
 """
 
-import csv
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.common import corpora
+from bench.common import corpora, hum_files
 from gemdb import Melody, Song
 from gemdb.music.read import read_songs
 
@@ -24,7 +23,11 @@ USUAL_SECONDS, PACE_SPREAD = 0.33, 0.25
 
 
 class Chain(NamedTuple):
-    """Every real note. Those that end the same context are `peers[first : first + count]`."""
+    """Every note of the real melodies, with an entry in each array but `openings`.
+
+    The notes that end the same context as note `i` are `peers[first[i] : first[i] + peer_count[i]]`.
+    `openings` are the tunes' first notes.
+    """
 
     pitch: NDArray[np.float32]
     until_next: NDArray[np.float32]
@@ -33,7 +36,7 @@ class Chain(NamedTuple):
     openings: NDArray[np.int64]
     peers: NDArray[np.int64]
     first: NDArray[np.int64]
-    count: NDArray[np.int64]
+    peer_count: NDArray[np.int64]
 
 
 def songs(count: int, seed: int = 0) -> Iterator[Song]:
@@ -44,7 +47,7 @@ def songs(count: int, seed: int = 0) -> Iterator[Song]:
         walk[0] = random.choice(chain.openings, BATCH)
         for step in range(1, MOST_NOTES):
             at = walk[step - 1]
-            peer = chain.peers[chain.first[at] + random.integers(chain.count[at])]
+            peer = chain.peers[chain.first[at] + random.integers(chain.peer_count[at])]
             walk[step] = chain.following[peer]
         pace = USUAL_SECONDS * random.lognormal(0, PACE_SPREAD, (BATCH, 1))
         pitches = np.clip(chain.pitch[walk.T] + random.integers(57, 69, (BATCH, 1)), 0, 127)
@@ -57,8 +60,7 @@ def songs(count: int, seed: int = 0) -> Iterator[Song]:
 
 
 def _unhummed() -> Iterator[Melody]:
-    with open(corpora() / "hums" / "ioacas.csv", newline="") as table:
-        hummed = {row["song"] for row in csv.DictReader(table)}
+    hummed = {hum.answer for hum in hum_files("ioacas")}
     for folder in ("essen", "ioacas"):
         for path in sorted((corpora() / "songs" / folder).iterdir()):
             if path.stem not in hummed:

@@ -25,25 +25,33 @@ from gemdb.songs.search.places import find_places
 from gemdb.songs.search.queries import hear
 from tools.verifier_network import Lesson, fit_network
 
+# The measures of the first boosted filter, of the second, and of the score beside the evidence.
 CHEAP = (
     *("overhang", "spread_ratio", "outline_error", "outline_correlation", "outline_lag"),
     *("vote_lag", "voted", "vote_tempo"),
 )
 ROUGH = ("rough_lag", "rough_order", *CHEAP)
 SCORED = (*(name for name in VERIFIED if name != "evidence"), "rough_cost", "rough_total")
-# Ranks, not limits, so that a small catalogue loses nothing and always gives its k best.
+# Stage 4 keeps ranks and sets no limits, so that a small catalogue always gives its k best.
 STATISTICS = (
     Condition("rank", "spread_error", (4000, 0.9)),
     Condition("rank", "outline_error", (9000, 0.7)),
 )
-LESSON_PLACES = 50
-SAMPLED_WRONG = 60  # For each query, to fit a boosted filter.
-# Every MIR-QBSH hum begins at its song's start. The rest count more, so that doing so is no virtue.
+LESSON_PLACES = (
+    50  # The best-aligned places of a query, which the network and the score learn from.
+)
+SAMPLED_WRONG = 60  # Wrong places of each query that a boosted filter is fitted to.
+# Every MIR-QBSH hum begins at its song's start, and real users' hums do not. IOACAS counts double,
+# so that the network does not learn to prefer the start.
 WEIGHTS = {"mir": 1.0, "ioacas": 2.0}
 
 
 class TrainingQuery(NamedTuple):
-    """A recording or something made from it, which `kind` names, and where to search for it."""
+    """A recording, or a query made from it in the way that `kind` names.
+
+    `catalogue` names the database to search in, and `song` is the right answer. `corpus` and `path`
+    are those of the recording, and `seed` fixes every random choice about it.
+    """
 
     heard: Heard
     kind: str
@@ -55,7 +63,13 @@ class TrainingQuery(NamedTuple):
 
 
 class Study(NamedTuple):
-    """What a query teaches. Each filter's matrix has the right place first, then wrong ones."""
+    """What is learned from one query.
+
+    `lesson` is for the network, whose `inputs` these are, and for the score. `of_hum` holds the
+    measures of the hum alone. `cheap` and `rough` are for the two boosted filters: a row of
+    measures for the right place, then rows for wrong ones. They are None if the right place is not
+    among the ten that align best.
+    """
 
     inputs: tuple[str, ...]
     lesson: Lesson
@@ -106,7 +120,10 @@ def _typed(melody: gemdb.Melody, random: np.random.Generator) -> gemdb.Melody:
 
 
 def study(db: gemdb.Database, query: TrainingQuery) -> Study:
-    """Nothing that was trained chooses these places, so no held-out hum has a say in them."""
+    """Measure a query's places for training.
+
+    Nothing that was trained chooses the places, so no held-out hum can influence them.
+    """
     with db.snapshot() as snapshot:
         places, _ = find_places(snapshot, query.heard)
         answer = snapshot.number(query.song)
@@ -132,6 +149,7 @@ def study(db: gemdb.Database, query: TrainingQuery) -> Study:
 
 
 def fit(studies: Sequence[Study]) -> Trained:
+    """Fit the network, then the score on its evidence, then the boosted filters."""
     inputs = studies[0].inputs
     studies = [one for one in studies if 0 < one.lesson.right.mean() < 0.8]
     lessons = [one.lesson for one in studies]
@@ -148,17 +166,17 @@ def fit(studies: Sequence[Study]) -> Trained:
     boosted = (
         fit_boost(CHEAP, cheap)._replace(kind="rank", limit=7000, share=0.4),
         fit_boost(ROUGH, rough)._replace(kind="rank", limit=100),
-        Condition("rank", "rough_cost", (130,)),  # Parts the boosted filter's ties.
+        Condition("rank", "rough_cost", (130,)),  # Breaks the boosted filter's ties.
     )
     sections = Section(STATISTICAL, STATISTICS), Section(BOOSTED, boosted), Section("verifier", ())
     return Trained(Pipeline(sections, ranker, segments="windows"), network)
 
 
 def _levelling(studies: Sequence[Study], scores: Sequence[np.ndarray]) -> Iterator[Curve]:
-    """Curves that bring the good wrong places of every hum to about 0.
+    """Curves that bring the score of every hum's good wrong places to about 0.
 
-    A long or clearly sung hum earns more at any place. That leaves its ranking alone, but a small
-    catalogue has no rivals to show it, and the confidence would take it for a match.
+    A long or clearly sung hum scores higher at any place. That does not change its ranking. But in
+    a small catalogue, with few rivals to compare with, the confidence would take it for a match.
     """
     pairs = zip(studies, scores, strict=True)
     level = [np.sort(own[~study.lesson.right])[-7] for study, own in pairs]

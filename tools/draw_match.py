@@ -4,9 +4,8 @@ import argparse
 
 import numpy as np
 
-import gemdb
 from bench import research_peers
-from bench.common import scratch
+from bench.series_data import series_database
 from gemdb.lab import charts
 from gemdb.series.files import read_recording
 from tools.draw_images import IMAGES
@@ -22,10 +21,7 @@ def main() -> None:
     file = research_peers.aeon_data(options.parse_args().peers) / FILE
     samples = read_recording(file, column="value")
     query = samples[START : START + LENGTH]
-    with (
-        scratch() as folder,
-        gemdb.open_series(folder, length=LENGTH, radius=RADIUS, normalize="z") as db,
-    ):
+    with series_database(length=LENGTH, radius=RADIUS) as db:
         db.recordings.add("pulse", samples)
         places = db.recordings.knn(query, PLACES, exclude=("pulse", START, START + LENGTH))
         path = db.recordings.warping_path(query, "pulse", places.offsets[0])

@@ -1,4 +1,4 @@
-"""Both kinds of database behind one face, for the scripts and tests that hold them to a dict.
+"""One interface to both kinds of database, for scripts and tests that compare them with a dict.
 
 An item is made from a seed, and has a number for its key. `contents` reads a database back as
 `{key: seed}`, and fails if any item is not exactly what its seed makes.

@@ -11,6 +11,7 @@ import argparse
 import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +20,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import gemdb
-from bench.common import heading, row, scratch
+from bench.common import heading, row
 from bench.hum_data import NAMES, CorpusHum, catalogue, recordings
-from gemdb.index.ids import (
-    line_owner,
-)
+from gemdb.index.ids import line_owner
 from gemdb.lab.evaluation import DEPTH
 from gemdb.lab.examples import Example
 from gemdb.lab.ranking import ABSENT_SHARE, fit_confidence_to_matches
@@ -41,15 +40,15 @@ HEADER = """\
 / The default pipeline, written by tools/train_default.py. docs/search.md explains it.
 / Trained on the hums of MIR-QBSH (Jyh-Shing Roger Jang) and IOACAS (Chinese Academy of Sciences).
 """
-GRID = 3
-SMALL_SIZES = (2, 10, 75, 400)  # Songs in the small catalogues that the confidence is fitted to,
+GRID = 3  # Groups of singers, and of songs.
+# The confidence is also fitted to catalogues of these many songs, so that it learns their effect.
+SMALL_SIZES, LARGE_SIZE = (2, 10, 75, 400), 100_000
 # A match is likelier if it begins a phrase, takes in the hum's end and keeps the song's tempo.
 CONFIDENCE_TERMS = ("rest_before", "unaligned_end", "tempo")
-LARGE_SIZE = 100_000  # and in the large one.
 
 
 class FirstMatch(NamedTuple):
-    """A search's first match."""
+    """A search's first match: what the confidence is given about it, and whether it is `right`."""
 
     score: float
     rivals: float
@@ -127,6 +126,7 @@ def report(title: str, trials: Sequence[HeldOutSearch], hums: Sequence[CorpusHum
 
 
 def calibrate(trials: Sequence[HeldOutSearch]) -> Confidence:
+    """Fit the confidence to held-out searches, and print how well it holds."""
     cases = [(*t.present, 1 - ABSENT_SHARE) for t in trials if t.present]
     cases += [(*t.absent, ABSENT_SHARE) for t in trials if t.absent]
     scores, rivals, songs, terms, right, weight = map(np.array, zip(*cases, strict=True))
@@ -144,11 +144,11 @@ def calibrate(trials: Sequence[HeldOutSearch]) -> Confidence:
     stated = confidence.probability(scores, rivals, songs, terms)
     heading("confidence", "first matches", "mean confidence", "right")
     for low, high in ((0, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 0.99), (0.99, 1)):
-        own = (stated > low) & (stated <= high)
+        band = (stated > low) & (stated <= high)
         means = (
-            f"{np.average(values[own], weights=weight[own]):.3f}" for values in (stated, right)
+            f"{np.average(values[band], weights=weight[band]):.3f}" for values in (stated, right)
         )
-        row(f"{low} to {high}", int(own.sum()), *means)
+        row(f"{low} to {high}", int(band.sum()), *means)
     return confidence
 
 
@@ -162,10 +162,10 @@ def network_file(network: Network) -> str:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     hums = [hum for corpus in NAMES for hum in recordings(corpus)]
-    with scratch() as folder, ThreadPoolExecutor(2) as pool, threadpool_limits(1):
-        dbs = {corpus: catalogue(folder / corpus, [corpus]) for corpus in NAMES}
-        dbs["both"] = catalogue(folder / "both", list(NAMES))
-        dbs["large"] = catalogue(folder / "large", ["mir"], songs=LARGE_SIZE)
+    with ExitStack() as stack, ThreadPoolExecutor(2) as pool, threadpool_limits(1):
+        dbs = {corpus: stack.enter_context(catalogue([corpus])) for corpus in NAMES}
+        dbs["both"] = stack.enter_context(catalogue(list(NAMES)))
+        dbs["large"] = stack.enter_context(catalogue(["mir"], songs=LARGE_SIZE))
         queries = list(queries_from(hums, dbs["both"]))
         studies: list[Study] = list(pool.map(lambda q: study(dbs[q.catalogue], q), queries))
 
@@ -182,8 +182,6 @@ def main() -> None:
         paths = [{hum.path for hum in hums if hum.corpus == corpus} for corpus in NAMES]
         crossed = pool.map(validate, paths, paths[::-1], [True, True])
         report("trained on the other corpus", sum(crossed, []), hums)
-        for db in dbs.values():
-            db.close()
         model = fit(studies)
     DEFAULT.write_text(HEADER + str(replace(model.pipeline, confidence=confidence)))
     WEIGHTS.write_text(network_file(model.network))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 import gemdb
-from bench.presets import TUNING_STEP, benchmarks
+from bench.hum_data import NAMES, catalogue, tuning_split
 from gemdb.lab.cases import CandidateTable, Case, collect
 from gemdb.lab.evaluation import DEPTH
 from gemdb.lab.fitting import fit_pipeline
@@ -68,18 +68,19 @@ rank,no_uds0.7_edit,10
 def with_confidence(pipeline: gemdb.Pipeline, cases: list[Case]) -> gemdb.Pipeline:
     outcomes = [pipeline.run(case.candidates, k=DEPTH) for case in cases]
     left = [case._replace(candidates=o.candidates) for case, o in zip(cases, outcomes, strict=True)]
-    _, query, owner, right = CandidateTable.of(left, ())
+    _, query, label, right = CandidateTable.of(left, ())
     scores = np.concatenate([outcome.scores for outcome in outcomes])
-    return replace(pipeline, confidence=fit_confidence(scores, query, owner, right, cases[0].songs))
+    return replace(pipeline, confidence=fit_confidence(scores, query, label, right, cases[0].songs))
 
 
 def main() -> None:
     templates = {name: gemdb.parse_pipeline(text) for name, text in TEMPLATES.items()}
     cases: dict[str, list[Case]] = {name: [] for name in templates}
-    for corpus, database, examples in benchmarks():
-        sample = examples[:: TUNING_STEP[corpus]]
-        for name, template in templates.items():
-            cases[name] += collect(database, sample, template, template.measures)
+    for corpus in NAMES:
+        sample, _ = tuning_split(corpus)
+        with catalogue([corpus]) as database:
+            for name, template in templates.items():
+                cases[name] += collect(database, sample, template, template.measures)
     for name, pipeline in templates.items():
         if pipeline.ranker is not None:
             pipeline = fit_pipeline(cases[name], pipeline, loss=LOSS)

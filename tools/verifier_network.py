@@ -9,24 +9,24 @@ from numpy.typing import NDArray
 from gemdb.lab.ranking import softmax_loss
 from gemdb.matching.verifier.network import Network
 
-Floats = NDArray[np.float32]
-
 HIDDEN = (32, 16)  # Larger or longer-trained networks did no better on held-out songs.
-EPOCHS, BATCH, RATE, DECAY = 10, 16, 6e-3, 1.0
+EPOCHS, BATCH = 10, 16  # Passes over the lessons, and lessons in a step.
+RATE, DECAY = 6e-3, 1.0  # Adam's highest learning rate, and its weight decay.
 # A query with a greater loss than this is most likely labelled wrongly, and is faded out.
 HOPELESS = 6.0
 
 
 class Lesson(NamedTuple):
-    """One query's places. `notes` has a row for each aligned note, and `sizes` counts a place's.
+    """One query's places, of which some are `right`, and its `weight` in the loss.
 
-    `measures` has a row for each place. They are fitted too, and then forgotten, so that the
-    network learns only what they don't tell the ranker already.
+    `notes` is `(aligned notes, inputs)`, place after place, and `sizes` counts each place's notes.
+    `measures` is `(places, measures)`. They get linear weights, which are thrown away after the
+    fit, so that the network learns only what these measures do not already tell the ranker.
     """
 
-    notes: Floats
+    notes: NDArray[np.float32]
     sizes: NDArray[np.int64]
-    measures: Floats
+    measures: NDArray[np.float32]
     right: NDArray[np.bool_]
     weight: float
 
@@ -57,8 +57,12 @@ def fit_network(inputs: Sequence[str], lessons: Sequence[Lesson], *, seed: int =
 
 
 def _gradients(
-    weights: list[Floats], batch: list[Lesson], spread: Floats, *, sceptical: bool
-) -> list[Floats]:
+    weights: list[NDArray[np.float32]],
+    batch: list[Lesson],
+    spread: NDArray[np.float32],
+    *,
+    sceptical: bool,
+) -> list[NDArray[np.float32]]:
     *layers, linear = weights
     notes, sizes, measures, right = (np.concatenate([one[at] for one in batch]) for at in range(4))
     measures /= spread
@@ -74,7 +78,7 @@ def _gradients(
     slope = (slope * np.repeat(weight, places)).astype(np.float32)
 
     gradients = [slope @ measures]
-    rows = np.flatnonzero(np.repeat(np.abs(slope) > 1e-3, sizes))  # Most places are beyond doubt.
+    rows = np.flatnonzero(np.repeat(np.abs(slope) > 1e-3, sizes))  # Skip the many with no slope.
     back = np.repeat(slope, sizes)[rows, None]
     for layer, values in zip(layers[::-1], fed[::-1], strict=True):
         gradients.append(np.column_stack([back.T @ values[rows], back.sum(axis=0)]))
