@@ -28,7 +28,7 @@ PARSONS = "*RUDUDDRUDUDDRUDDDD"
 KEYWORDS = {"0.03%": "1234", "0.4%": "123", "5%": "12", "all": "synthetic"}
 
 
-class Operation(NamedTuple):
+class TimedCall(NamedTuple):
     """Its time is the mean of `repeats` calls. If there are several, one more goes before them."""
 
     name: str
@@ -36,27 +36,27 @@ class Operation(NamedTuple):
     repeats: int = 2
 
 
-def songs(size: int, folder: Path) -> Iterator[Operation]:
+def songs(size: int, folder: Path) -> Iterator[TimedCall]:
     with gemdb.open(folder / "db") as db:
-        yield Operation("`add` all", lambda: db.add(synthetic.songs(size)), 1)
+        yield TimedCall("`add` all", lambda: db.add(synthetic.songs(size)), 1)
         song, others = db["synthetic-0-7"], list(synthetic.songs(3, seed=1))
         track, ids = simulate_track(song.melody), (f"synthetic-0-{n}" for n in count(8))
         search = partial(db.search, track)
-        yield Operation("`search`, a pitch track", search)
+        yield TimedCall("`search`, a pitch track", search)
         for share, keyword in KEYWORDS.items():
-            yield Operation(f"with a keyword that keeps {share}", partial(search, keyword=keyword))
+            yield TimedCall(f"with a keyword that keeps {share}", partial(search, keyword=keyword))
         for preset in ("zhu2003", "wang2006", "contour"):
-            yield Operation(f"with the preset `{preset}`", partial(search, pipeline=preset))
-        yield Operation("`search`, Parsons code", lambda: db.search(PARSONS))
-        yield Operation("`knn`", lambda: db.knn(song.melody.pitches[:12]))
-        yield Operation("`db[id]`", lambda: db[song.id])
-        yield Operation("`browse`, the last page", lambda: db.browse(start=size - 50))
-        yield Operation("`browse`, a keyword that keeps all", lambda: db.browse("synthetic"))
-        yield Operation("iterate", lambda: sum(1 for _ in db), 1)
-        yield Operation("`add` one", lambda: db.add(others.pop()))
-        yield Operation("`remove` one", lambda: db.remove(next(ids)))
+            yield TimedCall(f"with the preset `{preset}`", partial(search, pipeline=preset))
+        yield TimedCall("`search`, Parsons code", lambda: db.search(PARSONS))
+        yield TimedCall("`knn`", lambda: db.knn(song.melody.pitches[:12]))
+        yield TimedCall("`db[id]`", lambda: db[song.id])
+        yield TimedCall("`browse`, the last page", lambda: db.browse(start=size - 50))
+        yield TimedCall("`browse`, a keyword that keeps all", lambda: db.browse("synthetic"))
+        yield TimedCall("iterate", lambda: sum(1 for _ in db), 1)
+        yield TimedCall("`add` one", lambda: db.add(others.pop()))
+        yield TimedCall("`remove` one", lambda: db.remove(next(ids)))
         some = [next(ids) for _ in range(100)]
-        yield Operation("`export` 100", lambda: db.export(folder / "midi", some), 1)
+        yield TimedCall("`export` 100", lambda: db.export(folder / "midi", some), 1)
         yield from _upkeep(db, folder)
         yield _command("search", db.path, "E E F G G F E D C C D E")
         yield _command("list", db.path)
@@ -66,22 +66,22 @@ def songs(size: int, folder: Path) -> Iterator[Operation]:
             yield _request(connection, "/api/songs?keyword=12")
 
 
-def series(size: int, folder: Path) -> Iterator[Operation]:
+def series(size: int, folder: Path) -> Iterator[TimedCall]:
     rows, [query] = walks(size, 1)
     numbers = np.arange(size)
     with series_database() as db:
         fields, ids = {"half": numbers % 2, "name": numbers.astype(str)}, count()
-        yield Operation("`add` all, with two fields", lambda: db.add(rows, metadata=fields), 1)
+        yield TimedCall("`add` all, with two fields", lambda: db.add(rows, metadata=fields), 1)
         knn = partial(db.knn, query)
-        yield Operation("`knn`", knn)
-        yield Operation("with the first `where` after a change", partial(knn, where={"half": 1}), 1)
-        yield Operation("with a `where` that keeps half", partial(knn, where={"half": 1}))
-        yield Operation("with a `where` that keeps one", partial(knn, where={"name": "7"}))
-        yield Operation("with `exclude` of half", partial(knn, exclude=numbers[::2]))
-        yield Operation("`within`, finding all", lambda: db.within(query, 1e9))
-        yield Operation("`db[id]`", lambda: db[7])
-        yield Operation("`add` one", lambda: db.add(-query, metadata={"half": 0}))
-        yield Operation("`remove` one", lambda: db.remove(next(ids)))
+        yield TimedCall("`knn`", knn)
+        yield TimedCall("with the first `where` after a change", partial(knn, where={"half": 1}), 1)
+        yield TimedCall("with a `where` that keeps half", partial(knn, where={"half": 1}))
+        yield TimedCall("with a `where` that keeps one", partial(knn, where={"name": "7"}))
+        yield TimedCall("with `exclude` of half", partial(knn, exclude=numbers[::2]))
+        yield TimedCall("`within`, finding all", lambda: db.within(query, 1e9))
+        yield TimedCall("`db[id]`", lambda: db[7])
+        yield TimedCall("`add` one", lambda: db.add(-query, metadata={"half": 0}))
+        yield TimedCall("`remove` one", lambda: db.remove(next(ids)))
         yield from _upkeep(db, folder)
         np.save(folder / "query.npy", query)
         yield _command("knn", db.path, folder / "query.npy")
@@ -89,29 +89,29 @@ def series(size: int, folder: Path) -> Iterator[Operation]:
             yield _request(connection, "/api/knn", json.dumps({"query": query.tolist()}))
 
 
-def sound(seconds: int, folder: Path) -> Iterator[Operation]:
+def sound(seconds: int, folder: Path) -> Iterator[TimedCall]:
     with gemdb.open(folder / "db") as db:
         db.add(synthetic.songs(2000))
         parts = [simulate_audio(song.melody, seconds=10) for song in synthetic.songs(6)]
         samples = np.concatenate([part.samples for part in parts])
         audio = gemdb.Audio(np.resize(samples, seconds * parts[0].rate), parts[0].rate)
-        yield Operation("`search`, a recording", lambda: db.search(audio), 1)
+        yield TimedCall("`search`, a recording", lambda: db.search(audio), 1)
 
 
-def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[Operation]:
-    yield Operation("`check`", db.check, 1)
-    yield Operation("`inspect`", lambda: gemdb.inspect(db), 1)
-    yield Operation("`backup`", lambda: db.backup(folder / "backup"), 1)
-    yield Operation("`compact`", db.compact, 1)
+def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[TimedCall]:
+    yield TimedCall("`check`", db.check, 1)
+    yield TimedCall("`inspect`", lambda: gemdb.inspect(db), 1)
+    yield TimedCall("`backup`", lambda: db.backup(folder / "backup"), 1)
+    yield TimedCall("`compact`", db.compact, 1)
 
 
-def _command(name: str, *arguments: Any) -> Operation:
-    return Operation(f"`gemdb {name}`", lambda: python("-m", "gemdb", name, *arguments), 1)
+def _command(name: str, *arguments: Any) -> TimedCall:
+    return TimedCall(f"`gemdb {name}`", lambda: python("-m", "gemdb", name, *arguments), 1)
 
 
 def _request(
     connection: HTTPConnection, url: str, body: str | None = None, kind: str = "application/json"
-) -> Operation:
+) -> TimedCall:
     method = "GET" if body is None else "POST"
 
     def send() -> None:
@@ -120,7 +120,7 @@ def _request(
         content = response.read()
         assert response.status == 200, content
 
-    return Operation(f"`{method} {url}`", send, REQUESTS)
+    return TimedCall(f"`{method} {url}`", send, REQUESTS)
 
 
 def _childrens_seconds() -> float:
@@ -130,7 +130,7 @@ def _childrens_seconds() -> float:
     return float(sum(this.cpu_times()[2:4]) + running)
 
 
-def measure(operations: Callable[[int, Path], Iterator[Operation]], size: int) -> dict[str, Any]:
+def measure(operations: Callable[[int, Path], Iterator[TimedCall]], size: int) -> dict[str, Any]:
     """By name, the milliseconds of processor time and the process's peak megabytes."""
     results = {}
     with scratch() as folder:

@@ -25,8 +25,8 @@ USUAL_SECONDS, PACE_SPREAD = 0.33, 0.25
 class Chain(NamedTuple):
     """Every note of the real melodies, with an entry in each array but `openings`.
 
-    The notes that end the same context as note `i` are `peers[first[i] : first[i] + peer_count[i]]`.
-    `openings` are the tunes' first notes.
+    The notes that end the same context as note `i` are `peer_count[i]` entries of `peers`, from
+    `first[i]` on. `openings` are the tunes' first notes.
     """
 
     pitch: NDArray[np.float32]
