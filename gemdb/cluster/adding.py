@@ -75,7 +75,7 @@ class ShardedAddition(Addition):
         if isinstance(item, Song) and self._loaded:
             self._parse()
         super()._take(item, alone=alone)
-        most = FILES_A_WORKER * len(self._shards.fleet.workers()) if self._loaded else 1
+        most = FILES_A_WORKER * len(self._shards.workers.living()) if self._loaded else 1
         if len(self._loaded) >= most or self._loaded_bytes >= SENT_BYTES:
             self._parse()
 
@@ -114,7 +114,7 @@ class ShardedAddition(Addition):
                 return self._shards.run(_read_all, part, on=())
             return _read_all(None, part)
 
-        size = len(wanted) // (TASKS_A_WORKER * len(self._shards.fleet.workers()) or 1) + 1
+        size = len(wanted) // (TASKS_A_WORKER * len(self._shards.workers.living()) or 1) + 1
         parts = [wanted[first : first + size] for first in range(0, len(wanted), size)]
         return [reading for part in at_once(read, parts) for reading in part]
 

@@ -5,18 +5,21 @@ import os
 import shutil
 import socket
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
-from gemdb.cluster.manifest import Layout, Manifest, is_sharded
+from gemdb.cluster.manifest import Manifest, ShardLayout, is_sharded
 from gemdb.errors import StorageError
 from gemdb.series.database import SeriesDatabase
 from gemdb.songs.database import Database
 from gemdb.storage import Store
 from gemdb.storage import folder as files
+
+T = TypeVar("T")
 
 OWN_FOLDER = "GEMDB_SHARDS"  # The environment variable that gives a worker a folder of its own.
 NETWORK_FILE_SYSTEMS = (
@@ -25,22 +28,27 @@ NETWORK_FILE_SYSTEMS = (
 )
 
 
-class Shard(NamedTuple):
-    """An open shard. `db` is a `Database` or a `SeriesDatabase`."""
+class Shard:
+    """A shard that is open in this process."""
 
-    db: Any
-    store: Store
+    def __init__(self, store: Store):
+        self.store = store
 
-    @classmethod
-    def of(cls, store: Store) -> "Shard":
-        return cls(Database(store) if store.kind == "songs" else SeriesDatabase(store), store)
+    @cached_property
+    def songs(self) -> Database:
+        """A shard of songs, as an embedded database."""
+        return Database(self.store)
 
-    def ask_all(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    @cached_property
+    def db(self) -> Any:
+        return self.songs if self.store.kind == "songs" else SeriesDatabase(self.store)
+
+    def ask_all(self, function: Callable[..., T], *arguments: object) -> list[T]:
         """As `Shards.ask_all`, so that an embedded database can be read as a set of one shard."""
         return [function(self, *arguments)]
 
 
-class Survey(NamedTuple):
+class DiskSurvey(NamedTuple):
     """The shards that a worker reaches, and the folder where it would make one, if any."""
 
     host: str
@@ -53,33 +61,35 @@ _opening = Lock()
 
 
 def open_shard(path: Path, readonly: bool) -> Shard:
+    """The shard at `path`. It stays open in this process until `release`."""
     with _opening:
         if (path, readonly) not in _open:
             require_lockable(path)
-            _open[path, readonly] = Shard.of(Store(path, None, readonly=readonly))
+            _open[path, readonly] = Shard(Store(path, None, readonly=readonly))
         return _open[path, readonly]
 
 
-def survey(folder: Path, layout: Layout) -> Survey:
-    """A shard in the worker's own folder is preferred to one beside the manifest."""
-    places = _places(folder)
+def survey(folder: Path, layout: ShardLayout) -> DiskSurvey:
+    """Find the shards of `layout` in this worker's own folder, or else in the database's."""
+    homes = _search_path(folder)
     found = {
-        shard: (place / layout.name(shard)).resolve()
-        for place in reversed(places)
+        shard: (home / layout.name(shard)).resolve()
+        for home in reversed(homes)
         for shard in range(layout.shards)
-        if os.path.isfile(place / layout.name(shard) / files.DATA)
+        if os.path.isfile(home / layout.name(shard) / files.DATA)
     }
-    return Survey(socket.gethostname(), found, places[0] if places else None)
+    return DiskSurvey(socket.gethostname(), found, homes[0] if homes else None)
 
 
 def create(paths: list[Path], manifest: Manifest) -> None:
+    """Make an empty shard at each path, of the manifest's kind and settings."""
     for path in paths:
         require_lockable(path)
         Store(path, manifest.kind, create=lambda: manifest.settings).close()
 
 
-def release(layouts: list[Layout]) -> None:
-    """Let go of these shards. Each closes when the last call that uses it ends."""
+def release(layouts: list[ShardLayout]) -> None:
+    """Close the shards of these layouts, each when the last call that uses it ends."""
     with _opening:
         for path, readonly in list(_open):
             if any(path.name.endswith(layout.token) for layout in layouts):
@@ -87,18 +97,23 @@ def release(layouts: list[Layout]) -> None:
     gc.collect()
 
 
-def delete(folder: Path, layouts: list[Layout]) -> None:
+def delete(folder: Path, layouts: list[ShardLayout]) -> None:
+    """Delete the shards of these layouts from this worker's own folder, and from `folder`."""
     release(layouts)
-    for place in _places(folder):
+    for home in _search_path(folder):
         for layout in layouts:
             for shard in range(layout.shards):
-                shutil.rmtree(place / layout.name(shard), ignore_errors=True)
+                shutil.rmtree(home / layout.name(shard), ignore_errors=True)
 
 
 def require_lockable(path: Path) -> None:
-    """LMDB's locks hold on one machine only, and even a reader writes them if it can."""
+    """Raise if `path` is on a network file system and can be written.
+
+    LMDB's locks hold on one machine only, and even a reader writes to the lock file if it can.
+    """
     real = path.resolve()
-    mounts = [mount for mount in psutil.disk_partitions(all=True)[::-1] if _within(real, mount)]
+    latest_first = psutil.disk_partitions(all=True)[::-1]
+    mounts = [mount for mount in latest_first if real.is_relative_to(mount.mountpoint)]
     system = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
     if system.startswith(NETWORK_FILE_SYSTEMS) and files.can_write(real):
         raise StorageError(
@@ -107,10 +122,7 @@ def require_lockable(path: Path) -> None:
         )
 
 
-def _within(path: Path, mount: Any) -> bool:
-    return path.is_relative_to(mount.mountpoint)
-
-
-def _places(folder: Path) -> list[Path]:
+def _search_path(folder: Path) -> list[Path]:
+    """The folders in which this worker looks for shards, the preferred one first."""
     own = [Path(os.environ[OWN_FOLDER]).expanduser()] if os.environ.get(OWN_FOLDER) else []
     return own + [folder] * is_sharded(folder)

@@ -134,7 +134,7 @@ def write(shard: Shard, parcel: Parcel, unwanted: list[int]) -> None:
     """One transaction. What is there already is passed over, so a retry does nothing twice."""
     from gemdb.songs.writer import Writer
 
-    with shard.store.write() as transaction, Writer(transaction, shard.db._indexes) as writer:
+    with shard.store.write() as transaction, Writer(transaction, shard.songs._indexes) as writer:
         for number in unwanted:
             if number in writer.records:
                 writer.delete(number)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.cluster.disks import Shard
-from gemdb.cluster.manifest import Layout
+from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.merging import nearest_of
 from gemdb.cluster.peers import Requests
 from gemdb.errors import BusyError, DamageError
@@ -44,7 +44,7 @@ class JoinedSnapshot(Snapshot):
     lacks a song from an earlier answer, `ChangedError` is raised, and the query can start again.
     """
 
-    def __init__(self, ask: AskShards, layout: Layout):
+    def __init__(self, ask: AskShards, layout: ShardLayout):
         self._ask_shards = ask
         self._layout = layout
         self._shards = range(layout.shards)
@@ -170,13 +170,13 @@ def _cache_of(shards: tuple[ShardIdentity, ...]) -> QueryCache:
 
 
 def _state(shard: Shard) -> tuple[ShardIdentity, Totals]:
-    with shard.db.snapshot() as snapshot:
+    with shard.songs.snapshot() as snapshot:
         return (shard.store.name, shard.store.path.stat().st_ctime_ns), snapshot.tables.totals()
 
 
 def _in_snapshot(shard: Shard, totals: Totals, method: Callable[..., T], *arguments: Any) -> T:
     """A missing record is damage only if the shard's `totals` show that nothing has changed."""
-    with shard.db.snapshot() as snapshot:
+    with shard.songs.snapshot() as snapshot:
         try:
             return method(snapshot, *arguments)
         except DamageError:

@@ -1,7 +1,7 @@
 """A cluster on this machine, for callers who bring none.
 
-It runs under a process of its own. So it ends when its caller does, however that ends, and the
-caller's script needs no `if __name__ == "__main__"`.
+A child process runs the cluster until its standard input closes. So the cluster ends with its
+caller, even one that is killed, and the caller's script needs no `if __name__ == "__main__"`.
 """
 
 import logging
@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster
 from gemdb.errors import ShardError, require
 
 LOOPBACK = "127.0.0.1"
-# No web pages, and none of the timers that would take a twentieth of each core.
+# Turn off Dask's web pages, and its timers, which would take a twentieth of each core.
 QUIET = {
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.tick.interval": "500ms",
@@ -28,13 +28,17 @@ QUIET = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
-# Dask has malloc give memory back at once, and a hum then spends a third of its time getting it.
+# Dask sets malloc to free memory at once, and a search then loses a third of its time to page
+# faults. These settings make malloc keep it.
 KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
 
 @contextmanager
 def local_client(workers: int) -> Iterator[Client]:
-    """Whoever reaches a scheduler can run code there, so even loopback gets a throwaway TLS key."""
+    """A client of a new cluster with this many `workers`, which ends with the `with` block.
+
+    Whoever reaches a scheduler can run code there, so even on loopback it has a throwaway TLS key.
+    """
     require("cryptography", extra="cluster")
     command = [sys.executable, "-P", "-m", __name__, str(workers)]
     environment = {
@@ -43,20 +47,20 @@ def local_client(workers: int) -> Iterator[Client]:
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     pipe = subprocess.PIPE
-    # In a session of its own, Ctrl-C leaves it to finish the writes that are under way.
+    # A session of its own keeps Ctrl-C from the cluster, so that writes under way can finish.
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
-    ) as keeper:
-        assert keeper.stdout is not None
+    ) as child:
+        assert child.stdout is not None
         try:
-            address, security = pickle.load(keeper.stdout)
+            address, security = pickle.load(child.stdout)
         except EOFError:
             raise ShardError("the local Dask cluster did not start; see its log above") from None
         with Client(address, security=security, set_as_default=False) as client:
             yield client
 
 
-def _keep(workers: int) -> None:
+def _run_cluster(workers: int) -> None:
     """Run a cluster until standard input is closed."""
     caller = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -78,4 +82,4 @@ def _keep(workers: int) -> None:
 
 
 if __name__ == "__main__":
-    _keep(int(sys.argv[1]))
+    _run_cluster(int(sys.argv[1]))

@@ -6,7 +6,7 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemdb.cluster.manifest import Layout, Manifest, is_sharded, is_vacant
+from gemdb.cluster.manifest import Manifest, ShardLayout, is_sharded, is_vacant
 from gemdb.common.threads import cores
 from gemdb.errors import FormatError, InputError, StorageError, require
 from gemdb.songs.records import SongTables
@@ -78,7 +78,7 @@ def split(
     require("distributed", extra="cluster")
     from gemdb.cluster.disks import Shard
 
-    folder, layout = folder_of(path), Layout.new(shards)
+    folder, layout = folder_of(path), ShardLayout.new(shards)
     with (
         closing(Store(source, None, readonly=True)) as store,
         files.locked(store.path, exclusive=False),
@@ -86,7 +86,7 @@ def split(
     ):
         if not is_vacant(folder):
             raise InputError(f"{path} already exists; give the shards a new path")
-        shard = Shard.of(store)
+        shard = Shard(store)
         with store.read() as transaction:
             next_number = SongTables(transaction).totals().next_number
         if store.kind == "series":
@@ -106,7 +106,7 @@ def _open(
     wait: float,
 ) -> Any:
     folder = folder_of(path)
-    layout = None if shards is None else Layout.new(shards)
+    layout = None if shards is None else ShardLayout.new(shards)
     with files.explained(str(path)):
         new = is_vacant(folder)
     if new and (readonly or layout is None):
@@ -142,18 +142,19 @@ def _start(
     if isinstance(wait, bool) or not isinstance(wait, Real) or not float(wait) >= 0:
         raise InputError(f"wait must be seconds, 0 or more, not {wait!r}")
     require("distributed", extra="cluster")
+    from gemdb.cluster.connection import Connection
     from gemdb.cluster.series import ShardedSeriesDatabase
     from gemdb.cluster.songs import ShardedDatabase
     from gemdb.cluster.workers import Workers
 
     assert manifest.layout is not None
-    fleet = Workers(client, min(cores(), manifest.layout.shards))
+    workers = Workers(client, min(cores(), manifest.layout.shards))
     handle = ShardedDatabase if manifest.kind == "songs" else ShardedSeriesDatabase
-    database = handle(folder, fleet, manifest.settings, readonly=readonly, wait=float(wait))
+    connection = Connection(folder, workers, readonly=readonly, wait=float(wait))
     try:
         if new:
-            database._create(manifest, source)
+            return handle.create(connection, manifest, source)
+        return handle(connection, manifest.settings)
     except BaseException:
-        database.close()
+        connection.close()
         raise
-    return database

@@ -1,7 +1,7 @@
-"""What runs on a worker: a task, and the questions that it puts to other workers' shards.
+"""What runs on a worker: a Dask task, and the calls that it makes to shards on other workers.
 
-Those questions go straight from worker to worker. A hum asks several rounds of them, and as tasks
-they would all wait their turn at the one scheduler.
+Those calls go straight from worker to worker. A search makes several rounds of them, and as Dask
+tasks they would all queue at the one scheduler.
 """
 
 import asyncio
@@ -41,14 +41,14 @@ class LostError(Error):
 
 
 class Peers(NamedTuple):
-    """The shards, as a task on any worker reaches them."""
+    """The route to each shard, for a task that runs on some worker."""
 
     routes: dict[int, Route]
     readonly: bool
 
     @classmethod
     def near(cls, worker: str, choices: Mapping[int, list[Route]], readonly: bool) -> "Peers":
-        """Each shard on `worker` if it is there, and else on any of those that serve it."""
+        """Choose among each shard's routes: `worker` itself if it can, or else any at random."""
         routes = {
             shard: random.choice([route for route in routes if route.worker == worker] or routes)
             for shard, routes in choices.items()
@@ -56,7 +56,7 @@ class Peers(NamedTuple):
         return cls(routes, readonly)
 
     def ask(self, function: Callable[..., T], requests: Requests) -> dict[int, T]:
-        """Call `function(shard, *arguments)` on each of these shards, all at once."""
+        """By shard, the result of `function(shard, *requests[shard])`. All run at once."""
         here = get_worker()
         by_worker: dict[str, dict[int, tuple[Path, tuple[Any, ...]]]] = {}
         for shard, arguments in requests.items():
@@ -85,6 +85,7 @@ def pack(function: Callable[..., Any], *arguments: Any) -> bytes:
 
 
 def unpack(reply: bytes) -> Any:
+    """The result in a worker's reply. If the call raised a `gemdb.Error`, that is raised here."""
     result, error = pickle.loads(reply)
     if error is not None:
         raise error
@@ -92,7 +93,10 @@ def unpack(reply: bytes) -> Any:
 
 
 def gemdb_task(call: bytes) -> bytes:
-    """The one kind of task. It gives up its slot, so that queries pass a long write."""
+    """Run a call made by `pack`, and return the reply. This is gemdb's only kind of Dask task.
+
+    It leaves the worker's thread pool, so that queries need not wait behind a long write.
+    """
     worker = get_worker()
     worker.handlers["gemdb"] = _handle
     secede()

@@ -40,7 +40,7 @@ class ShardedRecordings(Recordings):
     ) -> None:
         name, values = name_of(name), samples_of(samples)
         fields = {field: value for field, [value] in columns_of_one(metadata).items()}
-        with self._database._writing() as shards:
+        with self._database._connection.writing() as shards:
             if not replace and name in self:
                 raise InputError(
                     f"there is already a recording {name!r}; append to it, or replace it"
@@ -50,20 +50,20 @@ class ShardedRecordings(Recordings):
 
     def append(self, name: str, samples: ArrayLike) -> None:
         values = samples_of(samples)
-        with self._database._writing() as shards:
+        with self._database._connection.writing() as shards:
             shards.ask_one(_home(shards, name), _append, name, self.size(name), values)
 
     def remove(self, names: str | Iterable[str]) -> None:
         several = isinstance(names, Iterable) and not isinstance(names, str)
         unwanted: list[Any] = list(names) if several else [names]
-        with self._database._writing() as shards:
+        with self._database._connection.writing() as shards:
             held = list(self)
             if unknown := [name for name in unwanted if name not in held]:
                 raise NotFoundError(f"no recording is named {unknown[0]!r}")
             shards.ask_all(_discard, unwanted)
 
     def set_metadata(self, name: str, metadata: Mapping[str, Any]) -> None:
-        with self._database._writing():
+        with self._database._connection.writing():
             self._of(name, Recordings.set_metadata, name, metadata)
 
     def knn(self, query: ArrayLike, k: int = 10, **options: Any) -> Any:
@@ -86,20 +86,22 @@ class ShardedRecordings(Recordings):
         return self._of(name, Recordings.__contains__, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter([each.name for each in _in_order(self._database._ask_all(_all))])
+        return iter([each.name for each in _in_order(self._database._connection.ask_all(_all))])
 
     def __len__(self) -> int:
-        return sum(map(len, self._database._ask_all(_all)))
+        return sum(map(len, self._database._connection.ask_all(_all)))
 
     def __repr__(self) -> str:
         return f"<the recordings of {str(self._database.path)!r}>"
 
     def _measure(self, radius: int | None) -> dict[str, Any]:
-        measure = {name: self._database._settings[name] for name in ("radius", "cost", "normalize")}
+        measure = {name: getattr(self._database, name) for name in ("radius", "cost", "normalize")}
         return measure if radius is None else {**measure, "radius": radius}
 
     def _of(self, name: object, method: Callable[..., Any], *arguments: Any) -> Any:
-        return self._database._read(lambda s: s.ask_one(_home(s, name), _call, method, *arguments))
+        return self._database._connection.read(
+            lambda s: s.ask_one(_home(s, name), _call, method, *arguments)
+        )
 
     def _nearest(
         self,
@@ -112,7 +114,7 @@ class ShardedRecordings(Recordings):
         signature(method).bind(self, query, limit, **options)
         if isinstance(options.get("exclude"), Iterator):
             options["exclude"] = list(options["exclude"])
-        parts = self._database._ask_all(_search, method, query, limit, options)
+        parts = self._database._connection.ask_all(_search, method, query, limit, options)
         rank = {name: place for place, name in enumerate(self)}
         if isinstance(parts[0], Places):
             return _merged(parts, rank, k)

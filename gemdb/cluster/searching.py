@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from gemdb.audio.query import Query, read_query
 from gemdb.audio.values import Audio
 from gemdb.cluster.joined import ChangedError, JoinedSnapshot
-from gemdb.cluster.manifest import Layout
+from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.peers import Peers
 from gemdb.cluster.workers import SENT_BYTES
 from gemdb.common.text import read_bytes
@@ -63,7 +63,7 @@ def _custom(pipeline: Pipeline) -> list[dict[str, Any]]:
 
 
 def search_each(
-    peers: Peers, layout: Layout, requests: list[Request]
+    peers: Peers, layout: ShardLayout, requests: list[Request]
 ) -> list[Matches | InputError]:
     answers: list[Matches | InputError] = []
     for request in requests:
@@ -84,7 +84,7 @@ def bundles(queries: list[T], in_flight: int) -> list[list[T]]:
     return found
 
 
-def _search(peers: Peers, layout: Layout, request: Request) -> Matches:
+def _search(peers: Peers, layout: ShardLayout, request: Request) -> Matches:
     from gemdb.songs.search.stages import search
 
     for table, entries in zip(TABLES, request.custom, strict=False):
@@ -101,7 +101,7 @@ def _search(peers: Peers, layout: Layout, request: Request) -> Matches:
     return joined(peers, layout, run)
 
 
-def joined(peers: Peers, layout: Layout, function: Callable[..., T], *arguments: Any) -> T:
+def joined(peers: Peers, layout: ShardLayout, function: Callable[..., T], *arguments: Any) -> T:
     """Call `function(snapshot, *arguments)` on the whole catalogue."""
     for _ in range(RESTARTS):
         with suppress(ChangedError):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gemdb.cluster.connection import Connection
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.handle import Sharded
 from gemdb.cluster.manifest import Manifest
@@ -18,7 +19,7 @@ from gemdb.cluster.merging import nearest_of
 from gemdb.cluster.peers import Requests
 from gemdb.cluster.recordings import ShardedRecordings, copy_recordings
 from gemdb.cluster.shards import Shards
-from gemdb.cluster.workers import SENT_BYTES, Workers
+from gemdb.cluster.workers import SENT_BYTES
 from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, NotFoundError, ShardError
 from gemdb.index.neighbours import Neighbours
@@ -38,8 +39,8 @@ UNFINISHED = "unfinished.ids"
 class ShardedSeriesDatabase(Sharded, SeriesDatabase):
     """A `SeriesDatabase` over shards. Get one from `gemdb.cluster.open_series`."""
 
-    def __init__(self, folder: Path, fleet: Workers, settings: dict[str, Any], **options: Any):
-        super().__init__(folder, fleet, settings, **options)
+    def __init__(self, connection: Connection, settings: dict[str, Any]):
+        super().__init__(connection, settings)
         for name in ("length", "radius", "normalize", "cost", "rescale"):
             setattr(self, name, settings[name])
 
@@ -104,7 +105,9 @@ class ShardedSeriesDatabase(Sharded, SeriesDatabase):
 
     def select(self, where: Where) -> Ints:
         """As `SeriesDatabase.select`."""
-        return np.sort(np.concatenate(self._ask_all(_call, SeriesDatabase.select, (where,), {})))
+        return np.sort(
+            np.concatenate(self._connection.ask_all(_call, SeriesDatabase.select, (where,), {}))
+        )
 
     def knn(self, query: ArrayLike, k: int = 10, **options: Any) -> Neighbours:
         """As `SeriesDatabase.knn`, with the same answer."""
@@ -124,9 +127,12 @@ class ShardedSeriesDatabase(Sharded, SeriesDatabase):
     def __contains__(self, id: Any) -> bool:
         return is_id(id) and self._of_id(SeriesDatabase.__contains__, id)
 
+    def __len__(self) -> int:
+        return sum(self.map_shards(len))
+
     def __iter__(self) -> Iterator[int]:
         """The ids, in ascending order."""
-        return iter(np.sort(np.concatenate(self._ask_all(_ids))).tolist())
+        return iter(np.sort(np.concatenate(self._connection.ask_all(_ids))).tolist())
 
     def _metadata(self, ids: Ints) -> list[Fields]:
         def ask(shards: Shards) -> list[Fields]:
@@ -139,7 +145,7 @@ class ShardedSeriesDatabase(Sharded, SeriesDatabase):
                 found.update(zip(places[shard].tolist(), fields, strict=True))
             return [found[place] for place in range(len(ids))]
 
-        return self._read(ask)
+        return self._connection.read(ask)
 
     def _query(
         self, method: Callable[..., Any], query: ArrayLike, limit: float, options: dict[str, Any]
@@ -147,7 +153,7 @@ class ShardedSeriesDatabase(Sharded, SeriesDatabase):
         signature(method).bind(self, query, limit, **options)
         if options.get("exclude") is not None:
             options["exclude"] = ids_of(options["exclude"], "exclude")
-        return self._ask_all(_call, method, (query, limit), options)
+        return self._connection.ask_all(_call, method, (query, limit), options)
 
     def _of_id(self, method: Callable[..., Any], id: int) -> Any:
         if not is_id(id):
@@ -157,11 +163,11 @@ class ShardedSeriesDatabase(Sharded, SeriesDatabase):
             [shard] = shards.layout.series_shards(np.array([id], np.int64)).tolist()
             return shards.ask_one(shard, _call, method, (id,), {})
 
-        return self._read(ask)
+        return self._connection.read(ask)
 
     @contextmanager
     def _writing(self) -> Iterator[Shards]:
-        with super()._writing() as shards:
+        with self._connection.writing() as shards:
             self._take_back(shards)
             try:
                 yield shards

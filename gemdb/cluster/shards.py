@@ -1,16 +1,16 @@
-"""The shards of one layout: which worker serves each, and calls that outlive a worker."""
+"""The shards of one layout: which worker serves each, and calls that survive a worker's death."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from gemdb.cluster import disks
-from gemdb.cluster.manifest import Layout, Manifest
+from gemdb.cluster.manifest import Manifest, ShardLayout
 from gemdb.cluster.peers import LostError, Peers, Requests, Route
-from gemdb.cluster.workers import ROLL_CALL_SECONDS, Workers, at_once
+from gemdb.cluster.workers import POLL_SECONDS, Workers, at_once
 from gemdb.errors import ShardError, StorageError
 
 T = TypeVar("T")
@@ -19,15 +19,19 @@ ATTEMPTS = 3  # A call that has seen this many workers die may well be what kill
 
 
 class Placement(NamedTuple):
-    """The workers that serve each shard. `copied` shards lie on several disks."""
+    """Which of the `workers` serve each shard, and which are `copied` on several disks."""
 
     workers: list[str]
     routes: dict[int, list[Route]]
     copied: list[int]
 
     @classmethod
-    def of(cls, surveys: Mapping[str, disks.Survey]) -> "Placement":
-        """A shard is served by as few workers as keep all busy, so that its pages stay cached."""
+    def of(cls, surveys: Mapping[str, disks.DiskSurvey]) -> "Placement":
+        """Share out the shards, given the survey that each worker has made of its disks.
+
+        A shard gets one worker, so that its pages stay in that worker's cache. It gets more only
+        where a worker would otherwise be idle.
+        """
         reach: dict[int, list[Route]] = {}
         for worker, survey in surveys.items():
             for shard, path in survey.found.items():
@@ -51,12 +55,16 @@ class Placement(NamedTuple):
 
 
 class Shards:
-    """Every function that it is given may be run twice, and must then do no more than once."""
+    """Calls functions on the shards of one `layout`, which are numbered by `all`.
+
+    A call is repeated if a worker dies during it. So a function that writes must have the same
+    effect when it runs twice as when it runs once.
+    """
 
     def __init__(
-        self, fleet: Workers, folder: Path, layout: Layout, *, readonly: bool, wait: float
+        self, workers: Workers, folder: Path, layout: ShardLayout, *, readonly: bool, wait: float
     ):
-        self.fleet = fleet
+        self.workers = workers
         self.folder = folder
         self.layout = layout
         self.all = range(layout.shards)
@@ -73,13 +81,13 @@ class Shards:
     def create(self, manifest: Manifest) -> None:
         """Make the shards, empty, on the workers in turn."""
         deadline = time.monotonic() + self._wait
-        while not self.fleet.workers() and time.monotonic() < deadline:
-            time.sleep(ROLL_CALL_SECONDS)
-        surveys = self.fleet.call_all(disks.survey, self.folder, self.layout)
+        while not self.workers.living() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        surveys = self.workers.call_all(disks.survey, self.folder, self.layout)
         homes = [(worker, survey.home) for worker, survey in surveys.items() if survey.home]
         if not homes:
             raise ShardError(
-                f"none of the {len(surveys)} workers has a place for the shards of {self.folder}; "
+                f"none of the {len(surveys)} workers has a folder for the shards of {self.folder}; "
                 f"start each with {disks.OWN_FOLDER} set to a folder on its own disk"
             )
 
@@ -87,20 +95,20 @@ class Shards:
             worker, home = homes[turn]
             paths = [home / self.layout.name(shard) for shard in self.all[turn :: len(homes)]]
             try:
-                self.fleet.call(worker, disks.create, paths, manifest)
+                self.workers.call(worker, disks.create, paths, manifest)
             except LostError:
                 raise ShardError(f"the worker {worker} died making shards; try again") from None
 
         at_once(create, list(range(len(homes))))
 
     def placement(self, needed: Iterable[int]) -> Placement:
-        """Wait until some worker reaches each of the `needed` shards."""
+        """Which workers serve which shards. Waits until one reaches each of the `needed`."""
         deadline = time.monotonic() + self._wait
         while True:
             with self._surveying:
                 placement = self._placement
-                if placement is None or placement.workers != list(self.fleet.workers()):
-                    surveys = self.fleet.call_all(disks.survey, self.folder, self.layout)
+                if placement is None or placement.workers != list(self.workers.living()):
+                    surveys = self.workers.call_all(disks.survey, self.folder, self.layout)
                     placement = self._placement = Placement.of(surveys)
             missing = [shard for shard in needed if shard not in placement.routes]
             if placement.workers and not missing:
@@ -111,47 +119,57 @@ class Shards:
                     f"{self.folder}: no worker reaches {self._named(missing or self.all)}. Start "
                     f"one whose {disks.OWN_FOLDER} folder holds it, and repeat the call"
                 )
-            time.sleep(ROLL_CALL_SECONDS)
+            time.sleep(POLL_SECONDS)
+
+    def release(self) -> None:
+        """Have every worker close these shards. The next call opens them again."""
+        self.workers.call_all(disks.release, [self.layout])
 
     def require_writable(self) -> None:
+        """Raise if any shard has several copies, since a write would reach only one."""
         if copied := self.placement(()).copied:
             raise StorageError(
                 f"{self.folder} can only be read: workers reach {self._named(copied)} on several "
                 "machines or disks, and a change would reach only one"
             )
 
-    def run(self, function: Callable[..., T], *arguments: Any, on: Iterable[int]) -> T:
+    def run(self, function: Callable[..., T], *arguments: object, on: Iterable[int]) -> T:
         """Call `function(peers, *arguments)` on a worker, from which it may ask the shards `on`."""
         needed = list(on)
         for _ in range(ATTEMPTS):
             placement = self.placement(needed)
             choices = {shard: placement.routes[shard] for shard in needed}
             holders = [route.worker for routes in choices.values() for route in routes]
-            worker = self.fleet.take(holders if len(needed) == 1 else placement.workers)
+            worker = self.workers.take(holders if len(needed) == 1 else placement.workers)
             peers = Peers.near(worker, choices, self._readonly)
             others = {route.worker for route in peers.routes.values()}
             try:
-                return self.fleet.call(worker, function, peers, *arguments, others=others)
+                return self.workers.call(worker, function, peers, *arguments, others=others)
             except LostError as error:
                 hit = [shard for shard in needed if peers.routes[shard].worker == error.worker]
                 self._placement = None
             finally:
-                self.fleet.give_back(worker)
+                self.workers.give_back(worker)
         where = f" at {self._named(hit)}" if hit else ""
         raise ShardError(f"{self.folder}: a worker was lost {ATTEMPTS} times in one call{where}")
 
     def ask(self, function: Callable[..., T], requests: Requests) -> dict[int, T]:
-        """Call `function(shard, *arguments)` on each of these shards, in one task."""
+        """By shard, the result of `function(shard, *requests[shard])`. It takes one Dask task."""
         return self.run(Peers.ask, function, requests, on=requests) if requests else {}
 
-    def ask_all(self, function: Callable[..., T], *arguments: Any) -> list[T]:
+    def ask_all(self, function: Callable[..., T], *arguments: object) -> list[T]:
+        """The result of `function(shard, *arguments)` on every shard, in order."""
         return list(self.ask(function, dict.fromkeys(self.all, arguments)).values())
 
-    def ask_one(self, shard: int, function: Callable[..., T], *arguments: Any) -> T:
+    def ask_one(self, shard: int, function: Callable[..., T], *arguments: object) -> T:
+        """The result of `function(shard, *arguments)` on the shard with this number."""
         return self.ask(function, {shard: arguments})[shard]
 
     def tell(self, function: Callable[..., T], requests: Requests) -> list[T]:
-        """As `ask`, with a task for each shard: for writes, which are large or long."""
+        """As `ask`, but with a task for each shard, which suits large or long writes.
+
+        The results are in the order of `requests`.
+        """
         return at_once(lambda shard: self.ask_one(shard, function, *requests[shard]), [*requests])
 
     def _named(self, shards: Iterable[int]) -> str:

@@ -17,11 +17,11 @@ from gemdb.cluster.handle import Sharded
 from gemdb.cluster.shards import Shards
 from gemdb.cluster.workers import at_once
 from gemdb.common.checks import whole_number
-from gemdb.errors import InputError, NotFoundError
+from gemdb.errors import InputError, NotFoundError, StorageError
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.browsing import Listing
 from gemdb.songs.database import Database, listed_ids
-from gemdb.storage.store import Location
+from gemdb.storage.store import Location, Store
 
 if TYPE_CHECKING:
     from gemdb.audio.query import Query
@@ -37,6 +37,13 @@ TASKS_A_THREAD = 2  # In flight, so that a worker has work while a hum waits for
 class ShardedDatabase(Sharded, Database):
     """A `Database` over shards. Get one from `gemdb.cluster.open`."""
 
+    @property
+    def _store(self) -> Store:  # type: ignore[override]
+        raise StorageError(
+            f"{self.path} is sharded, and this works on one database only. Each shard is an "
+            "ordinary database: `gemdb shard` or db.shards() says where they are"
+        )
+
     def add(
         self, source: "Source", *, progress: "Progress | None" = None, **options: Any
     ) -> "AddReport":
@@ -45,12 +52,16 @@ class ShardedDatabase(Sharded, Database):
         from gemdb.cluster.ledger import open_ledger
         from gemdb.songs.adding import Options
 
-        with self._writing() as shards, open_ledger(self.path) as ledger, Feed(shards) as feed:
+        with (
+            self._connection.writing() as shards,
+            open_ledger(self.path) as ledger,
+            Feed(shards) as feed,
+        ):
             return ShardedAddition(ledger, shards, feed, Options(**options)).run(source, progress)
 
     def remove(self, ids: str | Iterable[str]) -> None:
         """Remove a song, or several. If any id is unknown, none is removed."""
-        with self._writing() as shards, Feed(shards) as feed:
+        with self._connection.writing() as shards, Feed(shards) as feed:
             unwanted = _require(shards, listed_ids(ids))
             feed.send([], {entry.song.id: entry.number for entry in unwanted})
             feed.finish()
@@ -73,15 +84,17 @@ class ShardedDatabase(Sharded, Database):
 
         def search(bundle: "list[Query]") -> "list[Matches]":
             requests = [Request.of(query, k, options) for query in bundle]
-            answers = self._read(lambda s: s.run(search_each, s.layout, requests, on=s.all))
+            answers = self._connection.read(
+                lambda s: s.run(search_each, s.layout, requests, on=s.all)
+            )
             for query, answer in zip(bundle, answers, strict=True):
                 if isinstance(answer, InputError):
                     with naming(query):
                         raise answer
             return cast("list[Matches]", answers)
 
-        with self._using():
-            most = TASKS_A_THREAD * max(sum(self._fleet.workers().values()), 1)
+        with self._connection.using():
+            most = TASKS_A_THREAD * max(sum(self._connection.workers.living().values()), 1)
             parts = at_once(search, bundles(list(queries), most), most)
         return [matches for part in parts for matches in part]
 
@@ -105,7 +118,7 @@ class ShardedDatabase(Sharded, Database):
             listings = shards.ask(_browse, pages).values()
             return Listing(sum(totals), [song for listing in listings for song in listing.songs])
 
-        return self._read(browse)
+        return self._connection.read(browse)
 
     def export(
         self,
@@ -120,7 +133,7 @@ class ShardedDatabase(Sharded, Database):
         songs, count = iter(self), len(self)
         if ids is not None:
             wanted = listed_ids(ids)
-            found = self._read(lambda shards: _require(shards, wanted))
+            found = self._connection.read(lambda shards: _require(shards, wanted))
             songs, count = (entry.song for entry in found), len(found)
 
         def reported() -> Iterator[Song]:
@@ -132,28 +145,33 @@ class ShardedDatabase(Sharded, Database):
         return export_songs(reported(), folder)
 
     @contextmanager
-    def snapshot(self) -> Iterator["Snapshot"]:
+    def snapshot(self) -> Iterator["Snapshot"]:  # type: ignore[override]
         """The shards as one catalogue, for running the stages of a search in this process."""
         from gemdb.cluster.joined import JoinedSnapshot
 
-        with self._using():
-            shards = self._shards()
+        with self._connection.using():
+            shards = self._connection.shards()
             yield JoinedSnapshot(shards.ask, shards.layout)
 
     def __getitem__(self, id: str) -> Song:
-        return self._read(lambda shards: _require(shards, [id]))[0].song
+        return self._connection.read(lambda shards: _require(shards, [id]))[0].song
+
+    def __len__(self) -> int:
+        return sum(self.map_shards(len))
 
     def __contains__(self, id: object) -> bool:
-        return bool(self._read(lambda shards: entries.stored(shards, [id])))
+        return bool(self._connection.read(lambda shards: entries.stored(shards, [id])))
 
     def __iter__(self) -> Iterator[Song]:
         """The songs in the order in which they were written, less any removed during the loop."""
-        return (entry.song for entry in entries.every(self._ask_all))
+        return (entry.song for entry in entries.every(self._connection.ask_all))
 
     def _joined(self, function: Any, *arguments: Any) -> Any:
         from gemdb.cluster.searching import joined
 
-        return self._read(lambda s: s.run(joined, s.layout, function, *arguments, on=s.all))
+        return self._connection.read(
+            lambda s: s.run(joined, s.layout, function, *arguments, on=s.all)
+        )
 
     def _copy(self, source: Shards | Shard, target: Shards) -> None:
         from gemdb.cluster.ledger import copy_ledger
@@ -184,4 +202,4 @@ def _require(shards: Shards, ids: list[str]) -> list[Entry]:
 
 
 def _browse(shard: Shard, keyword: str | None, start: int, count: int) -> Listing:
-    return shard.db.browse(keyword, start=start, count=count)
+    return shard.songs.browse(keyword, start=start, count=count)

@@ -12,6 +12,7 @@ import pytest
 import gemdb
 from gemdb.audio.simulate import simulate_track
 from gemdb.cluster import entries, series
+from gemdb.cluster.connection import Connection
 from gemdb.cluster.searching import joined
 from gemdb.cluster.workers import Workers
 
@@ -91,10 +92,10 @@ def failing_on_shard_one(monkeypatch):
     """Let writes reach shard 0 alone."""
     call = Workers.call
 
-    def fail(fleet, worker, function, *arguments, **options):
+    def fail(workers, worker, function, *arguments, **options):
         if arguments[1:2] in [(entries.write,), (series._call,)] and list(arguments[2]) == [1]:
             raise gemdb.ShardError("shard 1 is away")
-        return call(fleet, worker, function, *arguments, **options)
+        return call(workers, worker, function, *arguments, **options)
 
     monkeypatch.setattr(Workers, "call", fail)
 
@@ -137,7 +138,7 @@ def test_an_interrupted_reshard_loses_nothing_and_leaves_nothing(db, machines, s
     before, old = folders(), {shard.path for shard in db.shards()}
     with monkeypatch.context() as patch:
         failing_on_shard_one(patch)
-        patch.setattr("gemdb.cluster.handle._sweep", lambda *_: None)  # As if the caller had died.
+        patch.setattr(Connection, "delete_abandoned", lambda *_: None)  # As if the caller had died.
         with pytest.raises(gemdb.ShardError):
             db.reshard(5)
     assert len(folders() - before) == 5
@@ -162,6 +163,6 @@ def test_a_query_starts_again_when_its_song_is_removed_between_stages(db, songs)
         seen.append(len(owners))
         return len(snapshot.lines(owners).bounds) - 1
 
-    shards = db._shards()
+    shards = db._connection.shards()
     assert joined(shards, shards.layout, stages) == 3
     assert seen == [4, 3]

@@ -11,13 +11,13 @@ import pytest
 
 import gemdb
 from gemdb.cli import main
-from gemdb.cluster.disks import Survey, require_lockable
-from gemdb.cluster.manifest import Layout
+from gemdb.cluster.disks import DiskSurvey, require_lockable
+from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.shards import Placement
 
 
 def test_ids_spread_evenly_and_always_the_same_way():
-    layout = Layout("token", 8)
+    layout = ShardLayout("token", 8)
     for step in (1, 8, 1000, 1 << 32):
         assert np.bincount(layout.series_shards(np.arange(8000) * step)).min() > 900
     assert np.bincount([layout.shard_of(f"book#{n}") for n in range(8000)]).min() > 900
@@ -27,7 +27,7 @@ def test_ids_spread_evenly_and_always_the_same_way():
 def test_shared_shards_are_divided_among_workers_and_spare_workers_help():
     def served(workers, shards):
         found = {shard: Path(f"/shared/{shard}") for shard in range(shards)}
-        routes = Placement.of({name: Survey(name, found, None) for name in workers}).routes
+        routes = Placement.of({name: DiskSurvey(name, found, None) for name in workers}).routes
         return ["".join(route.worker for route in routes[shard]) for shard in range(shards)]
 
     assert served("ab", 4) == ["a", "b", "a", "b"]
