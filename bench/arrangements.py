@@ -13,18 +13,18 @@ from bench.hum_data import rank_of
 from bench.melody_model import Arrangement, arrangements, on_one_piano, taking_turns, train
 from gemdb.audio.simulate import simulate_track
 from gemdb.music.arrangement import song_of
-from gemdb.music.finding.model import Model
-from gemdb.music.finding.tops import chord_tops, melody_of
+from gemdb.music.finding.model import MelodyModel
+from gemdb.music.finding.skyline import melody_of, skyline_of
 
 FOLDS = 4
 KINDS = ("pop", "web")
 
-Reader = Callable[[Arrangement, Model], gemdb.Song]
+Reader = Callable[[Arrangement, MelodyModel], gemdb.Song]
 
 
 def true_melody(piece: Arrangement) -> gemdb.Melody:
     """The top notes of the track that the author named, with no model involved."""
-    return melody_of(chord_tops(piece.melody.notes, parts=1).notes)
+    return melody_of(skyline_of(piece.melody.notes, parts=1))
 
 
 READERS: dict[str, Reader] = {
@@ -39,12 +39,12 @@ MORE_READERS: dict[str, Reader] = {
         on_one_piano(piece), piece.name, model=model
     ),
     "top notes of the full arrangement, no model": lambda piece, _: gemdb.Song(
-        piece.name, melody_of(chord_tops(piece.full.notes, parts=1).notes)
+        piece.name, melody_of(skyline_of(piece.full.notes, parts=1))
     ),
 }
 
 
-def held_out_models(pieces: Sequence[Arrangement]) -> list[Model]:
+def held_out_models(pieces: Sequence[Arrangement]) -> list[MelodyModel]:
     """For each piece, a model that has not seen it."""
     models = [
         train([piece for index, piece in enumerate(pieces) if index % FOLDS != fold])

@@ -10,7 +10,7 @@ from bench.common import heading, parser, row
 from bench.hum_data import CorpusHum, catalogue, recordings
 from gemdb.audio.decode import decode
 from gemdb.audio.hum import hum_of_track
-from gemdb.music.tuning import hz_of
+from gemdb.music.melody import hz_of
 
 RATE = 16_000
 Sound = NDArray[np.floating]

@@ -14,8 +14,8 @@ import numpy as np
 import gemdb
 from bench import synthetic
 from bench.common import corpora, hum_files, scratch
-from gemdb.audio import decode, mains, pitch
-from gemdb.audio.hum import RATE
+from gemdb.audio import decode, pitch
+from gemdb.audio.pitch import FRAME_RATE
 from gemdb.audio.query import Query, read_query
 from gemdb.lab.examples import Example
 
@@ -74,7 +74,7 @@ def rank_in(matches: gemdb.Matches, song: str) -> float:
 
 def _tracks(paths: list[Path]) -> list[gemdb.PitchTrack]:
     """Tracking takes minutes, so its results are kept until its code or its input changes."""
-    code = b"".join(Path(module.__file__).read_bytes() for module in (decode, mains, pitch))
+    code = b"".join(Path(module.__file__).read_bytes() for module in (decode, pitch))
     digest = hashlib.sha256(code + repr(paths).encode()).hexdigest()[:16]
     kept = Path(tempfile.gettempdir()) / f"gemdb-tracks-{digest}.npz"
     if not kept.exists():
@@ -82,4 +82,4 @@ def _tracks(paths: list[Path]) -> list[gemdb.PitchTrack]:
             tracks = pool.map(read_query, paths)
             np.savez(kept, *([t.pitches, t.loudness, t.confidence] for t in tracks))
     with np.load(kept) as arrays:
-        return [gemdb.PitchTrack(track[0], RATE, *track[1:]) for track in arrays.values()]
+        return [gemdb.PitchTrack(track[0], FRAME_RATE, *track[1:]) for track in arrays.values()]

@@ -14,13 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from gemdb.music.finding.choice import is_plain
-from gemdb.music.finding.features import note_features, part_features
-from gemdb.music.finding.model import Model, Network
-from gemdb.music.finding.tops import CHORD_SECONDS, Notes, chord_tops
+from gemdb.music.finding.model import MelodyModel, Perceptron, note_features, part_features
+from gemdb.music.finding.skyline import CHORD_SECONDS, Notes, skyline_of
 from gemdb.music.formats.midi import read_midi
 from gemdb.music.score import Part, Score
 
-MELODY_SHARE = 0.6  # A part holds the melody if this share of its tops are the melody's.
+MELODY_SHARE = 0.6  # A part holds the melody if this share of its skyline is the melody's.
 TURN_SECONDS = 16.0
 NOTES_A_PART = 250  # Sampled for training, which keeps it to seconds.
 
@@ -94,23 +93,23 @@ def unmarked(score: Score) -> Score:
 
 def part_examples(piece: Arrangement) -> Iterator[Examples]:
     for score in piece.full, unmarked(piece.full), taking_turns(piece):
-        tops = chord_tops(score.notes, parts=len(score.parts)).notes
-        hits = np.bincount(tops["part"], is_melody(tops, piece.melody.notes))
-        shares = hits / np.bincount(tops["part"])
+        skyline = skyline_of(score.notes, parts=len(score.parts))
+        hits = np.bincount(skyline["part"], is_melody(skyline, piece.melody.notes))
+        shares = hits / np.bincount(skyline["part"])
         holds = (shares > MELODY_SHARE) & (hits > hits.max() / 3)
         clear = holds | (shares < MELODY_SHARE / 2)  # Parts that double it in places teach nothing.
-        yield part_features(tops, score.parts)[clear], holds[clear]
+        yield part_features(skyline, score.parts)[clear], holds[clear]
 
 
 def note_examples(piece: Arrangement, random: np.random.Generator) -> Iterator[Examples]:
     for score in on_one_piano(piece), on_one_piano(piece, even_touch=True), piece.melody:
-        tops = chord_tops(score.notes, parts=1).notes
-        if not is_plain(tops):
-            sample = random.permutation(len(tops))[:NOTES_A_PART]
-            yield note_features(tops)[sample], is_melody(tops, piece.melody.notes)[sample]
+        skyline = skyline_of(score.notes, parts=1)
+        if not is_plain(skyline):
+            sample = random.permutation(len(skyline))[:NOTES_A_PART]
+            yield note_features(skyline)[sample], is_melody(skyline, piece.melody.notes)[sample]
 
 
-def fit(examples: Sequence[Examples], *, units: int, members: int, **options: float) -> Network:
+def fit(examples: Sequence[Examples], *, units: int, members: int, **options: float) -> Perceptron:
     """Average `members` networks into one, and fold the scaling of the features into it."""
     features, labels = (np.concatenate(column) for column in zip(*examples, strict=True))
     centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
@@ -128,14 +127,14 @@ def fit(examples: Sequence[Examples], *, units: int, members: int, **options: fl
         np.hstack([member.coefs_[1][:, 0] for member in fitted]) / members,
         np.mean([member.intercepts_[1] for member in fitted]),
     )
-    return Network(*(np.asarray(layer, np.float32) for layer in layers))
+    return Perceptron(*(np.asarray(layer, np.float32) for layer in layers))
 
 
-def train(pieces: Sequence[Arrangement]) -> Model:
+def train(pieces: Sequence[Arrangement]) -> MelodyModel:
     random = np.random.default_rng(0)
     parts = [examples for piece in pieces for examples in part_examples(piece)]
     notes = [examples for piece in pieces for examples in note_examples(piece, random)]
-    return Model(
+    return MelodyModel(
         fit(parts, units=12, members=4, alpha=0.8, max_iter=20, batch_size=128),
         fit(notes, units=48, members=1, alpha=0.01, max_iter=10, batch_size=512),
     )

@@ -15,7 +15,7 @@ from bench.common import corpora, heading, hum_files, parser, row, scratch
 from bench.hum_data import catalogue, rank_of
 from gemdb import starter
 from gemdb.audio.simulate import simulate_audio
-from gemdb.audio.song import melody_of_recording
+from gemdb.audio.transcribe import melody_of_recording
 
 STARTER_IDS = {
     "mir-00014": "twinkle-twinkle-little-star",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import gemdb
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines
 from gemdb.music.phrases import song_phrases
 
 

@@ -1,1 +1,1 @@
-"""Decoding, pitch tracking and transcription."""
+"""Sound: decoding it, tracking its pitch, and turning that pitch into notes or a hum."""

@@ -1,16 +1,18 @@
-"""From a sound or video file to one channel at 16 kHz."""
+"""Sound in memory, and decoding a sound or video file to one channel at 16 kHz."""
 
 import io
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import av
 import numpy as np
-from numpy.typing import NDArray
+from av.container import InputContainer
+from numpy.typing import ArrayLike, NDArray
 
-from gemdb.audio.values import Audio
+from gemdb.common.checks import finite_vector, whole_number
 from gemdb.errors import InputError
 
 RATE = 16_000  # What the pitch tracker takes. The highest whistle is well below half of it.
@@ -30,12 +32,37 @@ _OPTIONS = {
 }
 
 
+@dataclass(frozen=True, eq=False, init=False)
+class Audio:
+    """One channel of sound in memory.
+
+    Args:
+        samples: Shape (samples,), at any scale. They are kept as a read-only float32 array.
+        rate: Samples a second.
+    """
+
+    samples: NDArray[np.float32]
+    rate: int
+
+    def __init__(self, samples: ArrayLike, rate: int):
+        self.__dict__.update(
+            samples=finite_vector(samples, "samples"), rate=whole_number(rate, "rate", least=1)
+        )
+
+
 class NotSoundError(InputError):
     """The content is in none of the formats that recordings come in."""
 
 
 def decode(source: str | os.PathLike[str] | bytes) -> Audio:
-    """Decode a recording, or the sound of a video, known by its content whatever its name."""
+    """Decode a recording, or the sound of a video. The format is told from the content.
+
+    Args:
+        source: A file's path, or its bytes.
+
+    Returns:
+        The sound, mixed to one channel, at `RATE` samples a second.
+    """
     try:
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
             return Audio(_mix(_read_channels(file)), RATE)
@@ -44,7 +71,7 @@ def decode(source: str | os.PathLike[str] | bytes) -> Audio:
 
 
 def resample(audio: Audio, rate: int) -> NDArray[np.float32]:
-    """Return the samples of `audio` at another rate."""
+    """The samples of `audio` at `rate` samples a second."""
     _check_size(len(audio.samples) / audio.rate, audio.rate)
     if audio.rate == rate or not len(audio.samples):
         return audio.samples
@@ -79,7 +106,7 @@ def _read_channels(file: BinaryIO) -> NDArray[np.float32]:
     return np.concatenate(parts, axis=1)
 
 
-def _frames(container: Any, stream: Any) -> Iterator[av.AudioFrame]:
+def _frames(container: InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
     """The frames that decode: a recorder that was cut off leaves a broken packet at the end."""
     seconds = 0.0  # Counted, because a header's duration may be missing or a guess.
     for packet in container.demux(stream):
@@ -94,10 +121,12 @@ def _frames(container: Any, stream: Any) -> Iterator[av.AudioFrame]:
 
 
 def _resampled(frames: Iterator[av.AudioFrame], layout: str) -> Iterator[av.AudioFrame]:
-    """A resampler takes one kind of frame, and joined files change kind part of the way in."""
-    for _, run in groupby(frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)):
+    """The frames at `RATE`. A change of format, as in joined files, needs a new resampler."""
+    for _, alike in groupby(
+        frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
+    ):
         resampler = av.AudioResampler("fltp", layout, RATE, frame_size=RATE)
-        for frame in chain(run, [None]):
+        for frame in chain(alike, [None]):
             yield from resampler.resample(frame)
 
 
@@ -113,6 +142,6 @@ def _mix(channels: NDArray[np.float32]) -> NDArray[np.float32]:
     if len(channels) == 1:
         return channels[0]
     left, right = channels
-    with np.errstate(all="ignore"):  # Audio refuses NaN and infinity, with a message.
+    with np.errstate(all="ignore"):  # `Audio` reports NaN and infinity afterwards.
         inverted = np.dot(left - left.mean(), right) < 0
         return (left - right if inverted else left + right) / np.float32(2)

@@ -6,28 +6,31 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from gemdb.audio.pitch import FRAME_RATE, MAINS_HZ, PitchTrack
 from gemdb.audio.transcribe import transcribe
-from gemdb.audio.values import PitchTrack
 from gemdb.dtw.jit import kernel
 from gemdb.errors import InputError
-from gemdb.music.melody import Melody
-from gemdb.music.tuning import midi_of
+from gemdb.music.melody import Melody, midi_of
 
-RATE = 62.5  # Frames a second, as the pitch tracker gives them.
+RATE = FRAME_RATE
 LEAST_SECONDS = 1.0  # Of pitched sound. Less can't hold the few notes that tell tunes apart.
-LEAST_CONFIDENCE = 0.45
-QUIET_DB = 28.0  # This far below the voice lie echo and other people.
-LONGEST_GAP = 0.9  # Seconds. A longer pause is hesitation, not rhythm.
-STRAY_SECONDS = 0.3  # Less sound than this, at an end and on its own, is a cough or a click.
-DRONE_SECONDS, DRONE_WOBBLE = 5.0, 0.06  # The second in semitones from frame to frame.
-FAINTEST = 0.22  # The least mean weight of an unbroken stretch of sound, with three frames of 0.
-FARTHEST = 17.0  # Semitones from the middle of the hum: beyond a singer's reach.
-MAINS = midi_of(np.array([50.0, 60.0, 100.0, 120.0, 150.0, 180.0]))
+LEAST_CONFIDENCE = 0.45  # A frame of which the tracker is less sure counts as a gap.
+QUIET_DB = 28.0  # Sound this far below the voice is an echo, or other people.
+LONGEST_GAP = 0.9  # Seconds. A longer pause is hesitation, not rhythm, and is cut to this.
+STRAY_SECONDS = 0.3  # A shorter sound, alone before or after the hum, is a cough or a click.
+# A tone that moves by less than so many semitones a frame, for so many seconds, is a machine.
+DRONE_WOBBLE, DRONE_SECONDS = 0.06, 5.0
+# An unbroken stretch of sound needs this mean weight. The mean counts three more frames of weight
+# 0, so that a short stretch must be stronger than a long one.
+FAINTEST = 0.22
+FARTHEST = 17.0  # Semitones from the hum's median pitch. No singer reaches further.
+MAINS = midi_of(np.outer(MAINS_HZ, [1, 2, 3]).ravel())  # The pitches that mains hum is tracked at.
 
 
 class Hum(NamedTuple):
-    """A hum at `RATE` frames a second, with its silent ends cut and its long pauses shortened.
+    """A hum at `FRAME_RATE`, with its silent ends removed and its long pauses shortened.
 
+    Each field has one value for each frame. `pitch` is in MIDI numbers.
     In a gap, `weight` is 0 and `pitch` holds its last value.
     """
 
@@ -38,22 +41,24 @@ class Hum(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        return len(self.pitch) / RATE
+        return len(self.pitch) / FRAME_RATE
 
     def notes(self) -> Melody:
-        """The likeliest cut into notes."""
-        return transcribe(PitchTrack(self.pitch * (self.weight > 0), RATE, self.loudness))
+        """The hum's notes, as `transcribe` hears them."""
+        return transcribe(PitchTrack(self.pitch * (self.weight > 0), FRAME_RATE, self.loudness))
 
     def part(self, first: int, end: int) -> "Hum":
-        """The frames from `first` to `end`, less any gap at their start."""
+        """The frames from position `first` up to `end`, without any gap at their start."""
         first += int(np.argmax(self.weight[first:end] > 0))
         return Hum(*(column[first:end] for column in self))
 
 
 def hum_of_track(track: PitchTrack) -> Hum:
-    """Drop what is not the voice, mend octave errors, and close the gaps."""
-    middles = np.arange(int(len(track.pitches) * RATE / track.rate)) + 0.5
-    at = (middles * track.rate / RATE).astype(np.int64)
+    """Clean `track`: drop what is not the voice, mend octave errors, and shorten long gaps.
+
+    A track with less than `LEAST_SECONDS` of voice raises `InputError`.
+    """
+    at = track.frames_at(FRAME_RATE)
     pitch = track.pitches[at]
     confidence = np.ones_like(pitch) if track.confidence is None else track.confidence[at]
     voiced = (pitch > 0) & (confidence >= LEAST_CONFIDENCE)
@@ -68,44 +73,47 @@ def hum_of_track(track: PitchTrack) -> Hum:
         voiced &= loudness > -QUIET_DB
     weight = np.clip((confidence - 0.3) / 0.6, 0, 1) * np.clip(1.3 + loudness / 25, 0.2, 1)
 
-    frames = _without_strays(voiced, weight)
-    _need_sound(frames >= 0)
+    voiced = _without_strays(voiced, weight)
+    frames = np.flatnonzero(voiced)
     middle = _quantile(pitch[frames], 0.5)
     pitch[frames] = _fold_octaves(pitch[frames], weight[frames], frames, middle)
-    voiced[:] = False
-    voiced[frames] = np.abs(pitch[frames] - middle) < FARTHEST
-    frames = _without_strays(voiced, weight)
-    _need_sound(frames >= 0)
-    voiced[:] = False
-    voiced[frames] = True
+    voiced = _without_strays(voiced & (np.abs(pitch - middle) < FARTHEST), weight)
 
+    frames = np.flatnonzero(voiced)
     every = np.arange(frames[0], frames[-1] + 1)
     last_voiced = frames[np.searchsorted(frames, every, side="right") - 1]
-    kept = every - last_voiced <= LONGEST_GAP * RATE
+    kept = every - last_voiced <= LONGEST_GAP * FRAME_RATE
     every, last_voiced = every[kept], last_voiced[kept]
     # The last frames before a gap often fall away, so hold a pitch from just before them.
     steady = np.sort(sliding_window_view(np.pad(pitch[frames], (6, 0), "edge"), 7))[:, 3]
     held = np.where(voiced[every], pitch[every], steady[np.searchsorted(frames, last_voiced)])
-    columns = held, weight[every] * voiced[every], loudness[every], every / RATE
+    columns = held, weight[every] * voiced[every], loudness[every], every / FRAME_RATE
     return Hum(*(column.astype(np.float32) for column in columns))
 
 
 def hum_of_melody(melody: Melody) -> Hum:
-    """The hum of a faultless singer, who leaves a short gap after each note."""
+    """`melody` as a faultless singer would hum it, with a short gap after each note."""
     until_next = np.diff(melody.onsets, append=np.float32(melody.seconds))
-    sizes = np.clip(np.minimum(until_next, melody.durations + LONGEST_GAP), 0.04, 8) * RATE
+    sizes = np.clip(np.minimum(until_next, melody.durations + LONGEST_GAP), 0.04, 8) * FRAME_RATE
     ends = np.cumsum(sizes).round().astype(np.int64)
     sizes = np.diff(ends, prepend=0)
     note = np.repeat(np.arange(len(melody)), sizes)
     into = np.arange(ends[-1]) - (ends - sizes)[note]
-    sounding = np.maximum(np.minimum(melody.durations * RATE, sizes - np.minimum(sizes // 4, 4)), 2)
+    sounding = np.maximum(
+        np.minimum(melody.durations * FRAME_RATE, sizes - np.minimum(sizes // 4, 4)), 2
+    )
     voiced = into < sounding[note]
-    columns = melody.pitches[note], voiced, 20.0 * voiced - 20, melody.onsets[note] + into / RATE
+    columns = (
+        melody.pitches[note],
+        voiced,
+        20.0 * voiced - 20,
+        melody.onsets[note] + into / FRAME_RATE,
+    )
     return Hum(*(column.astype(np.float32) for column in columns))
 
 
 def _need_sound(voiced: NDArray[np.bool_]) -> None:
-    if (seconds := np.count_nonzero(voiced) / RATE) < LEAST_SECONDS:
+    if (seconds := np.count_nonzero(voiced) / FRAME_RATE) < LEAST_SECONDS:
         raise InputError(f"too short: {seconds:.1f} s of pitched sound; hum for at least 3 s")
 
 
@@ -114,7 +122,7 @@ def _quantile(values: NDArray[np.float32], share: float) -> float:
 
 
 def _mains_hum(pitch: NDArray[np.float32], loudness: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Frames at a mains frequency in which nothing sounds above the recording's floor."""
+    """Frames at a mains frequency in which nothing is louder than the background noise."""
     at_mains = np.abs(pitch[:, None] - MAINS).min(axis=1) < 0.5
     if not at_mains.any():
         return at_mains
@@ -124,22 +132,27 @@ def _mains_hum(pitch: NDArray[np.float32], loudness: NDArray[np.float32]) -> NDA
 
 def _drones(pitch: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Frames of a tone that is steadier, for longer, than any voice: a fridge or a fan."""
-    size = int(DRONE_SECONDS * RATE)
+    size = int(DRONE_SECONDS * FRAME_RATE)
     unsteady = np.cumsum((np.abs(np.diff(pitch)) > DRONE_WOBBLE) | (pitch[1:] == 0))
     if len(unsteady) <= size or (steady := unsteady[size:] == unsteady[:-size]).sum() == 0:
         return np.zeros(len(pitch), bool)
     return np.convolve(steady, [0, *[1] * (size + 1)]) > 0
 
 
-def _without_strays(voiced: NDArray[np.bool_], weight: NDArray[np.float32]) -> NDArray[np.int64]:
-    """The voiced frames, less faint scraps, and less brief sounds long before or after the hum."""
-    scrap = np.cumsum(~voiced)
-    heft = np.bincount(scrap, weight * voiced)[scrap]
-    size = np.bincount(scrap, voiced)[scrap]
-    frames = np.flatnonzero(voiced & (size >= 3) & (heft >= FAINTEST * (size + 3)))
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(frames) > 0.5 * RATE) + 1, [len(frames)]])
-    solid = np.flatnonzero(np.diff(edges) >= STRAY_SECONDS * RATE)
-    return frames[edges[solid[0]] : edges[solid[-1] + 1]] if len(solid) else frames
+def _without_strays(voiced: NDArray[np.bool_], weight: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """`voiced` without its faint stretches, or brief sounds long before or after the hum."""
+    stretch = np.cumsum(~voiced)
+    total_weight = np.bincount(stretch, weight * voiced)[stretch]
+    size = np.bincount(stretch, voiced)[stretch]
+    frames = np.flatnonzero(voiced & (size >= 3) & (total_weight >= FAINTEST * (size + 3)))
+    edges = np.concatenate(
+        [[0], np.flatnonzero(np.diff(frames) > 0.5 * FRAME_RATE) + 1, [len(frames)]]
+    )
+    solid = np.flatnonzero(np.diff(edges) >= STRAY_SECONDS * FRAME_RATE)
+    kept = np.zeros_like(voiced)
+    kept[frames[edges[solid[0]] : edges[solid[-1] + 1]] if len(solid) else frames] = True
+    _need_sound(kept)
+    return kept
 
 
 @kernel
@@ -149,9 +162,12 @@ def _fold_octaves(
     frames: NDArray[np.int64],
     middle: float,
 ) -> NDArray[np.float32]:
-    """Move frames by an octave where that removes jumps: the cheapest way, by Viterbi.
+    """Mend the tracker's octave errors in `pitch`, and return it.
 
-    A voice glides or breathes to a real leap; the tracker's errors jump from frame to frame.
+    A singer glides to a real leap or breathes before it, but an error jumps between two adjacent
+    frames. Each frame may move an octave down or up, and the Viterbi algorithm finds the moves that
+    cost least. Jumps cost, and so do moving a trusted frame and lying far from `middle`. `frames`
+    holds each pitch's position in the track, which shows where the gaps are.
     """
     count = len(pitch)
     cost = np.zeros((count, 3))
@@ -168,10 +184,7 @@ def _fold_octaves(
                     best, came_from[i, octave] = total, before
             moved = 0.0 if octave == 1 else 0.1 + 0.7 * weight[i] ** 2
             cost[i, octave] = best + moved + 0.2 * max(abs(here - middle) - 9.0, 0.0)
-    octave = 0
-    for other in range(3):
-        if cost[count - 1, other] < cost[count - 1, octave]:
-            octave = other
+    octave = int(np.argmin(cost[count - 1]))
     for i in range(count - 1, -1, -1):
         pitch[i] += 12.0 * (octave - 1)
         octave = came_from[i, octave]

@@ -7,8 +7,7 @@ from typing import Any
 import miniaudio
 import numpy as np
 
-from gemdb.audio.decode import MAX_SECONDS, RATE
-from gemdb.audio.values import Audio
+from gemdb.audio.decode import MAX_SECONDS, RATE, Audio
 from gemdb.errors import InputError
 
 _BLOCK_MS = 100
@@ -18,7 +17,15 @@ _BACKENDS = [backend for backend in miniaudio.Backend if backend.name not in ("N
 
 
 def record(seconds: float, *, progress: Callable[[int, int], object] | None = None) -> Audio:
-    """Record for `seconds`. `progress(done, total)` is told the whole seconds so far."""
+    """Record from the default microphone.
+
+    Args:
+        seconds: How long to record.
+        progress: Called about ten times a second, with the whole seconds done and the total.
+
+    Returns:
+        The sound at 16 kHz. It is shorter than asked if the microphone stops early.
+    """
     if not 0 < seconds <= MAX_SECONDS:
         raise InputError(f"seconds must be above 0 and at most {MAX_SECONDS}, not {seconds:g}")
     blocks: list[Any] = []

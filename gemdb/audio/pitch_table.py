@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.audio.decode import MAX_SECONDS
-from gemdb.audio.pitch import FRAME_RATE
-from gemdb.audio.values import HIGHEST_MIDI, PitchTrack
+from gemdb.audio.pitch import FRAME_RATE, PitchTrack
 from gemdb.common.tables import Numbers, read_numbers
 from gemdb.errors import InputError, reading
-from gemdb.music.tuning import midi_of
+from gemdb.music.melody import HIGHEST_MIDI, midi_of
 
 PV_RATE = 31.25  # Frames a second in a `.pv` file, as in the MIR-QBSH corpus.
 _MIN_CONFIDENCE = 0.5  # CREPE and its like give a frequency for silence too.
 _LONGEST_STEP = 0.1  # Seconds between rows. Any longer, and short notes fall between them.
-_LOWEST_HUM_HZ = 75.0  # So unlabelled values below this are MIDI numbers.
+_LOWEST_HUM_HZ = 75.0  # Nobody hums lower, so smaller values with no unit are MIDI numbers.
 
 _TIME = r"time|^t\b|sec|\bm?s\b"
 _HZ = r"hz|freq|f0"
@@ -26,7 +25,15 @@ Column = NDArray[np.float64]
 
 
 def read_pitch_table(data: bytes, name: str) -> PitchTrack:
-    """Read one MIDI pitch a line, or rows of time, pitch and perhaps confidence."""
+    """Read one MIDI pitch a line, or rows of time, pitch and perhaps confidence.
+
+    Args:
+        data: The file's content.
+        name: Its name, for errors. A name that ends in ".pv" means that there is one column.
+
+    Returns:
+        The pitches, at `PV_RATE` frames a second for one column, and otherwise at `FRAME_RATE`.
+    """
     table = read_numbers(data, name=name, one_column=name.lower().endswith(".pv"))
     with reading(name):
         infinite = np.isinf(table.values).any(axis=1)
@@ -56,7 +63,7 @@ def _read_timed(table: Numbers) -> PitchTrack:
     if confidence and np.nanmax(confidence[1]) <= 1:
         values[confidence[1] < _MIN_CONFIDENCE] = 0
     pitches = _as_midi(values, pitch_name)
-    pitches[pitches > HIGHEST_MIDI] = 0  # A tracker's guess at hiss.
+    pitches[pitches > HIGHEST_MIDI] = 0  # Trackers report such pitches for hiss.
 
     order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
     times, step = _as_seconds(times[order] - times[order[0]], time_name)
@@ -68,7 +75,7 @@ def _read_timed(table: Numbers) -> PitchTrack:
 
 
 def _unnamed(table: Numbers) -> list[tuple[str, Column]]:
-    """Time, pitch and confidence. A column that never changes, such as a duration, is neither."""
+    """With no header, the columns are time, pitch and confidence. Constant ones are skipped."""
     times, *others = table.values.T
     varying = [column for column in others if (column != column[0]).any()] or others
     return list(zip(("", "", "confidence"), (times, *varying), strict=False))
@@ -106,5 +113,6 @@ def _as_seconds(times: Column, name: str) -> tuple[Column, float]:
 
 
 def check_length(seconds: float) -> None:
+    """Refuse a pitch track that lasts more `seconds` than a recording may."""
     if seconds > MAX_SECONDS:
         raise InputError(f"the pitch track is over {MAX_SECONDS // 60} minutes long")

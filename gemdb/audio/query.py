@@ -1,14 +1,13 @@
-"""The one entry for everything that a song can be searched by."""
+"""Reading a query, in any of the forms that a search takes."""
 
 import codecs
 import os
 import re
 from contextlib import AbstractContextManager
 
-from gemdb.audio.decode import NotSoundError, decode
-from gemdb.audio.pitch import track_pitch
+from gemdb.audio.decode import Audio, NotSoundError, decode
+from gemdb.audio.pitch import PitchTrack, track_pitch
 from gemdb.audio.pitch_table import check_length, read_pitch_table
-from gemdb.audio.values import Audio, PitchTrack
 from gemdb.common.text import decode_text, read_bytes
 from gemdb.errors import InputError, reading
 from gemdb.music.melody import Melody
@@ -23,10 +22,16 @@ _NUMBER_CELL = re.compile(r"(?:^|\r)[^\w\r\n]*\d|[,;\t]\d+[.,]\d", re.MULTILINE)
 
 
 def read_query(query: Query) -> PitchTrack | Melody | Contour:
-    """Turn a query into pitch. A file, or its bytes, is known by its content.
+    """Turn a query into pitch.
 
-    A string is a path, or else a typed melody. Text from strangers belongs in `parse_typed`,
-    which never looks at a file.
+    Args:
+        query: A path, a file's bytes, a typed melody, or a value in memory. A file's format is told
+            from its content. A string is a path if that file exists, so give text from strangers
+            to `parse_typed` instead, which never opens a file.
+
+    Returns:
+        A `PitchTrack` for sound or a pitch table, a `Melody` for a score or typed notes, and a
+        `Contour` for Parsons code.
     """
     if isinstance(query, PitchTrack):
         check_length(len(query.pitches) / query.rate)

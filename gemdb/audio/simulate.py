@@ -1,32 +1,30 @@
-"""Imperfect hums of a melody, for the demo, tests and benchmarks. The same seed, the same hum."""
+"""Imperfect hums of a melody, for the demo, tests and benchmarks."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.audio.decode import RATE
-from gemdb.audio.pitch import FRAME_RATE
-from gemdb.audio.values import Audio, PitchTrack
-from gemdb.music.melody import Melody
-from gemdb.music.tuning import hz_of
+from gemdb.audio.decode import RATE, Audio
+from gemdb.audio.pitch import FRAME_RATE, PitchTrack
+from gemdb.music.melody import Melody, hz_of
 
 # An untrained singer who knows the tune. Pitch errors are standard deviations, in semitones.
-_VOICE = (48.0, 64.0)  # The middle of the hum, from a low man's voice to a woman's.
+_VOICE = (48.0, 64.0)  # The range of a hum's mean MIDI pitch, from a low voice to a high one.
 _WHISTLE = (82.0, 92.0)
 _TEMPO = (0.8, 1.25)
 _INTERVAL_SCALE = (0.9, 1.03)  # People shrink intervals more often than they stretch them.
 _NOTE_ERROR = 0.3
-_DRIFT_A_NOTE = 0.08
-_WOBBLE = 0.08
+_DRIFT_A_NOTE = 0.08  # The key wanders by this much with each note.
+_WOBBLE = 0.08  # From frame to frame.
 _WRONG_NOTES = 0.04  # The share that miss by a semitone or two.
 _TIMING_ERROR = 0.12  # Of the logarithm of each note's length.
 _VIBRATO_HZ, _VIBRATO_DEPTH = 5.5, 0.15
 _GLIDE_FRAMES = 5
-_LEGATO = 0.4  # The share of notes that run into the next with no gap.
-_GAP_SECONDS = 0.06  # A consonant.
+_LEGATO = 0.4  # The share of notes that are joined to the next with no gap.
+_GAP_SECONDS = 0.06  # The gap between other notes, about as long as a consonant.
 _LONGEST_REST = 1.0  # Nobody counts out a long rest.
 _LEAD_IN_SECONDS = 0.25
 _SUNG_DB, _ROOM_DB = -15.0, -55.0
-_HARMONICS = (1.0, 0.5, 0.3, 0.15, 0.08)
+_HARMONICS = (1.0, 0.5, 0.3, 0.15, 0.08)  # Their amplitudes, from the fundamental up.
 
 
 def simulate_track(
@@ -37,9 +35,18 @@ def simulate_track(
     start: float | None = None,
     whistle: bool = False,
 ) -> PitchTrack:
-    """The pitch of someone humming `melody` for `seconds`, in their own key and tempo.
+    """Simulate the pitch of an untrained singer who hums a melody in their own key and tempo.
 
-    They begin `start` seconds into the melody, or else at a random note with enough after it.
+    Args:
+        melody: What is hummed.
+        seed: Picks the key, the tempo and the mistakes. The same seed gives the same hum.
+        seconds: How long the singer hums, unless the melody ends first.
+        start: Seconds into the melody at which they begin. None picks a random note that has
+            enough of the melody after it.
+        whistle: Whether to whistle instead, two or three octaves higher.
+
+    Returns:
+        A track of 62.5 frames a second, with a quarter of a second of silence at each end.
     """
     random = np.random.default_rng(seed)
     pitches, onsets, ends = _performance(melody, random, seconds, start)
@@ -64,7 +71,11 @@ def simulate_audio(
     start: float | None = None,
     whistle: bool = False,
 ) -> Audio:
-    """The sound of `simulate_track` with the same arguments, in a quiet room."""
+    """Simulate a recording of a hum in a quiet room. The parameters are those of `simulate_track`.
+
+    Returns:
+        The sound of the track that `simulate_track` gives, at 16 kHz.
+    """
     track = simulate_track(melody, seed=seed, seconds=seconds, start=start, whistle=whistle)
     assert track.loudness is not None
     frames = np.arange(len(track.pitches))

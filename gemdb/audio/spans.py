@@ -10,20 +10,22 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from gemdb.audio.hum import RATE, Hum
+from gemdb.audio.hum import Hum
+from gemdb.audio.pitch import FRAME_RATE
 from gemdb.dtw.jit import kernel
 
 MOST_PIECES = 16  # In one span.
 LEAST_FRAMES = 5  # Between cuts: 80 ms, the shortest note that people sing.
-MOST_FRAMES = 20  # Of sound between cuts, so that a repeat sung legato has somewhere to begin.
-LEAST_EVIDENCE = 0.22
+MOST_FRAMES = 20  # Of sound between cuts. A note repeated with no gap needs a cut to begin at.
+LEAST_EVIDENCE = 0.22  # For a cut. A step of a semitone gives 0.5, and a gap 0.75 or more.
 FARTHEST_FRAME = 2.0  # Semitones. A frame further from its span's pitch counts as this far.
 
 
 class Spans(NamedTuple):
     """Where a note may begin, and what the hum does from each such cut to each of the next few.
 
-    The tables are indexed `[first cut, pieces - 1]`. The last cut is the hum's end.
+    The first five fields have the shape (cuts,), and the last cut is the hum's end. The other three
+    have the shape (cuts, MOST_PIECES), and are indexed `[first cut, pieces - 1]`.
     """
 
     time: NDArray[np.float32]  # Seconds, for each cut.
@@ -31,16 +33,17 @@ class Spans(NamedTuple):
     dip: NDArray[np.float32]  # dB by which loudness rises at the cut.
     step: NDArray[np.float32]  # Semitones by which pitch moves at the cut.
     attack: NDArray[np.float32]  # Evidence, from gap and dip, that a syllable begins: 0 to 1.
-    pitch: NDArray[np.float32]  # The span's pitch.
+    pitch: NDArray[np.float32]  # The span's MIDI pitch.
     weight: NDArray[np.float32]  # Seconds of trusted pitch in the span.
     scatter: NDArray[np.float32]  # Semitone-seconds by which its frames stray from that pitch.
 
 
 def find_spans(hum: Hum) -> Spans:
+    """Cut `hum` wherever a gap, a rise in loudness or a step in pitch suggests a new note."""
     voiced = hum.weight > 0
     frames = np.arange(len(voiced))
     silent_for = frames - np.maximum.accumulate(np.where(voiced, frames, 0))
-    gap = np.concatenate([[0], silent_for[:-1]]) * voiced / RATE
+    gap = np.concatenate([[0], silent_for[:-1]]) * voiced / FRAME_RATE
 
     def around(values: NDArray, reach: int) -> tuple[NDArray, NDArray]:
         """The `reach` frames before each frame, and the `reach` from it on."""
@@ -62,14 +65,14 @@ def find_spans(hum: Hum) -> Spans:
     attack = 1 - (1 - 0.8 * silence) * (1 - 0.8 * np.clip((dip - 1) / deep, 0, 1))
     steadiness = 1 / (1 + (np.gradient(hum.pitch) / 0.35) ** 2)
     table = np.zeros((3, len(cuts), MOST_PIECES), np.float32)
-    _fill_spans(hum.pitch, (hum.weight * steadiness / RATE).astype(np.float32), cuts, table)
+    _fill_spans(hum.pitch, (hum.weight * steadiness / FRAME_RATE).astype(np.float32), cuts, table)
     at_cuts = (np.append(column[inner], 0) for column in (gap, dip, step, attack))
-    return Spans(*(column.astype(np.float32) for column in (cuts / RATE, *at_cuts)), *table)
+    return Spans(*(column.astype(np.float32) for column in (cuts / FRAME_RATE, *at_cuts)), *table)
 
 
 @kernel
 def _choose_cuts(evidence: NDArray[np.float32], weight: NDArray[np.float32]) -> NDArray[np.int64]:
-    """The peaks of evidence, and the best frame of any long stretch that has none."""
+    """The frames to cut at: each peak of `evidence`, and the best of a long stretch with none."""
     count = len(evidence)
     cuts = np.zeros(count + 1, np.int64)
     found, sounding = 1, 0
@@ -99,12 +102,13 @@ def _fill_spans(
     cuts: NDArray[np.int64],
     table: NDArray[np.float32],
 ) -> None:
+    """Fill `table` with the `pitch`, `weight` and `scatter` of `Spans`, in that order."""
     tiny, far = np.float32(1e-6), np.float32(FARTHEST_FRAME)
     for first in range(len(cuts) - 1):
         for last in range(first + 1, min(first + MOST_PIECES + 1, len(cuts))):
             p, w = pitch[cuts[first] : cuts[last]], weight[cuts[first] : cuts[last]]
             centre, sharpness = p[0], np.float32(0.0)
-            for _ in range(4):  # The mean, then means that heed far frames less and less.
+            for _ in range(4):  # A robust mean: each pass gives outlying frames less weight.
                 total = moment = np.float32(0.0)
                 for i in range(len(p)):
                     off = p[i] - centre

@@ -1,1 +1,1 @@
-"""Melodies, score readers and segmenting."""
+"""Melodies: reading them from scores and typed text, and cutting them into segments."""

@@ -1,23 +1,32 @@
-"""From a score to a song."""
+"""From a score to a song: take the track that was asked for, or find the melody."""
 
 import numpy as np
 
 from gemdb.errors import InputError
-from gemdb.music.finding.choice import PLAIN_POLYPHONY, Line, find_lines, tune_of
-from gemdb.music.finding.model import Model, shipped_model
-from gemdb.music.finding.tops import chord_tops, melody_of
+from gemdb.music.finding.choice import PLAIN_POLYPHONY, Guess, find_lines, tune_of
+from gemdb.music.finding.model import MelodyModel, shipped_model
+from gemdb.music.finding.skyline import melody_of, polyphony, skyline_of
 from gemdb.music.melody import MAX_LINES, Song
-from gemdb.music.score import MAX_SECONDS, Score
-from gemdb.music.titles import title_from_name
+from gemdb.music.score import MAX_SECONDS, Score, title_from_name
 
-_RELAY_POLYPHONY = 0.02  # Parts that sound together less than this are one line, handed on.
-_LISTED_PARTS = 32
+_RELAY_POLYPHONY = 0.02  # Parts that overlap less than this are one melody, played in turns.
+_LISTED_PARTS = 32  # In the error for an unknown track.
 
 
 def song_of(
-    score: Score, id: str, track: int | str | None = None, *, model: Model | None = None
+    score: Score, id: str, track: int | str | None = None, *, model: MelodyModel | None = None
 ) -> Song:
-    """The song with the melody of `score`, or with the part that `track` numbers or names."""
+    """Make a song of the melody of a score.
+
+    Args:
+        score: What a reader of scores returned.
+        id: The song's id, which also gives the title if the score has none.
+        track: The part that holds the melody, by its number from 1 or its name. None finds it.
+        model: What finds the melody, if not the model that comes with gemdb.
+
+    Returns:
+        The song, with alternatives if several lines may be its melody.
+    """
     if not len(score.notes):
         raise InputError("no melody: it is silent, or has only percussion")
     if not np.maximum.reduce(score.notes["end"]) <= MAX_SECONDS:
@@ -35,19 +44,19 @@ def song_of(
     )
 
 
-def _lines(score: Score, track: int | str | None, model: Model) -> list[Line]:
+def _lines(score: Score, track: int | str | None, model: MelodyModel) -> list[Guess]:
     parts = len(score.parts)
     if track is not None:
         named = _named_parts(score, track)
         notes = score.notes[np.isin(score.notes["part"], named)]
-        tops = chord_tops(notes, parts=1).notes
-        return [Line(tops if score.is_notation else tune_of(tops, model), named, "as asked")]
+        skyline = skyline_of(notes, parts=1)
+        return [Guess(skyline if score.is_notation else tune_of(skyline, model), named, "as asked")]
     if score.is_export and parts <= MAX_LINES:
-        tops = chord_tops(score.notes, parts=parts).notes
-        return [Line(tops[tops["part"] == part], (part,)) for part in range(parts)]
-    tops, polyphony = chord_tops(score.notes, parts=1)
-    if polyphony <= (PLAIN_POLYPHONY if parts == 1 else _RELAY_POLYPHONY):
-        return [Line(tops, tuple(range(parts)))]
+        skyline = skyline_of(score.notes, parts=parts)
+        return [Guess(skyline[skyline["part"] == part], (part,)) for part in range(parts)]
+    skyline = skyline_of(score.notes, parts=1)
+    if polyphony(skyline) <= (PLAIN_POLYPHONY if parts == 1 else _RELAY_POLYPHONY):
+        return [Guess(skyline, tuple(range(parts)))]
     return find_lines(score, model)
 
 
@@ -68,7 +77,7 @@ def _label(part: int, score: Score) -> str:
     return f"{part + 1} ({name})" if name else str(part + 1)
 
 
-def _describe(line: Line, score: Score) -> str:
+def _describe(line: Guess, score: Score) -> str:
     labels = [_label(part, score) for part in line.parts]
     text = f"track {labels[0]}" if len(labels) == 1 else f"tracks {' + '.join(labels)}"
     return f"{text}, {line.how}" if line.how else text

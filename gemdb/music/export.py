@@ -24,6 +24,7 @@ _VELOCITY = 90
 _DRUM_CHANNEL, _PITCHED_BANK = 9, 121
 _CHANNELS = (*range(_DRUM_CHANNEL), *range(_DRUM_CHANNEL + 1, 16), _DRUM_CHANNEL)
 _STEM_BYTES = 200  # File systems allow 255, with the suffix.
+# What some system forbids in a file name: characters, first characters, and Windows's devices.
 _UNSAFE = re.compile(
     r'(?i)[\x00-\x1f\x7f<>:"/\\|?*]|^[.\- ]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))'
 )
@@ -31,10 +32,13 @@ _COLUMNS = ("file", "id", "title")
 
 
 def export_songs(songs: Iterable[Song], folder: str | os.PathLike[str]) -> list[Path]:
-    """Write a MIDI file for each song, and `metadata.csv`. Returns the paths of the MIDI files.
+    """Write a MIDI file for each of `songs` into `folder`, and a `metadata.csv` that lists them.
 
-    An earlier export of the same song is replaced. No other file is: the new one is numbered.
-    The table keeps its rows for other songs that are still in the folder.
+    An earlier export of the same song is replaced. If any other file has the name, the new file's
+    name gets a number. The table keeps its rows for other songs that are still in the folder.
+
+    Returns:
+        The paths of the MIDI files, in the order of `songs`.
     """
     folder = location(folder, "the folder")
     paths: list[Path] = []
@@ -56,7 +60,7 @@ def export_songs(songs: Iterable[Song], folder: str | os.PathLike[str]) -> list[
 
 
 def midi_bytes(song: Song) -> bytes:
-    """A type 1 MIDI file: a track of text, then a track for each line."""
+    """`song` as a type 1 MIDI file: a track of text, then a track for each line."""
     fields = {
         "id": song.id,
         "title": song.title,
@@ -74,6 +78,7 @@ def midi_bytes(song: Song) -> bytes:
 
 
 def _earlier_rows(table: Path, written: list[Path]) -> list[dict[str, Any]]:
+    """The rows of an existing table whose files are still there, and were not just replaced."""
     if not table.exists():
         return []
     others = set(os.listdir(table.parent)) - {path.name for path in written}
@@ -90,6 +95,7 @@ def _write_song(song: Song, folder: Path) -> Path:
 
 
 def _free_path(folder: Path, stem: str, suffix: str, is_ours: Callable[[bytes], bool]) -> Path:
+    """The first of `stem`, `stem-2`, `stem-3`... that is unused or holds an earlier export."""
     paths = (folder / f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
     return next(
         path
@@ -111,7 +117,8 @@ def _track(line: Melody, number: int) -> MidiTrack:
         line.pitches.tolist(), line.durations.tolist(), onsets, [*onsets[1:], None], strict=True
     ):
         key = round(pitch)
-        if tuning != (tuning := round((pitch - key) * 64)):  # Fine tuning, for a sung pitch.
+        # A sung pitch lies between keys. MIDI's fine tuning moves it in 64ths of a semitone.
+        if tuning != (tuning := round((pitch - key) * 64)):
             for control, value in (101, 0), (100, 1), (6, 64 + tuning):
                 track.append(
                     Message("control_change", channel=channel, control=control, value=value)

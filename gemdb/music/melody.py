@@ -1,8 +1,8 @@
-"""Melodies and songs."""
+"""Melodies and songs, their notes as flat arrays for the kernels, and MIDI pitch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,14 +12,25 @@ from gemdb.errors import InputError
 
 MAX_LINES = 16  # Of one song. `gemdb.index.ids` sets this many owners aside for each song.
 MAX_NOTES = 100_000  # In one line: hours of music.
-_LATEST_SECONDS = 1e7  # Months. Later times are in another unit, and would overflow in kernels.
+HIGHEST_MIDI = 127
+_A_PITCH, _A_HZ = 69, 440.0  # The A above middle C, to which all other pitches are tuned.
+SEMITONES_ABOVE_C = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
+# About four months. A larger time was given in another unit, and would overflow in the kernels.
+_LATEST_SECONDS = 1e7
+
+NOTE = np.dtype([("pitch", "<f4"), ("onset", "<f4"), ("duration", "<f4")])  # Times in seconds.
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Melody:
-    """One note at a time: MIDI pitches, with durations and onsets in seconds.
+    """A sequence of notes, one at a time. Each parameter is kept as a read-only float32 array.
 
-    Without `onsets`, each note begins where the last one ends. A gap between notes is a rest.
+    Args:
+        pitches: Shape (notes,). MIDI numbers from 0 to 127, where 60 is middle C and a step of 1 is
+            a semitone. They need not be whole.
+        durations: Shape (notes,). How long each note sounds, in seconds.
+        onsets: Shape (notes,). When each note begins, in seconds, in rising order. A gap between
+            two notes is a rest. By default each note begins where the one before it ends.
 
     >>> Melody(pitches=[64, 64, 65, 67], durations=[0.5] * 4).seconds
     2.0
@@ -42,7 +53,7 @@ class Melody:
             )
         if not 1 <= len(pitches) <= MAX_NOTES:
             raise InputError(f"a melody has 1 to {MAX_NOTES:,} notes, not {len(pitches):,}")
-        if pitches.min() < 0 or pitches.max() > 127:
+        if pitches.min() < 0 or pitches.max() > HIGHEST_MIDI:
             raise InputError("pitches must be MIDI numbers from 0 to 127 (60 is middle C), not Hz")
         if durations.min() <= 0:
             raise InputError("durations must be above 0 seconds")
@@ -68,7 +79,7 @@ class Melody:
 
     @property
     def seconds(self) -> float:
-        """The time at which the last note ends."""
+        """The time in seconds at which the last note ends."""
         return float(self.onsets[-1] + self.durations[-1])
 
     def __len__(self) -> int:
@@ -76,8 +87,8 @@ class Melody:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Melody) and all(
-            np.array_equal(mine, theirs)
-            for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
+            np.array_equal(getattr(self, name), getattr(other, name))
+            for name in ("pitches", "durations", "onsets")
         )
 
     def __repr__(self) -> str:
@@ -86,10 +97,16 @@ class Melody:
 
 @dataclass(frozen=True)
 class Song:
-    """A melody with an id, and the text that a keyword can find it by.
+    """What a database stores and a search finds: a melody, with an id and text.
 
-    `alternatives` are other lines of an arrangement that may be the melody; all are searched.
-    `chosen` says, for each line, where in its file it came from, such as "track 3 (Flute)".
+    Args:
+        id: The song's name, unique in its database.
+        melody: The main line.
+        title: The id, if left empty.
+        metadata: Values by field name, such as `{"composer": "Beethoven", "year": 1824}`.
+        lyrics: The words. A search's keyword looks in the title, the metadata and the lyrics.
+        alternatives: Up to 15 other lines that someone might hum. All lines are searched.
+        chosen: For each line, where in its file it came from, such as "track 3 (Flute)".
     """
 
     id: str
@@ -122,3 +139,52 @@ class Song:
     def lines(self) -> tuple[Melody, ...]:
         """The melody, then its alternatives."""
         return (self.melody, *self.alternatives)
+
+
+class Lines(NamedTuple):
+    """The notes of many melodies in one flat array, which is how kernels take them.
+
+    `notes` holds `NOTE` records, and line `i` is `notes[bounds[i] : bounds[i + 1]]`.
+    """
+
+    notes: NDArray[np.void]
+    bounds: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, melodies: Sequence[Melody]) -> "Lines":
+        """Put the notes of `melodies` end to end, as one line each."""
+        bounds = np.cumsum([0, *map(len, melodies)], dtype=np.int64)
+        notes = np.empty(bounds[-1], NOTE)
+        if melodies:
+            notes["pitch"] = np.concatenate([melody.pitches for melody in melodies])
+            notes["onset"] = np.concatenate([melody.onsets for melody in melodies])
+            notes["duration"] = np.concatenate([melody.durations for melody in melodies])
+        return cls(notes, bounds)
+
+    def melody(self, line: int) -> Melody:
+        """The line at position `line`, as a `Melody`."""
+        notes = self.notes[self.bounds[line] : self.bounds[line + 1]]
+        return Melody(notes["pitch"], notes["duration"], notes["onset"])
+
+
+class Segments(NamedTuple):
+    """Windows or phrases, ready to be indexed. Each field has one row for each segment.
+
+    `line` is the position of its line in the `Lines` that were cut, and `note` that of its first
+    note in the line. `song_windows` and `song_phrases` each say what their `tag` and `values` are.
+    """
+
+    line: NDArray[np.int64]
+    note: NDArray[np.int64]
+    tag: NDArray[np.uint8]
+    values: NDArray[np.uint8]
+
+
+def midi_of(hz: ArrayLike) -> NDArray[np.float64]:
+    """The MIDI pitch of each frequency in `hz`. One below MIDI's range gives 0, for no pitch."""
+    return 12 * np.log2(np.fmax(np.asarray(hz, np.float64) / hz_of(0), 1))
+
+
+def hz_of(pitches: ArrayLike) -> NDArray[np.float64]:
+    """The frequency in Hz of each of the MIDI `pitches`."""
+    return _A_HZ * 2 ** ((np.asarray(pitches, np.float64) - _A_PITCH) / 12)

@@ -1,29 +1,32 @@
-"""Phrases: melodies cut at rests and long notes, with neighbours merged.
+"""Phrases: stretches of melody about as long as a hum, which begin and end at rests or long notes.
 
-Both papers match a whole hum against such segments. They serve `knn` on songs and the presets.
+A line is cut into short pieces, and a phrase is a few pieces in a row. Zhu and Shasha, and Wang,
+match a whole hum against such segments. `Database.knn` and the papers' presets search them.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.jit import kernel
-from gemdb.music.notes import Lines, Segments
+from gemdb.music.melody import Lines, Segments
 
 VERSION = 2  # Raised whenever the cuts or the values change, so that stored indexes are rebuilt.
-LENGTH = 64  # Samples a phrase: a few for each note of most.
-RADIUS = 6  # Zhu and Shasha's widest warping, 0.2: real hums are found more often than with less.
+LENGTH = 64  # Samples in a phrase, which gives most notes a few.
+RADIUS = 6  # Samples. Zhu and Shasha's widest band, 0.2 of the length; narrower ones miss hums.
 
-# A piece ends at the longest note or rest among this range of its notes.
+# A piece has this many notes. Within the range, it ends at the longest note or rest.
 PIECE_LEAST, PIECE_MOST = 7, 14
-# A phrase is a run of pieces about as long as a hum. Shorter ones would match anything.
+# A phrase has this many notes. A shorter one would match any hum.
 PHRASE_LEAST, PHRASE_MOST = 10, 48
-PHRASES_A_START = 3  # With the lengths above, this keeps to one phrase for four notes.
+# Phrases of this many lengths begin at each piece. That makes about one phrase for four notes.
+PHRASES_A_START = 3
 
 
 def song_phrases(lines: Lines) -> Segments:
-    """Cut every line into phrases; a line too short for that is one phrase.
+    """Cut `lines` into phrases. A line that is too short to cut is one phrase.
 
-    `tag` is a phrase's number of notes, and `values` are those of `sample_pitches`.
+    Returns:
+        The phrases. `tag` is the number of notes, and `values` are those of `sample_pitches`.
     """
     notes = np.require(lines.notes, requirements=["C", "W"])
     starts = np.zeros(len(notes) + 1, np.bool_)
@@ -37,9 +40,15 @@ def song_phrases(lines: Lines) -> Segments:
 def sample_pitches(
     notes: NDArray[np.void], first: NDArray[np.int64], count: NDArray[np.int64]
 ) -> NDArray[np.uint8]:
-    """Each stretch `notes[first : first + count]`, in half semitones at `LENGTH` even times.
+    """Sample stretches of notes at evenly spaced times. A pitch lasts through the rest after it.
 
-    A pitch is held through the rest that follows it.
+    Args:
+        notes: `NOTE` records.
+        first: Shape (stretches,). The position in `notes` of each stretch's first note.
+        count: Shape (stretches,). Its number of notes.
+
+    Returns:
+        Shape (stretches, LENGTH). Twice the MIDI pitch, rounded.
     """
     values = np.empty((len(first), LENGTH), np.uint8)
     notes = np.require(notes, requirements=["C", "W"])
@@ -69,6 +78,7 @@ def _mark_pieces(
     bounds: NDArray[np.int64],
     starts: NDArray[np.bool_],
 ) -> None:
+    """Set `starts` at the first note of each piece, and after the last note of all."""
     starts[bounds[-1]] = True
     for line in range(len(bounds) - 1):
         start, end = bounds[line], bounds[line + 1]
@@ -79,7 +89,8 @@ def _mark_pieces(
                 step = notes[note]["onset"] - notes[note - 1]["onset"]
                 rest = max(step - notes[note - 1]["duration"], 0.0)
                 pause = step + rest  # A rest counts twice.
-                if pause > longest * 1.05:  # Near ties go to the earlier note, whatever the tempo.
+                # A near tie goes to the earlier note, so that rounding cannot move a cut.
+                if pause > longest * 1.05:
                     longest, cut = pause, note
             start = cut
             starts[start] = True

@@ -2,9 +2,6 @@
 
 import os
 import re
-from functools import cache
-from importlib import import_module
-from types import ModuleType
 from typing import NamedTuple
 
 from gemdb.common.text import check_size, decode_text
@@ -25,7 +22,7 @@ SUFFIXES = frozenset(_FORMAT_OF_SUFFIX)
 HEAD_BYTES = 8192  # Room for a file's preamble: a licence, or an XML declaration and DOCTYPE.
 
 
-class Failure(NamedTuple):
+class FailedTune(NamedTuple):
     """A tune in a book that could not be read: the id that it would have had, and why."""
 
     id: str
@@ -36,14 +33,14 @@ class Reading(NamedTuple):
     """The songs of one file, at least one, and the tunes in it that failed."""
 
     songs: list[Song]
-    failures: list[Failure]
+    failures: list[FailedTune]
 
 
 def score_format(data: bytes) -> str | None:
-    """Tell "midi", "musicxml" or "abc" by content alone. None means that it is no score."""
+    """The format of a file that starts with `data`: "midi", "musicxml", "abc", or else None."""
     if data.startswith(b"MThd") or (data.startswith(b"RIFF") and data[8:12] == b"RMID"):
         return "midi"
-    head = data[:HEAD_BYTES].replace(b"\0", b"")  # UTF-16 too has ASCII's letters.
+    head = data[:HEAD_BYTES].replace(b"\0", b"")  # Without its zero bytes, UTF-16 reads as ASCII.
     if b"<score-partwise" in head or b"<score-timewise" in head:
         return "musicxml"
     if head.startswith(b"PK\3\4") and b"META-INF/container.xml" in data:
@@ -54,10 +51,16 @@ def score_format(data: bytes) -> str | None:
 
 
 def read_songs(data: bytes, name: str, *, track: int | str | None = None) -> Reading:
-    """Read the file called `name`. A song's id is its stem, or `stem#X` for a tune in a book.
+    """Read a MIDI, ABC or MusicXML file, and choose the melody of each piece in it.
 
-    `track` names the part that holds the melody, by its number from 1 or by its name.
-    A file with no song in it raises an `InputError` whose source is `name`.
+    Args:
+        data: The file's content.
+        name: Its name or path. A song's id is the stem, or `stem#X` for tune X of a book.
+        track: The part that holds the melody, by its number from 1 or its name. None finds it.
+
+    Returns:
+        The songs, and the tunes of a book that could not be read. If there is no song at all, an
+        `InputError` is raised, with `name` as its source.
     """
     check_size(len(data), name, limit=MAX_SCORE_BYTES)
     stem, suffix = os.path.splitext(os.path.basename(name))
@@ -72,12 +75,18 @@ def _read(data: bytes, stem: str, format: str | None, track: int | str | None) -
         raise InputError("not a MIDI, ABC or MusicXML file")
     if format == "abc":
         return _read_book(decode_text(data), stem, track)
-    read = _load("formats.midi").read_midi if format == "midi" else read_musicxml
-    return Reading([_load("arrangement").song_of(read(data), stem, track)], [])
+    # These load numba, so they are imported only once there is a file to read.
+    from gemdb.music.arrangement import song_of
+    from gemdb.music.formats.midi import read_midi
+
+    score = read_midi(data) if format == "midi" else read_musicxml(data)
+    return Reading([song_of(score, stem, track)], [])
 
 
 def _read_book(text: str, stem: str, track: int | str | None) -> Reading:
-    abc, song_of = _load("formats.abc"), _load("arrangement").song_of
+    from gemdb.music.arrangement import song_of
+    from gemdb.music.formats import abc
+
     tunes = abc.split_tunes(text)
     book = Reading([], [])
     notes = 0
@@ -89,15 +98,9 @@ def _read_book(text: str, stem: str, track: int | str | None) -> Reading:
             book.songs.append(song_of(score, id, track))
             notes += len(score.notes)
         except InputError as error:
-            book.failures.append(Failure(id, error.detail))
+            book.failures.append(FailedTune(id, error.detail))
         if notes > _MAX_BOOK_NOTES:
             raise InputError(f"over the limit of {_MAX_BOOK_NOTES:,} notes in a book; split it")
     if not book.songs:
         raise InputError(book.failures[0].reason)
     return book
-
-
-@cache
-def _load(module: str) -> ModuleType:
-    """Import a module of this package on first use, as those with kernels bring numba."""
-    return import_module(f"gemdb.music.{module}")

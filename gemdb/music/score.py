@@ -1,10 +1,17 @@
-"""All the notes of a piece, before its melody is chosen."""
+"""What every reader of a score file returns: all the notes of a piece, its parts and its title.
 
+The melody has not been chosen yet; `gemdb.music.arrangement` does that.
+"""
+
+import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gemdb.common.text import decode_text
 
 MAX_SCORE_NOTES = 1_000_000  # In all parts. A long symphony has about 100,000.
 MAX_PARTS = 1_000
@@ -19,6 +26,40 @@ SCORE_NOTE = np.dtype(
 )
 
 
+_LONGEST_TITLE = 200  # Characters.
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
+# What programs put in the place of a title: a default name, a credit, an address or a file name.
+_PLACEHOLDER = re.compile(
+    r"""(?ix)
+    (
+        (untitled|unnamed|unbenannt|sans\ titre|senza\ titolo|sin\ t.tulo|no\ ?name|no\ title|new
+        |title|song|score|tune|track|tk|trk|spur|piste|staff|part|seq(uence)?|midi|export|default
+        |conduct(or)?|tempo|control|master|meta|system|set-?up|channel|ch|music21|fragment|demo
+        |melod(y|ie|ia)|vocals?|voice|lead|words|lyrics|soft\ karaoke|acoustic|electric|grand|piano
+        |guitar|bass|drums|strings|flute|violin|organ|instrument|winjammer|[\W\d_]
+        )++
+    |   (\W*|arr\w*?\W*)(copyright|\(c\)|©|https?:|www\.).*
+    |   (sequenced|generated|created|arranged|composed|music|words\ and\ music)\ (by|with)\b.*
+    |   \S+@\S+\.\w+ | .*\.(midi?|kar|mxl|xml|musicxml|mscz|mus|sib|wrk)
+    )"""
+)
+# Words that only say what plays a track, as sequencers and score editors name it.
+_INSTRUMENT = re.compile(
+    r"""(?ix)\b(
+        soprano|alto|tenor|baritone|solo|(right|left)\ hand|in\ [a-g][b♭]?|sax(ophone)?|clarinet
+        |oboe|bassoon|piccolo|recorder|trumpet|trombone|(french\ )?horn|tuba|viola|(violon)?cello
+        |fiddle|harp(sichord)?|banjo|mandolin|ukulele|accordion|harmonica|klavier|pianoforte
+        |keyboard|synth|steinway|nylon|steel|classical|bright|inst|region|transport
+        |microsoft\ gs\ wavetable
+    )\b"""
+)
+# Random typing: no vowel, too many consonants in a row, or stray punctuation.
+_GIBBERISH = re.compile(
+    r"(?ai)^[^aeiouy\x80-\U0010ffff]*$|^[;:,!%*]|[;:,!%*§][a-z]|;$"
+    r"|[b-df-hj-np-tv-xz]{6}|\b(?![sct]|mr|phr)[b-df-hj-np-tv-xz]{3}"
+)
+
+
 class Part(NamedTuple):
     """One instrument or voice. `program` is its General MIDI sound, from 0."""
 
@@ -27,18 +68,43 @@ class Part(NamedTuple):
 
 
 class Score(NamedTuple):
-    """The pitched notes of a piece as `SCORE_NOTE` records, in order of onset, and its text.
+    """The pitched notes of a piece, and its text."""
 
-    Every part has notes. `syllables` holds the times at which the lyrics are sung, where known.
-    `title` is empty unless the file has a real one.
-    In notation, each part is one voice, from the top staff down. In an export, it is a song's line.
-    """
-
-    notes: NDArray[np.void]
-    parts: Sequence[Part]
-    title: str = ""
+    notes: NDArray[np.void]  # `SCORE_NOTE` records, in order of onset.
+    parts: Sequence[Part]  # Each has at least one note.
+    title: str = ""  # Empty if the file has none, or only a placeholder.
     lyrics: str = ""
-    syllables: Sequence[float] = ()
+    syllables: Sequence[float] = ()  # The times at which the lyrics are sung, where known.
     metadata: Mapping[str, Any] = {}
-    is_notation: bool = False
-    is_export: bool = False
+    is_notation: bool = False  # ABC or MusicXML: each part is one voice, from the top staff down.
+    is_export: bool = False  # Written by `gemdb export`: each part is one line of a song.
+
+
+def tidy(text: str) -> str:
+    """`text` on one line, with single spaces and no control characters."""
+    return " ".join(text.translate(_CONTROLS).split())
+
+
+def real_title(text: str, *, typed_freely: bool = False) -> str:
+    """`text` as a title, or "" if it is a placeholder such as "untitled" or "Track 1".
+
+    `typed_freely` is for a field that is not just for titles, such as the name of a MIDI track.
+    """
+    title = tidy(text[: 10 * _LONGEST_TITLE])[:_LONGEST_TITLE]
+    bare = _INSTRUMENT.sub(" ", title) if typed_freely else title
+    if _PLACEHOLDER.fullmatch(bare) and (typed_freely or not title.isdecimal()):
+        return ""
+    if typed_freely and (title.islower() or title.isupper()) and _GIBBERISH.search(title):
+        return ""
+    return title
+
+
+def title_from_name(stem: str) -> str:
+    """The title of a song that has only `stem`, its file's name without the suffix.
+
+    >>> title_from_name("Ode_to_Joy")
+    'Ode to Joy'
+    """
+    if re.search("[\udc80-\udcff]", stem):  # The file's name is in a legacy code page, not UTF-8.
+        stem = decode_text(os.fsencode(stem))
+    return " ".join(stem.replace("_", " ").replace("%20", " ").split())

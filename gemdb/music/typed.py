@@ -1,40 +1,29 @@
 """Melodies as people type them: note names, ABC or Parsons code."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.errors import InputError
-from gemdb.music.melody import Melody
-from gemdb.music.octaves import guess_octaves
+from gemdb.music.melody import SEMITONES_ABOVE_C, Melody
 from gemdb.music.read import read_songs
 
 MAX_TYPED = 20_000  # Characters: several whole songs.
-BEAT_SECONDS = 0.5
+BEAT_SECONDS = 0.5  # 120 beats a minute, as in MIDI. A search ignores the tempo.
 _FEWEST_NOTES = 5  # Fewer fit nearly every song, and "cafe" is likelier to be a mistyped file.
 _WIDEST_LEAP = 16  # Semitones. Past this, the 2 and 4 in "A2 G4" are ABC's lengths, not octaves.
+_MOST_OCTAVE_GUESSES = 5  # Each costs a search, and a sixth finds no more songs.
+# In guessing octaves, a leap costs 1 a semitone, and a note costs this much for each squared
+# semitone of its distance from the tune's centre.
+_PULL_TO_CENTRE = 0.1
+_MIDDLE_OCTAVE = 4
 
 _STEPS = {"u": 1, "d": -1, "r": 0, "s": 0}
-_PITCH_CLASSES = {
-    "c": 0,
-    "d": 2,
-    "e": 4,
-    "f": 5,
-    "g": 7,
-    "a": 9,
-    "b": 11,
-    "do": 0,
-    "re": 2,
-    "mi": 4,
-    "fa": 5,
-    "sol": 7,
-    "so": 7,
-    "la": 9,
-    "si": 11,
-    "ti": 11,
-}
+_SOLFEGE = {"do": 0, "re": 2, "mi": 4, "fa": 5, "sol": 7, "so": 7, "la": 9, "si": 11, "ti": 11}
+_PITCH_CLASSES = {name.lower(): step for name, step in SEMITONES_ABOVE_C.items()} | _SOLFEGE
 _ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "b": -1, "♭": -1}
 _NOTE = re.compile(
     rf"(?:(?P<name>{'|'.join(_PITCH_CLASSES)})(?P<accidental>[#♯b♭]?)(?P<octave>\d)?|r|rest)"
@@ -44,7 +33,8 @@ _NOTE = re.compile(
 _WORD = re.compile(r"[^\s,;|-]+")
 _ABC_FIELD = re.compile(r"^[ \t]*[KLMQTX]:", re.MULTILINE)
 _ABC_MUSIC = re.compile(r"[A-Ga-gzx\d\s|:/<>,'^_=()\[\]~.-]+")
-_ABC_ASIDE = re.compile(r'"[^"]*"|\[[KLMQ]:[^][]*\]')  # A chord's name, or a field within a line.
+# A chord's name, or a field within a line.
+_ABC_ANNOTATION = re.compile(r'"[^"]*"|\[[KLMQ]:[^][]*\]')
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w{1,7}$|^[.~]*[/\\]|^[\w-]*[a-z]{2}/[\w/-]*$")
 _EXAMPLES = 'note names ("E4 E4 F4 G4:2"), ABC ("EEFG2") or Parsons code ("*RUURDDDD")'
 
@@ -58,12 +48,7 @@ class Contour(NamedTuple):
 class TypedMelody(Melody):
     """A melody from note names. Where octaves were guessed, `others` are the next best guesses."""
 
-    __slots__ = ("others",)  # Out of `vars`, which holds what makes two melodies equal.
-    others: tuple[Melody, ...]
-
-    def __init__(self, pitches: ArrayLike, durations: ArrayLike, onsets: ArrayLike | None = None):
-        super().__init__(pitches, durations, onsets)
-        self.others = ()
+    others: tuple[Melody, ...] = ()
 
 
 class RhythmlessMelody(TypedMelody):
@@ -74,7 +59,7 @@ class RhythmlessMelody(TypedMelody):
 
 
 def readings(melody: Melody) -> tuple[Melody, ...]:
-    """Each melody that a query may mean, likeliest first."""
+    """`melody` itself, and then any other guesses at its octaves, likeliest first."""
     return (melody, *melody.others) if isinstance(melody, TypedMelody) else (melody,)
 
 
@@ -96,7 +81,14 @@ def looks_typed(text: str) -> bool:
 
 
 def parse_typed(text: str) -> Melody | Contour:
-    """Read a typed melody. One without lengths is a `RhythmlessMelody`.
+    """Read a melody that someone typed. No file is ever opened.
+
+    Args:
+        text: Note names ("E4 E4 F4 G4:2", "do re mi"), ABC ("EEFG2") or Parsons code ("*RUUR").
+
+    Returns:
+        A `Contour` for Parsons code, and otherwise a `Melody`, in which a beat of the note names
+        lasts half a second. If no lengths were typed, it is a `RhythmlessMelody`.
 
     >>> parse_typed("E4 F4:1/2 G4:2").durations.tolist()
     [0.5, 0.25, 1.0]
@@ -122,18 +114,18 @@ def parse_typed(text: str) -> Melody | Contour:
 
 
 def _is_parsons(text: str) -> bool:
-    """D alone is a note, so without the leading * there must be a U, R or S."""
+    """Whether `text` is Parsons code. D is also a note, so a *, U, R or S must be there too."""
     return bool(re.fullmatch(r"(?i)(?:\*|(?=.*[urs]))[\s,-]*[udrs][udrs\s,-]*", text))
 
 
 def _is_abc(text: str) -> bool:
-    bare = _ABC_ASIDE.sub("", text)
+    bare = _ABC_ANNOTATION.sub("", text)
     has_notes = re.search("[A-Ga-g]", bare)
     return bool(has_notes and (_ABC_FIELD.search(text) or _ABC_MUSIC.fullmatch(bare)))
 
 
 def _words(text: str) -> list[str]:
-    """One word for each note, also where they are run together, as in "CCGG AAG" or "EF#G#"."""
+    """One word for each note, also where they have no spaces, as in "CCGG AAG" or "EF#G#"."""
     words = _WORD.findall(text)
     if all(_NOTE.fullmatch(word) for word in words):
         return words
@@ -153,19 +145,20 @@ def _reads_better_as_abc(text: str, notes: list[re.Match[str]], pitches: list[in
     if any(digits):
         some_lengths = not all(digits) and (not digits[0] or "2" in digits)
         return some_lengths or np.abs(np.diff(pitches)).max(initial=0) > _WIDEST_LEAP
-    both_cases = len({note["name"].islower() for note in notes[1:]}) > 1  # A phone capitalises one.
+    # The first note is left out, because a phone's keyboard capitalises it.
+    both_cases = len({note["name"].islower() for note in notes[1:]}) > 1
     return both_cases or 0 < text.count(",") < len(notes) // 2
 
 
 def _pitches(notes: list[re.Match[str]]) -> list[list[int]]:
-    """The MIDI pitches, in several ways if octaves are left out."""
+    """The notes' MIDI pitches: one list, or one for each guess if octaves were left out."""
     if not notes:
         raise InputError(f"there are only rests; type {_EXAMPLES}")
     classes = [
         _PITCH_CLASSES[note["name"].lower()] + _ACCIDENTALS[note["accidental"].lower()]
         for note in notes
     ]
-    return guess_octaves(
+    return _guess_octaves(
         classes, [int(note["octave"]) if note["octave"] else None for note in notes]
     )
 
@@ -194,3 +187,35 @@ def _read_abc(text: str) -> Melody:
     spans = np.diff(melody.onsets)
     even = len(spans) and np.allclose(spans, spans[0], rtol=0.05)
     return RhythmlessMelody(melody.pitches) if even else melody
+
+
+def _guess_octaves(classes: Sequence[int], octaves: Sequence[int | None]) -> list[list[int]]:
+    """Guesses at the notes' MIDI pitches, the smoothest and most compact first.
+
+    `classes` holds each note's semitones above C, and `octaves` its octave or None. For each centre
+    that the tune might have, the Viterbi algorithm finds the cheapest octaves. Guesses that are the
+    same tune in another octave count once.
+    """
+    given = sorted(octave for octave in octaves if octave is not None)
+    usual = given[len(given) // 2] if given else _MIDDLE_OCTAVE
+    near = np.clip(usual + np.arange(-2, 3), 0, 8)
+    choices = np.array([near if each is None else np.full(len(near), each) for each in octaves])
+    options = np.array(classes)[:, None] + 12 * (choices + 1)
+
+    centres = 12 * (usual + 1) + np.arange(-6, 18)[:, None]
+    cost = np.zeros((len(centres), len(near)))
+    came_from = []
+    for before, here in zip([options[0], *options[:-1]], options, strict=True):
+        through = cost[:, :, None] + np.abs(before[:, None] - here)
+        came_from.append(through.argmin(axis=1))
+        cost = through.min(axis=1) + _PULL_TO_CENTRE * (here - centres) ** 2
+
+    lines = np.empty((len(centres), len(options)), int)
+    choice = cost.argmin(axis=1)
+    for note in reversed(range(len(options))):
+        lines[:, note] = options[note, choice]
+        choice = came_from[note][np.arange(len(centres)), choice]
+    by_intervals: dict[bytes, list[int]] = {}
+    for line in lines[cost.min(axis=1).round(6).argsort(kind="stable")]:
+        by_intervals.setdefault(np.diff(line).tobytes(), line.tolist())
+    return list(by_intervals.values())[:_MOST_OCTAVE_GUESSES]

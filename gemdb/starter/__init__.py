@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
+from gemdb.audio.decode import Audio
 from gemdb.audio.simulate import simulate_audio
-from gemdb.audio.values import Audio
 from gemdb.errors import NotFoundError
 from gemdb.music.melody import Song
 from gemdb.music.read import read_songs
@@ -21,19 +21,28 @@ __all__ = ["hum", "song", "songs"]
 
 
 def songs() -> list[Song]:
-    """Every tune. An id is the title in lower case with hyphens, such as "ode-to-joy"."""
+    """All the tunes, ready for `Database.add`. Each id is made from the title: "ode-to-joy"."""
     return list(_songs().values())
 
 
 def song(id: str) -> Song:
-    """The tune with this id."""
+    """The tune whose id is `id`, such as "ode-to-joy". An unknown id raises `NotFoundError`."""
     if id not in _songs():
         raise NotFoundError(f"no starter tune is called {id!r}; gemdb.starter.songs() lists them")
     return _songs()[id]
 
 
 def hum(id: str = "ode-to-joy", *, seed: int = 0, start: float | None = 0.0) -> Audio:
-    """Eight seconds of a synthetic, imperfect hum, from `start` seconds (None: from anywhere)."""
+    """Synthesise someone humming a tune, a little out of tune and out of time.
+
+    Args:
+        id: The tune's id.
+        seed: Picks the singer's key, tempo and mistakes. The same seed gives the same hum.
+        start: Seconds into the tune at which the hum begins. None begins at a random note.
+
+    Returns:
+        Up to 8 seconds of humming at 16 kHz, with a moment of quiet at each end.
+    """
     return simulate_audio(song(id).melody, seed=seed, start=start)
 
 
@@ -45,6 +54,6 @@ def _songs() -> dict[str, Song]:
 
 
 def _id_of(title: str) -> str:
-    """Other names for the tune, in brackets, are left out."""
+    """The title in lower case with hyphens, without accents or other names in brackets."""
     plain = unicodedata.normalize("NFKD", title.partition("(")[0]).encode("ascii", "ignore")
     return "-".join(re.findall(r"\w+", plain.decode().lower().replace("'", "")))

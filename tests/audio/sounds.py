@@ -5,7 +5,7 @@ import io
 import av
 import numpy as np
 
-from gemdb.music.tuning import hz_of
+from gemdb.music.melody import hz_of
 
 TUNE = np.array([57, 59, 61, 62, 64, 61, 66, 64])
 NOTE_SECONDS = 0.3

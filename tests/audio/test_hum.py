@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import gemdb
-from gemdb.audio.hum import LONGEST_GAP, RATE, hum_of_melody, hum_of_track
+from gemdb.audio.hum import LONGEST_GAP, hum_of_melody, hum_of_track
+from gemdb.audio.pitch import FRAME_RATE
 from gemdb.audio.spans import find_spans
 
 TUNE = np.repeat([60.0, 62, 64, 65, 67, 65, 64, 62], 25)
@@ -11,20 +12,20 @@ TUNE = np.repeat([60.0, 62, 64, 65, 67, 65, 64, 62], 25)
 def track(pitches, loudness=None):
     pitches = np.asarray(pitches, float)
     loudness = np.where(pitches > 0, -20, -70) if loudness is None else loudness
-    return gemdb.PitchTrack(pitches, RATE, loudness, (pitches > 0) * 0.95)
+    return gemdb.PitchTrack(pitches, FRAME_RATE, loudness, (pitches > 0) * 0.95)
 
 
 def test_silence_and_a_cough_around_the_hum_are_cut():
     cough = [*np.zeros(40), *np.full(8, 70), *np.zeros(100)]
     hum = hum_of_track(track([*cough, *TUNE, *cough[::-1]]))
     assert hum.pitch.tolist() == TUNE.tolist()
-    assert hum.time[0] == pytest.approx(len(cough) / RATE)
+    assert hum.time[0] == pytest.approx(len(cough) / FRAME_RATE)
 
 
 def test_a_long_pause_is_shortened_and_holds_the_last_pitch():
     hum = hum_of_track(track([*TUNE, *np.zeros(400), *TUNE]))
     gap = hum.weight == 0
-    assert gap.sum() == int(LONGEST_GAP * RATE)
+    assert gap.sum() == int(LONGEST_GAP * FRAME_RATE)
     assert set(hum.pitch[gap]) == {62}
 
 
@@ -57,6 +58,6 @@ def test_every_note_of_a_melody_begins_at_a_cut_and_has_its_pitch():
     melody = gemdb.Melody([60, 60, 67, 65, 65, 64], [0.4, 0.2, 0.8, 0.4, 0.4, 1.0])
     spans = find_spans(hum_of_melody(melody))
     cuts = np.abs(spans.time[:, None] - [*melody.onsets, melody.seconds]).argmin(axis=0)
-    assert spans.time[cuts[:-1]] == pytest.approx(melody.onsets, abs=1 / RATE)
+    assert spans.time[cuts[:-1]] == pytest.approx(melody.onsets, abs=1 / FRAME_RATE)
     assert spans.pitch[cuts[:-1], np.diff(cuts) - 1] == pytest.approx(melody.pitches)
     assert (spans.attack[cuts[1:-1]] > 0.8).all()

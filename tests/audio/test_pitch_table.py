@@ -3,7 +3,7 @@ import pytest
 
 import gemdb
 from gemdb.audio.query import read_query
-from gemdb.music.tuning import hz_of
+from gemdb.music.melody import hz_of
 from tests.audio.sounds import heard
 
 PITCHES = [57, 59, 0, 64]

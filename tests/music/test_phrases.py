@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemdb import Melody
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines
 from gemdb.music.phrases import LENGTH, song_phrases
 
 

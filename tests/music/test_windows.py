@@ -5,8 +5,8 @@ import pytest
 
 from gemdb import Melody
 from gemdb.music import windows
-from gemdb.music.notes import Lines
-from gemdb.music.timeline import Timeline
+from gemdb.music.melody import Lines
+from gemdb.music.windows import Timeline
 
 
 def naive_windows(melody, count):

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 )
 
 from gemdb.music import phrases
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines
 
 seeds = st.integers(0, 40)  # Few enough that items repeat, and distances tie.
 some_items = st.dictionaries(st.integers(0, 12), seeds, min_size=1, max_size=4)

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 import gemdb
 from gemdb.audio.decode import decode
 from gemdb.common.tables import read_records
-from gemdb.music.tuning import midi_of
+from gemdb.music.melody import midi_of
 from gemdb.web.access import Access
 from gemdb.web.app import create_app
 from gemdb.web.server import bind

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.audio.query import Query, naming, read_query
+from gemdb.audio.pitch import PitchTrack
+from gemdb.audio.query import Query, read_query, source_of
 from gemdb.audio.simulate import simulate_track
-from gemdb.audio.values import PitchTrack
 from gemdb.common.checks import whole_number
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.index.ids import (
     song_number_of,
 )
@@ -76,7 +76,7 @@ def read_hums(queries: Queries) -> ReadHums:
     for query in given:
         try:
             hum = read_query(query)
-            with naming(query):
+            with reading(source_of(query)):
                 if isinstance(hum, Contour):
                     raise InputError("a contour is found without the index; give a hum or notes")
                 hear(hum)

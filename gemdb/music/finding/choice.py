@@ -8,16 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.music.finding.features import note_features, part_features
-from gemdb.music.finding.model import Model
-from gemdb.music.finding.tops import Notes, chord_tops, in_rests
+from gemdb.music.finding.model import MelodyModel, note_features, part_features
+from gemdb.music.finding.skyline import Notes, in_rests, polyphony, skyline_of
 from gemdb.music.score import Score
 
 MAX_GUESSES = 3  # Lines kept of an arrangement: the likeliest melody, and two alternatives.
 PLAIN_POLYPHONY = 0.15  # A part with fewer chords and held notes than this share is all melody.
 _FEWEST_NOTES = 8  # A part with fewer is no melody, whatever its name, if others have more.
 
-# Evidence from outside the notes, in log odds. The model's own lie within about 10 of zero.
+# What a part's name or the lyrics add to its log odds. The model gives from about -10 to 10.
 _CERTAIN, _LIKELY = 20.0, 3.0
 _MELODY_NAME = re.compile(
     r"(?i)(?<![a-z])(m[eé]lod|vocal|vox|gesang|singer|cant(o|us)\b|chant\b|zang)|主旋律|メロディ|멜로디"
@@ -28,47 +27,54 @@ _LEAD_NAME = re.compile(
 _BACKING_NAME = re.compile(
     r"(?i)back|harm|counter|contre|sub|echo|delay|acc[o.]|chord|bass|drum|ooh|aah|\bbg|\bbv|left"
 )
-_SYLLABLE_SECONDS = 0.1  # Lyrics are entered by hand, or a little early to be read in time.
+_SYLLABLE_SECONDS = 0.1  # A syllable may be this far from its note, as lyrics are timed loosely.
 _SUNG_SHARE = 0.6  # A part is sung if its notes and the syllables agree this well.
 
-_PARTS_TRIED = 6
-_ALTERNATIVE_MARGIN = 6.5  # A part this far behind the best, in log odds, is still kept.
-_RIVAL_MARGIN = 5.0  # One this close that takes turns with the best shares the melody with it.
-_TURN_ODDS = 0.0  # So does any that is more likely melody than not.
-_TURN_SECONDS = 1.5  # In shorter rests it is playing off the beat, not taking a turn.
-_TURN_SHARE = 0.9  # Of its notes, which must fall in the rests of the best.
-_INTERLUDE_SECONDS = 6.0  # In a longer rest, a listener follows another instrument.
-_INTERLUDE_ODDS = -2.0  # If that has at least these odds of being melody.
-_NOTE_ODDS = -0.7  # Dropping a note of the melody does more harm than keeping another.
-_NEW_SHARE = 0.15  # An alternative must have this share of notes that no earlier line has.
+# Odds and margins are log odds that a part holds the melody.
+_PARTS_TRIED = 6  # Only so many of the likeliest parts can give notes to a line.
+_ALTERNATIVE_MARGIN = 6.5  # A part within this margin of the best is kept as an alternative,
+_NEW_SHARE = 0.15  # if this share of its notes are in no earlier line.
+
+# A part that takes turns with the best one, as in a duet, is joined to it. It must be within the
+# margin of the best, or have these odds by itself.
+_RIVAL_MARGIN, _TURN_ODDS = 5.0, 0.0
+_TURN_SHARE = 0.9  # This share of its notes must fall in rests of the best part,
+_TURN_SECONDS = 1.5  # and in rests this long. In shorter ones it is only playing off the beat.
+
+# In a rest this long, a listener follows another part, if that part has these odds.
+_INTERLUDE_SECONDS, _INTERLUDE_ODDS = 6.0, -2.0
+
+# A note with these log odds is kept. They are below even, since it does more harm to drop a note of
+# the melody than to keep one of the accompaniment.
+_NOTE_ODDS = -0.7
 
 
-class Line(NamedTuple):
-    """A guess at the melody: its tops, the parts that they come from, and how they were picked."""
+class Guess(NamedTuple):
+    """A line that may be the melody: skyline notes, their parts, and how they were chosen."""
 
     notes: Notes
     parts: tuple[int, ...]
     how: str = ""
 
 
-def find_lines(score: Score, model: Model) -> list[Line]:
-    """The likeliest melody of a score, and alternatives if it is unsure."""
-    tops = chord_tops(score.notes, parts=len(score.parts)).notes
+def find_lines(score: Score, model: MelodyModel) -> list[Guess]:
+    """Up to `MAX_GUESSES` lines that may be the melody of `score`, the likeliest first."""
+    skyline = skyline_of(score.notes, parts=len(score.parts))
     odds, reasons = np.zeros(1), [""]
     if len(score.parts) > 1:
-        evidence, reasons = _evidence(score, tops)
-        odds = model.parts.log_odds(part_features(tops, score.parts)) + evidence
+        evidence, reasons = _evidence(score, skyline)
+        odds = model.parts.log_odds(part_features(skyline, score.parts)) + evidence
     best, *others = np.argsort(-odds, kind="stable")[:_PARTS_TRIED].tolist()
 
     @cache
     def whole(part: int) -> Notes:
-        return tops.compress(tops["part"] == part)
+        return skyline.compress(skyline["part"] == part)
 
     @cache
     def tune(part: int) -> Notes:
         return whole(part) if score.is_notation else tune_of(whole(part), model)
 
-    line = Line(tune(best), (best,), reasons[best])
+    line = Guess(tune(best), (best,), reasons[best])
     for part in others:
         if odds[part] > min(odds[best] - _RIVAL_MARGIN, _CERTAIN if reasons[best] else _TURN_ODDS):
             turns = in_rests(line.notes, tune(part), seconds=_TURN_SECONDS)
@@ -81,15 +87,15 @@ def find_lines(score: Score, model: Model) -> list[Line]:
             interludes = in_rests(filled.notes, tune(part), seconds=_INTERLUDE_SECONDS)
             filled = _joined(filled, interludes, part)
 
-    def guesses() -> Iterator[Line]:
+    def guesses() -> Iterator[Guess]:
         yield filled._replace(how="")
         if len(whole(best)) > len(tune(best)):
-            yield Line(whole(best), (best,), "every top note")
+            yield Guess(whole(best), (best,), "every top note")
         for part in others:
             if odds[part] > odds[best] - _ALTERNATIVE_MARGIN:
-                yield Line(tune(part), (part,))
+                yield Guess(tune(part), (part,))
 
-    lines = [line if reasons[best] else filled]  # A known melody stays pure.
+    lines = [line if reasons[best] else filled]  # A known melody gets no interludes.
     for guess in guesses():
         if all(_differs(guess.notes, kept.notes) for kept in lines):
             lines.append(guess)
@@ -98,29 +104,28 @@ def find_lines(score: Score, model: Model) -> list[Line]:
     return lines
 
 
-def is_plain(tops: Notes) -> bool:
-    """Whether a part plays one note at a time, or nearly."""
-    crowded = np.count_nonzero((tops["size"] > 1) | (tops["held"] > 0))
-    return bool(crowded <= PLAIN_POLYPHONY * len(tops))
+def is_plain(skyline: Notes) -> bool:
+    """Whether the part with this skyline plays one note at a time, or nearly."""
+    return bool(polyphony(skyline) <= PLAIN_POLYPHONY)
 
 
-def tune_of(tops: Notes, model: Model) -> Notes:
-    """The tops of one part, less those that only accompany, as a pianist's left hand does."""
-    if is_plain(tops):
-        return tops
-    keep = model.notes.log_odds(note_features(tops)) > _NOTE_ODDS
-    kept = tops["pitch"][keep]
+def tune_of(skyline: Notes, model: MelodyModel) -> Notes:
+    """One part's skyline, without the notes that only accompany, such as a pianist's left hand."""
+    if is_plain(skyline):
+        return skyline
+    keep = model.notes.log_odds(note_features(skyline)) > _NOTE_ODDS
+    kept = skyline["pitch"][keep]
     if len(kept) < _FEWEST_NOTES:
-        return tops
+        return skyline
     # A note as high as the tune on both sides of it is heard as the tune, whatever the model says.
     after = keep.cumsum()
     beside = np.maximum(kept.take(after - 1, mode="clip"), kept.take(after, mode="clip"))
-    return tops.compress(keep | (tops["pitch"] >= beside))
+    return skyline.compress(keep | (skyline["pitch"] >= beside))
 
 
-def _evidence(score: Score, tops: Notes) -> tuple[NDArray[np.float64], list[str]]:
-    """What its name and the lyrics say for each part, and the reason where that is decisive."""
-    counts = np.bincount(tops["part"])
+def _evidence(score: Score, skyline: Notes) -> tuple[NDArray[np.float64], list[str]]:
+    """The log odds that names and lyrics add to each part, and the reason if they decide."""
+    counts = np.bincount(skyline["part"])
     evidence, reasons = np.zeros(len(counts)), [""] * len(counts)
     for number, part in enumerate(score.parts):
         if not part.name:
@@ -134,20 +139,21 @@ def _evidence(score: Score, tops: Notes) -> tuple[NDArray[np.float64], list[str]
     evidence[0] += _LIKELY * score.is_notation  # The top staff.
     if len(score.syllables) >= _FEWEST_NOTES:
         syllables = np.unique(score.syllables)
-        first = syllables.searchsorted(tops["onset"] - _SYLLABLE_SECONDS)
-        is_sung = syllables.searchsorted(tops["onset"] + _SYLLABLE_SECONDS) > first
-        agreement = 2 * np.bincount(tops["part"], is_sung) / (counts + len(syllables))
+        first = syllables.searchsorted(skyline["onset"] - _SYLLABLE_SECONDS)
+        is_sung = syllables.searchsorted(skyline["onset"] + _SYLLABLE_SECONDS) > first
+        agreement = 2 * np.bincount(skyline["part"], is_sung) / (counts + len(syllables))
         for number in np.flatnonzero(agreement > max(_SUNG_SHARE, 0.9 * agreement.max())).tolist():
             evidence[number], reasons[number] = max(evidence[number], 0) + _CERTAIN, "by lyrics"
     evidence[counts < min(_FEWEST_NOTES, counts.max())] = -_CERTAIN
     return evidence, reasons
 
 
-def _joined(line: Line, notes: Notes, part: int) -> Line:
+def _joined(line: Guess, notes: Notes, part: int) -> Guess:
+    """`line` with the `notes` of another part added, unless they are too few to matter."""
     if len(notes) < _FEWEST_NOTES // 2:
         return line
     both = np.concatenate((line.notes, notes))
-    return Line(both.take(both["onset"].argsort(kind="stable")), (*line.parts, part), line.how)
+    return Guess(both.take(both["onset"].argsort(kind="stable")), (*line.parts, part), line.how)
 
 
 def _differs(guess: Notes, kept: Notes) -> bool:

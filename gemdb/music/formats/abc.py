@@ -15,8 +15,7 @@ from typing import NamedTuple, TypeVar
 from gemdb.errors import InputError
 from gemdb.music.formats.abc_player import Player
 from gemdb.music.formats.midi_events import PART, scan
-from gemdb.music.score import Part, Score
-from gemdb.music.titles import real_title, tidy
+from gemdb.music.score import Part, Score, real_title, tidy
 
 MAX_TUNES = 50_000  # In a book. The largest collections have 40,000.
 MAX_TUNE_CHARACTERS = 200_000  # A movement of a string quartet has 30,000.
@@ -24,7 +23,7 @@ _MAX_PLAYED_PARTS = 1_000  # From a part order such as (AB)3.
 _MAX_REST_BARS = 10_000
 _BATCH = 100
 
-# Said in every tune, so that none inherits them from the one before.
+# Written at the top of every tune, so that none inherits other settings from the tune before.
 _SETTINGS = ("%%MIDI chordattack 0", "%%propagate-accidentals pitch")
 _METADATA = {"C": "composer", "O": "origin", "R": "rhythm", "S": "source", "B": "book"}
 _PLAYED_FIELDS = "KLMQVP"

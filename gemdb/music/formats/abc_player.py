@@ -1,4 +1,4 @@
-"""Runs the `abc2midi` that comes with symusic, as a separate process in an empty folder."""
+"""From ABC to MIDI, by symusic's `abc2midi`, as a separate process in an empty folder."""
 
 import subprocess
 import tempfile
@@ -16,7 +16,7 @@ _MAX_STALLS = 4
 
 
 class Player:
-    """Plays the tunes of one book, and gives up on a book whose tunes keep it waiting."""
+    """Plays the tunes of one book, and gives up on a book whose tunes keep timing out."""
 
     def __init__(self) -> None:
         self._stalls = 0
@@ -24,24 +24,24 @@ class Player:
     def play(self, tunes: Sequence[str]) -> list[bytes | None]:
         """A MIDI file for each tune, or None for one that cannot be played.
 
-        Starting the program costs far more than playing a tune, so they share a run. But a
-        malformed tune can spoil the one after it. So they are also played backwards, and a tune
-        that fails or differs gets a run of its own.
+        Starting the program costs far more than playing a tune, so the tunes share one process.
+        But a malformed tune can spoil the one after it. So they are also played in reverse order,
+        and a tune that fails, or differs between the two orders, gets a process of its own.
         """
         numbered = list(enumerate(tunes, 1))
         try:
-            played = self._run(numbered)
+            played = self._convert(numbered)
             if len(tunes) <= 1:
                 return played
-            again = self._run(numbered[::-1])[::-1] if any(played) else played
+            again = self._convert(numbered[::-1])[::-1] if any(played) else played
             return [
-                first if first and first == second else self._run([tune])[0]
+                first if first and first == second else self._convert([tune])[0]
                 for tune, first, second in zip(numbered, played, again, strict=True)
             ]
         except OSError as error:
             raise InputError(f"ABC needs a temporary folder and abc2midi: {error}") from None
 
-    def _run(self, tunes: Sequence[tuple[int, str]]) -> list[bytes | None]:
+    def _convert(self, tunes: Sequence[tuple[int, str]]) -> list[bytes | None]:
         book = "".join(f"X:{number}\n{tune}\n\n" for number, tune in tunes)
         with tempfile.TemporaryDirectory(prefix="gemdb-") as folder:
             Path(folder, "tune.abc").write_bytes(book.encode("ascii"))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from gemdb.common.text import decode_text
 from gemdb.errors import InputError
 from gemdb.music.formats.midi_events import LYRIC, NAME, PART, TEXT, scan
-from gemdb.music.score import EXPORT_MARK, Part, Score
-from gemdb.music.titles import real_title, tidy
+from gemdb.music.score import EXPORT_MARK, Part, Score, real_title, tidy
 
 _HEADER_WITHIN = 512  # An RMID or MacBinary wrapper comes before the header.
 _FEWEST_SYLLABLES = 16  # Fewer texts than this in a track are remarks, unless the file is karaoke.

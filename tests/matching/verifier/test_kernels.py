@@ -9,8 +9,8 @@ from gemdb.audio.spans import MOST_PIECES
 from gemdb.matching.verifier import align, outline, rough
 from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.values import Anchors, Rough
-from gemdb.music.notes import Lines
-from gemdb.music.timeline import Timeline
+from gemdb.music.melody import Lines
+from gemdb.music.windows import Timeline
 from gemdb.songs.search.queries import hear
 
 MELODY = starter.song("greensleeves").melody

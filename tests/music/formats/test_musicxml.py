@@ -4,8 +4,7 @@ import zipfile
 import pytest
 
 import gemdb
-from gemdb.music.formats.musicxml import MAX_UNPACKED_BYTES, read_musicxml
-from gemdb.music.formats.repeats import Signs, playing_order
+from gemdb.music.formats.musicxml import MAX_UNPACKED_BYTES, Signs, playing_order, read_musicxml
 from tests.music.scores import song
 
 
