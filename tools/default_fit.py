@@ -37,9 +37,8 @@ STATISTICS = (
     Condition("rank", "spread_error", (4000, 0.9)),
     Condition("rank", "outline_error", (9000, 0.7)),
 )
-LESSON_PLACES = (
-    50  # The best-aligned places of a query, which the network and the score learn from.
-)
+# The best-aligned places of a query, which the network and the score learn from.
+LESSON_PLACES = 50
 SAMPLED_WRONG = 60  # Wrong places of each query that a boosted filter is fitted to.
 # Every MIR-QBSH hum begins at its song's start, and real users' hums do not. IOACAS counts double,
 # so that the network does not learn to prefer the start.
@@ -157,7 +156,8 @@ def fit(studies: Sequence[Study]) -> Trained:
     matrix = np.concatenate([_scored(lesson, network) for lesson in lessons])
     query = np.repeat(np.arange(len(lessons)), [len(lesson.right) for lesson in lessons])
     right = np.concatenate([lesson.right for lesson in lessons])
-    ranker = fit_ranker(("evidence", *SCORED), matrix, query, np.arange(len(query)), right)
+    table = CandidateTable(matrix, query, np.arange(len(query)), right)
+    ranker = fit_ranker(("evidence", *SCORED), table)
     scores = np.split(ranker.score(matrix), np.flatnonzero(np.diff(query)) + 1)
     ranker = Ranker((*ranker.curves, *_levelling(studies, scores)))
 

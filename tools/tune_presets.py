@@ -68,9 +68,9 @@ rank,no_uds0.7_edit,10
 def with_confidence(pipeline: gemdb.Pipeline, cases: list[Case]) -> gemdb.Pipeline:
     outcomes = [pipeline.run(case.candidates, k=DEPTH) for case in cases]
     left = [case._replace(candidates=o.candidates) for case, o in zip(cases, outcomes, strict=True)]
-    _, query, label, right = CandidateTable.of(left, ())
+    table = CandidateTable.of(left, ())
     scores = np.concatenate([outcome.scores for outcome in outcomes])
-    return replace(pipeline, confidence=fit_confidence(scores, query, label, right, cases[0].songs))
+    return replace(pipeline, confidence=fit_confidence(scores, table, cases[0].songs))
 
 
 def main() -> None:

@@ -46,7 +46,7 @@ def fit_pipeline(
         )
     # An answer may have many candidates. Filters must keep its target: the one that `guide`, a
     # first version of the score, likes best.
-    guide = template.ranker or fit_ranker(names, *_ranker_table(cases, names, None))
+    guide = template.ranker or fit_ranker(names, _ranker_table(cases, names, None))
     trained = template.ranker is not None and template.confidence is not None
     adapting = trained and len(cases) < PRIOR_EXAMPLES
     scores = [guide.score(case.candidates.matrix(guide.measures)) for case in cases]
@@ -67,12 +67,11 @@ def fit_pipeline(
             sections.append(Section(section.name, tuple(filters)))
 
     table = _ranker_table(cases, names, guide)
-    ranker, confidence = fit_ranker(names, *table), template.confidence
+    ranker, confidence = fit_ranker(names, table), template.confidence
     if adapting:
         ranker = _blended(guide, ranker, _target_cases(cases, targets))
     else:
-        final = ranker.score(table.matrix)
-        confidence = fit_confidence(final, table.query, table.label, table.right, cases[0].songs)
+        confidence = fit_confidence(ranker.score(table.matrix), table, cases[0].songs)
     fitted = replace(template, sections=tuple(sections), ranker=ranker, confidence=confidence)
     return parse_pipeline(str(fitted))  # Rounded as in its file, so that the two behave alike.
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import InputError, require
+from gemdb.lab.cases import CandidateTable
 from gemdb.matching.ranker import RIVALS, Confidence, Curve, Ranker, rival_scores
 
 KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)  # Of a measure's values: where its curve may bend.
@@ -37,19 +38,14 @@ def softmax_loss(
     return everything - rights, pull - push
 
 
-def fit_ranker(
-    measures: Sequence[str],
-    matrix: NDArray[np.floating],
-    query: NDArray[np.int64],
-    label: NDArray[np.int64],
-    right: NDArray[np.bool_],
-) -> Ranker:
+def fit_ranker(measures: Sequence[str], table: CandidateTable) -> Ranker:
     """Fit a curve for each of `measures`, so that each query's right candidates score highest.
 
-    The other parameters are the fields of a `CandidateTable`. Give it the candidates that the
-    ranker will see: if the poor wrong ones are left out, it learns to prefer poor ones.
+    `table` has a column for each measure. It should hold the candidates that the ranker will see:
+    if the poor wrong ones are left out, the ranker learns to prefer poor ones.
     """
     optimize = require("scipy.optimize", extra="lab")
+    matrix, query, label, right = table
     rows = np.flatnonzero(np.isin(query, query[right]))
     if not len(rows):
         raise InputError("no query has its right answer among the candidates: nothing to learn")
@@ -96,18 +92,12 @@ def _knots(values: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.unique([float(f"{knot:.4g}") for knot in knots])
 
 
-def fit_confidence(
-    scores: NDArray[np.floating],
-    query: NDArray[np.int64],
-    label: NDArray[np.int64],
-    right: NDArray[np.bool_],
-    songs: int,
-) -> Confidence:
-    """Fit the confidence line to the `scores` of candidates from a catalogue of `songs` songs.
+def fit_confidence(scores: NDArray[np.floating], table: CandidateTable, songs: int) -> Confidence:
+    """Fit the confidence line to the `scores` of a table's rows, in a catalogue of size `songs`.
 
-    `query`, `label` and `right` are as in a `CandidateTable`. Each query counts twice: as it is,
-    and with its right song removed.
+    Each query counts twice: as it is, and with its right song removed.
     """
+    _, query, label, right = table
     matches = []
     order = np.lexsort((-scores, query))
     for rows in np.split(order, np.flatnonzero(np.diff(query[order])) + 1):

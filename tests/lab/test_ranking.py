@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import gemdb
+from gemdb.lab.cases import CandidateTable
 from gemdb.lab.ranking import fit_confidence_to_matches, fit_ranker
 from gemdb.matching.ranker import Confidence, Ranker
 
@@ -10,7 +11,7 @@ def test_a_ranker_learns_a_measure_that_is_best_in_the_middle():
     random, rows = np.random.default_rng(0), np.arange(4000)
     right = rows % 20 == 7
     matrix = np.column_stack([random.normal(0, np.where(right, 0.02, 3)), np.ones(len(rows))])
-    ranker = fit_ranker(["ratio", "constant"], matrix, rows // 20, rows, right)
+    ranker = fit_ranker(["ratio", "constant"], CandidateTable(matrix, rows // 20, rows, right))
     written = Ranker.parse(enumerate(ranker.lines()))
     assert (written.score(matrix).reshape(-1, 20).argmax(axis=1) == 7).mean() > 0.7
     assert not written.shares(matrix)[:, 1].any()
