@@ -25,7 +25,6 @@ SCORE_NOTE = np.dtype(
     [("onset", "f8"), ("end", "f8"), ("pitch", "f4"), ("velocity", "i2"), ("part", "i2")]
 )
 
-
 _LONGEST_TITLE = 200  # Characters.
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
 # What programs put in the place of a title: a default name, a credit, an address or a file name.

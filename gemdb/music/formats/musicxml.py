@@ -295,8 +295,8 @@ def _perform(bars: list[_Bar]) -> tuple[np.ndarray, list[float]]:
 def playing_order(bars: Sequence[Signs], *, limit: int) -> list[int]:
     """The positions of `bars` in the order of playing, with repeats and jumps followed.
 
-    If that makes more than `limit` bars, they come as written.
-    Bars that the signs never reach come last, so that faulty signs lose no music.
+    If that makes more than `limit` bars, they come as written. Bars that the signs never reach come
+    last, so that faulty signs lose no music.
     """
     marked = {mark: index for index, bar in enumerate(bars) for mark in bar.marks}
     order: list[int] = []
