@@ -1,27 +1,49 @@
-"""Write a small database of each kind, for every later release to open.
+"""Write small databases of each kind, for every later release to open.
 
-    python -m tools.make_format_fixtures
+    python -m tools.make_format_fixtures VERSION
 
-Run it once for each new format version. It does not touch the files of a version that has them.
+Run it once for each format version, when that is released. It keeps the files that exist.
 """
 
+import argparse
 import lzma
 import math
+import tarfile
 import tempfile
 from pathlib import Path
 
-from gemdb.storage.header import FORMAT_VERSION
+import gemdb
 from tools.kinds import KINDS
 
 FOLDER = Path(__file__).parents[1] / "tests" / "storage" / "formats"
 
+BOOK = "X:1\nT:Up\nC:Trad.\nK:C\nCDEF GABc|cBAG FEDC|\n\nX:2\nT:Down\nK:G\ngfed cBAG|GBdB G4|\n"
+BOOK_METADATA = {"book#2": {"title": "Corrected", "shelf": "B"}}
+SERIES = [[math.sin(row * sample / 5) for sample in range(16)] for row in range(1, 13)]
+SERIES_METADATA = [{"row": row, "even": row % 2 == 0} for row in range(12)]
 
-def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
+
+def songs() -> list[gemdb.Song]:
+    """Songs with one to three lines, and with every kind of value in their metadata."""
+
+    def line(seed: int) -> gemdb.Melody:
+        return gemdb.Melody([60 + seed * note**2 % 13 for note in range(30)], [0.4] * 30)
+
+    metadata = {"year": 1824, "tags": ["a", {"b": None}], "unknown": None, "größe": 1.5}
+    return [
+        gemdb.Song("plain", line(1)),
+        gemdb.Song(
+            "full", line(2), "Ünï 歌", metadata, "la la", (line(3), line(4)), ("a", "b", "c")
+        ),
+        gemdb.Song("two", line(5), metadata={"year": 1900}, alternatives=(line(6),)),
+    ]
+
+
+def write_data_files(version: int) -> None:
+    """For each kind, the data file of a database that has had additions and removals."""
     for kind in KINDS:
-        target = FOLDER / f"{kind.name}-{FORMAT_VERSION}.mdb.xz"
+        target = FOLDER / f"{kind.name}-{version}.mdb.xz"
         if target.exists():
-            print(f"{target.name} is kept")
             continue
         with tempfile.TemporaryDirectory() as folder:
             with kind.open(Path(folder)) as db:
@@ -33,8 +55,31 @@ def main() -> None:
                     db.recordings.add("take", [3, 1, 4, math.nan, 5], metadata={"hz": 360})
                 db.backup(Path(folder, "copy"))
             target.write_bytes(lzma.compress(Path(folder, "copy", "data.mdb").read_bytes()))
-        print(f"{target.name}: {target.stat().st_size:,} bytes")
+
+
+def write_folders(version: int) -> None:
+    """One archive of whole folders: a catalogue, and sharded databases of songs and of series."""
+    target = FOLDER / f"folders-{version}.tar.xz"
+    if target.exists():
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "book.abc").write_text(BOOK)
+        with gemdb.open(folder / "songs.gem") as db:
+            db.add(songs())
+            db.add(folder / "book.abc", metadata=BOOK_METADATA)
+        gemdb.cluster.split(folder / "songs.gem", folder / "song-shards", shards=2).close()
+        settings = {"length": 16, "radius": 2, "normalize": "z"}
+        with gemdb.cluster.open_series(folder / "series-shards", shards=2, **settings) as series:
+            series.add(SERIES, metadata=SERIES_METADATA)
+            series.recordings.add("take", SERIES[0] + SERIES[1], metadata={"hz": 360})
+        with tarfile.open(target, "w:xz") as archive:
+            archive.add(folder, ".", filter=lambda each: None if "lock" in each.name else each)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("version", type=int, help="the format that this checkout writes")
+    version = parser.parse_args().version
+    write_data_files(version)
+    write_folders(version)

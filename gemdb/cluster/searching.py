@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from gemdb.audio.query import Query, read_query
@@ -13,9 +14,10 @@ from gemdb.cluster.peers import Peers
 from gemdb.cluster.workers import SENT_BYTES
 from gemdb.common.text import read_bytes
 from gemdb.errors import InputError
-from gemdb.matching.files import load_pipeline
+from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.registry import COMPARISONS, MEASURES, TRANSFORMS, enter, is_built_in
+from gemdb.songs.database import PageBudget
 from gemdb.songs.search.matches import Matches
 
 T = TypeVar("T")
@@ -25,25 +27,24 @@ LARGEST_BUNDLE = 8  # A task costs the caller and the scheduler a tenth of what 
 RESTARTS = 10  # Of a query whose candidates keep being removed between its stages.
 
 
-class Request(NamedTuple):
-    """A search with all that it needs of the caller's. A `named` query was a file or text."""
+class SearchRequest(NamedTuple):
+    """The options of a search, with the user's own measures that a worker needs for it."""
 
-    query: Query
-    named: bool
     k: int
-    options: dict[str, Any]
+    keyword: str | None
+    pipeline: Pipeline
+    page_budget: PageBudget
     custom: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, query: Query, k: int, options: dict[str, Any]) -> "Request":
-        custom = []
-        if "pipeline" in options:
-            options = {**options, "pipeline": load_pipeline(options["pipeline"])}
-            custom = _custom(options["pipeline"])
-        return cls(_portable(query), isinstance(query, str | os.PathLike), k, options, custom)
+    def of(
+        cls, k: int, keyword: str | None, pipeline: PipelineLike, page_budget: PageBudget
+    ) -> "SearchRequest":
+        loaded = load_pipeline(pipeline)
+        return cls(k, keyword, loaded, page_budget, _custom(loaded))
 
 
-def _portable(query: Query) -> Query:
+def portable(query: Query) -> Query:
     """The query as a worker can read it. Sound stays sound, so that the worker tracks its pitch."""
     if isinstance(query, bytes | Audio):
         return query
@@ -63,42 +64,33 @@ def _custom(pipeline: Pipeline) -> list[dict[str, Any]]:
 
 
 def search_each(
-    peers: Peers, layout: ShardLayout, requests: list[Request]
+    peers: Peers, layout: ShardLayout, request: SearchRequest, queries: list[Query]
 ) -> list[Matches | InputError]:
+    """On a worker: the matches of each query, or the reason why it was refused."""
+    from gemdb.songs.search.stages import search
+
+    k, keyword, pipeline, page_budget, custom = request
+    for table, entries in zip(TABLES, custom, strict=True):
+        if entries:
+            enter(table, entries)
+    run = partial(search, k=k, keyword=keyword, pipeline=pipeline, page_budget=page_budget)
     answers: list[Matches | InputError] = []
-    for request in requests:
+    for query in queries:
         try:
-            answers.append(_search(peers, layout, request))
+            answers.append(joined(peers, layout, run, read_query(query)))
         except InputError as error:
             answers.append(error)
     return answers
 
 
 def bundles(queries: list[T], in_flight: int) -> list[list[T]]:
-    """Runs of queries for one task each. They shrink, so that all workers end together."""
+    """Group queries, a group to a task. The groups shrink, so that all workers end together."""
     found, first = [], 0
     while first < len(queries):
         size = min((len(queries) - first) // (2 * in_flight) + 1, LARGEST_BUNDLE)
         found.append(queries[first : first + size])
         first += size
     return found
-
-
-def _search(peers: Peers, layout: ShardLayout, request: Request) -> Matches:
-    from gemdb.songs.search.stages import search
-
-    for table, entries in zip(TABLES, request.custom, strict=False):
-        if entries:
-            enter(table, entries)
-    try:
-        heard = read_query(request.query)
-    except InputError as error:
-        raise InputError(str(error).removeprefix("query: " * request.named)) from None
-
-    def run(snapshot: JoinedSnapshot) -> Matches:
-        return search(snapshot, heard, request.k, **request.options)
-
-    return joined(peers, layout, run)
 
 
 def joined(peers: Peers, layout: ShardLayout, function: Callable[..., T], *arguments: Any) -> T:

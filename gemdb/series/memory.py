@@ -9,7 +9,7 @@ from gemdb.index.index import SeriesIndex
 from gemdb.index.layout import PageLayout
 from gemdb.index.results import Neighbours
 from gemdb.series.chunks import Rows, Tally, chunks_of, rows_per_chunk
-from gemdb.storage.memory import in_memory
+from gemdb.storage.tables import in_memory
 
 
 class MemoryIndex:

@@ -11,15 +11,15 @@ from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.music.read import Reading
 from gemdb.songs import sources
-from gemdb.songs.files import Files, Known
-from gemdb.songs.indexes import Indexes
-from gemdb.songs.metadata import Given, Metadata, with_fields
-from gemdb.songs.records import SongTables
-from gemdb.songs.sources import File, Skipped, Source
-from gemdb.songs.writer import BATCH_NOTES, BATCH_SONGS, Writer
-from gemdb.storage import Store
+from gemdb.songs.catalogue import Changes, Editor
+from gemdb.songs.files import KnownFile
+from gemdb.songs.metadata import Given, GivenMetadata, with_fields
+from gemdb.songs.records import Entry
+from gemdb.songs.sources import File, LoadedFile, Skipped, Source
+from gemdb.songs.writer import BATCH_NOTES, BATCH_SONGS
 
 COMMIT_SECONDS = 5  # The most reading of files that a crash can waste.
+LOADED_BYTES = 64 << 20  # The most content of files that waits in memory to be read.
 UNCHANGED = "unchanged"
 
 Progress = Callable[[int, int | None], object]
@@ -47,21 +47,18 @@ class AddReport(NamedTuple):
 
 
 class Options(NamedTuple):
-    """As `Database.add` describes them."""
+    """As `SongDatabase.add` describes them."""
 
     replace: bool = False
     track: int | str | None = None
     metadata: Given = None
 
 
-class _Read(NamedTuple):
-    """A file's songs, waiting for the next commit. `failed` are the ids of tunes that gave none."""
+class _ReadFile(NamedTuple):
+    """A file and its songs, waiting for the next commit."""
 
-    file: File
-    digest: bytes
-    track: int | str | None
-    songs: list[Song]
-    failed: list[str]
+    loaded: LoadedFile
+    reading: Reading
 
 
 def validate_source(
@@ -73,151 +70,168 @@ def validate_source(
     no empty one behind.
     """
     track = _checked_track(track)
-    Metadata(metadata)
+    GivenMetadata(metadata)
     if sources.is_path(source):
         file = next(sources.expand(source, set()), None)
         if isinstance(file, File) and file.named:
-            sources.songs_in(file, sources.load(file), track)
+            sources.load(file, track).songs()
 
 
 def _checked_track(track: int | str | None) -> int | str | None:
-    return (
-        track if track is None or isinstance(track, str) else whole_number(track, "track", least=1)
-    )
+    if track is None or isinstance(track, str):
+        return track
+    return whole_number(track, "track", least=1)
 
 
 class Addition:
-    """Files are read outside any transaction, so other writers wait only for the commits."""
+    """A file is loaded, then read if it is new or changed, and then committed with its batch."""
 
-    def __init__(self, store: Store, indexes: Indexes, options: Options):
-        store.require_writable()
-        options = options._replace(track=_checked_track(options.track))
-        self._store = store
-        self._indexes = indexes
-        self._options = options
-        self._metadata = Metadata(options.metadata)
+    def __init__(self, editor: Editor, options: Options):
+        self._editor = editor
+        self._replace = options.replace
+        self._track = _checked_track(options.track)
+        self._metadata = GivenMetadata(options.metadata)
         self._report = AddReport([], [], [])
-        self._suffixes: dict[str, int] = {}  # The last one tried for each id.
-        self._batch: list[Song | _Read] = []
-        self._notes = 0
-        self._due: float | None = None  # When the files in the batch are to be committed.
+        self._is_lone_path = False
+        self._suffixes: dict[str, int] = {}  # The last one that was tried for each id.
+        self._loaded: list[LoadedFile] = []
+        self._batch: list[Song | _ReadFile] = []
+        self._batch_notes = 0
+        self._commit_by: float | None = None  # When the files in the batch are to be committed.
 
-    def run(self, source: Source, progress: Progress | None) -> AddReport:
+    def run(
+        self, source: Source, progress: Progress | None, database: os.PathLike[str]
+    ) -> AddReport:
+        """Add `source`, passing over the folder of the `database` itself."""
         optional_callback(progress, "progress")
-        ignored = {
-            os.path.realpath(path) for path in (self._store.path, self._metadata.path) if path
-        }
+        self._is_lone_path = sources.is_path(source)
+        ignored = {os.path.realpath(path) for path in (database, self._metadata.path) if path}
         items: Iterable[Song | File | Skipped] = sources.expand(source, ignored)
         if isinstance(source, Sequence | Set) or not isinstance(source, Iterable):
             items = list(items)
-        size = self._store.size()
         total = len(items) if isinstance(items, list) else None
         try:
             for done, item in enumerate(items, 1):
-                self._take(item, alone=sources.is_path(source))
-                if self._is_due():
+                self._take(item)
+                if self._is_batch_due():
                     self._commit()
                 if progress is not None:
                     progress(done, total)
         except KeyboardInterrupt:
-            self._commit()  # So that the next run resumes here.
+            self._commit()  # So that the next call resumes here.
             raise
         self._commit()
-        self._store.trim(grown_from=size)
         if unused := self._metadata.unused():
             reason = f"no song was given for {len(unused):,} of its rows, such as {unused[0]!r}"
             self._report.skipped.append(Skipped(self._metadata.name, reason))
         return self._report
 
-    def _take(self, item: Song | File | Skipped, *, alone: bool) -> None:
+    def _take(self, item: Song | File | Skipped) -> None:
         if isinstance(item, Skipped):
             self._report.skipped.append(item)
         elif isinstance(item, Song):
+            self._read_loaded()  # So that songs are numbered in the order given.
             self._queue(item, [item])
         else:
             try:
-                self._read(item)
+                self._loaded.append(sources.load(item, self._track))
             except InputError as error:
-                if alone and item.named:
-                    raise
-                self._skip(item, str(error).removeprefix(f"{item.path}: "))
+                self._fail(item, error)
+            waiting = sum(len(each.content or b"") for each in self._loaded)
+            if len(self._loaded) >= self._editor.files_at_once or waiting >= LOADED_BYTES:
+                self._read_loaded()
 
-    def _read(self, file: File) -> None:
-        content = sources.load(file)
-        with self._store.read() as transaction:
-            files = Files(SongTables(transaction))
-            if self._is_unchanged(files, file, content.digest):
-                self._skip(file, UNCHANGED)
-                return
-            track = self._track_for(files, file, content.digest)
-        self._accept(file, content.digest, track, sources.songs_in(file, content, track))
+    def _read_loaded(self) -> None:
+        """Read the songs of those loaded files that are new or changed."""
+        if not self._loaded:
+            return
+        loaded, self._loaded, wanted = self._loaded, [], []
+        with self._editor.viewing() as changes:
+            for each, known in zip(loaded, _known_files(changes, loaded), strict=True):
+                if known is not None and self._is_unchanged(changes, known, each):
+                    self._skip(each.file, UNCHANGED)
+                elif known is not None and each.track is None:
+                    wanted.append(each._replace(track=known.track))
+                else:
+                    wanted.append(each)
+        for each, reading in zip(wanted, self._editor.read_files(wanted), strict=True):
+            if isinstance(reading, InputError):
+                self._fail(each.file, reading)
+                continue
+            for id, reason in reading.failures:
+                self._skip(each.file, f"{id}: {reason}")
+            self._queue(_ReadFile(each, reading), reading.songs)
+            self._commit_by = self._commit_by or time.monotonic() + COMMIT_SECONDS
 
-    def _is_unchanged(self, files: Files, file: File, digest: bytes) -> bool:
-        known = None if self._metadata.rows else files.at(file.real)
-        return known is not None and files.is_current(known, digest, self._options.track)
+    def _is_unchanged(self, changes: Changes, known: KnownFile, loaded: LoadedFile) -> bool:
+        """Whether reading the file again would give the songs that are stored."""
+        return (
+            not self._metadata.rows
+            and (known.path, known.digest) == (loaded.file.real, loaded.digest)
+            and loaded.track in (None, known.track)
+            and len(_entries_of(changes, known)) == len(known.ids)
+        )
 
-    def _track_for(self, files: Files, file: File, digest: bytes) -> int | str | None:
-        """The track that was asked for now, or else when the file was last added."""
-        if self._options.track is not None:
-            return self._options.track
-        known = files.at(file.real) or files.like(file, digest)
-        return known.track if known else None
-
-    def _accept(self, file: File, digest: bytes, track: int | str | None, reading: Reading) -> None:
-        songs, failures = reading
-        for id, reason in failures:
-            self._skip(file, f"{id}: {reason}")
-        self._queue(_Read(file, digest, track, songs, [id for id, _ in failures]), songs)
-        self._due = self._due or time.monotonic() + COMMIT_SECONDS
+    def _fail(self, file: File, error: InputError) -> None:
+        if self._is_lone_path and file.named:
+            raise error
+        self._skip(file, error.detail)
 
     def _skip(self, file: File, reason: str) -> None:
         self._report.skipped.append(Skipped(file.path, reason))
 
-    def _queue(self, item: Song | _Read, songs: list[Song]) -> None:
+    def _queue(self, item: Song | _ReadFile, songs: list[Song]) -> None:
         self._batch.append(item)
-        self._notes += sum(len(line) for song in songs for line in song.lines)
+        self._batch_notes += sum(len(line) for song in songs for line in song.lines)
 
-    def _is_due(self) -> bool:
-        late = self._due is not None and time.monotonic() > self._due
-        return late or self._notes >= BATCH_NOTES or len(self._batch) >= BATCH_SONGS
+    def _is_batch_due(self) -> bool:
+        is_late = self._commit_by is not None and time.monotonic() > self._commit_by
+        fullness = max(self._batch_notes / BATCH_NOTES, len(self._batch) / BATCH_SONGS)
+        return is_late or fullness >= self._editor.batch_scale
 
     def _commit(self) -> None:
-        batch, self._batch, self._notes, self._due = self._batch, [], 0, None
+        self._read_loaded()
+        batch, self._batch, self._batch_notes, self._commit_by = self._batch, [], 0, None
         if not batch:
             return
-        with self._store.write() as transaction, Writer(transaction, self._indexes) as writer:
-            self._write(writer, batch)
+        files = [item for item in batch if isinstance(item, _ReadFile)]
+        songs = [item for item in batch if isinstance(item, Song)]
+        songs += [song for file in files for song in file.reading.songs]
+        with self._editor.changing() as changes:
+            _known_files(changes, [file.loaded for file in files])
+            changes.look_up(song.id for song in songs)
+            for item in batch:
+                if isinstance(item, Song):
+                    self._write_song(changes, item)
+                else:
+                    self._write_file(changes, *item)
 
-    def _write(self, writer: Writer, batch: list[Song | _Read]) -> None:
-        files = Files(writer)
-        for item in batch:
-            if isinstance(item, Song):
-                self._write_song(writer, item)
-            else:
-                self._write_file(writer, files, item)
-
-    def _write_song(self, writer: Writer, song: Song) -> None:
+    def _write_song(self, changes: Changes, song: Song) -> None:
         song = with_fields(song, self._metadata.fields(song.id))
-        number = writer.find(song.id)
-        if number is not None and not self._options.replace:
+        old = changes.get(song.id)
+        if old is not None and old.number in changes.interrupted and old.song == song:
+            self._report.added.append(song.id)  # This call repeats the one that wrote it.
+        elif old is not None and not self._replace:
             raise InputError(f"the id {song.id!r} is taken; pass replace=True to replace its song")
-        self._put(writer, song, number, None if number is None else writer.record(number).file)
+        else:
+            self._put(changes, song, None if old is None else old.file)
 
-    def _write_file(self, writer: Writer, files: Files, read: _Read) -> None:
-        file = read.file
-        known = files.at(file.real) or files.like(file, read.digest)
+    def _write_file(self, changes: Changes, loaded: LoadedFile, reading: Reading) -> None:
+        file = loaded.file
+        known = changes.files.find(file.real, file.name, loaded.digest)
         # A new file takes the number of its first song.
-        old = known or Known(file.real, file.name, writer.next_number, b"", None, {}, {})
+        old = known or KnownFile(file.real, file.name, changes.next_number, b"", None, {}, {})
         # A copy is not remembered, so that editing it does not replace the original's song.
         is_copy = old.path != file.real and os.path.exists(old.path)
         new = old if is_copy else old._replace(path=file.real, name=file.name)
-        new = new._replace(digest=read.digest, track=read.track, ids={}, fields=dict(old.fields))
-        numbers = files.song_numbers(old)
+        new = new._replace(
+            digest=loaded.digest, track=loaded.track, ids={}, fields=dict(old.fields)
+        )
+        entries = _entries_of(changes, old)
         changed = False
-        for song in read.songs:
-            number = numbers.pop(song.id, None)
-            stored = None if number is None else writer.song(number)
-            id = stored.id if stored else self._free(writer, song.id)
+        for song in reading.songs:
+            stored = entries.pop(song.id).song if song.id in entries else None
+            id = stored.id if stored else self._free_id(changes, song.id)
             given = self._metadata.fields(id, file.path)
             if given:
                 new.fields[song.id] = {**old.fields.get(song.id, {}), **given}
@@ -225,36 +239,48 @@ class Addition:
                 wanted = with_fields(stored, given)
             else:
                 fields = new.fields.get(song.id, {})
-                if not stored and "id" in fields and len(read.songs) == 1:
-                    id = self._free(writer, str(fields["id"]))
+                if not stored and "id" in fields and len(reading.songs) == 1:
+                    id = self._free_id(changes, str(fields["id"]))
                 wanted = with_fields(song if id == song.id else replace(song, id=id), fields)
             new.ids[song.id] = id
             if wanted != stored:
-                self._put(writer, wanted, number, new.number)
+                self._put(changes, wanted, new.number)
                 changed = True
-        for own, number in numbers.items():
-            if own in read.failed:  # A tune that no longer reads keeps its song.
-                new.ids[own] = old.ids[own]
+        for own, entry in entries.items():
+            if own in dict(reading.failures):  # A tune that no longer reads keeps its song.
+                new.ids[own] = entry.song.id
             else:
-                writer.delete(number)
-                self._skip(file, f"{old.ids[own]}: no longer in the file, so its song was removed")
+                changes.remove(entry.song.id)
+                self._skip(file, f"{entry.song.id}: no longer in the file, so its song was removed")
                 changed = True
-        files.remember(new, instead_of=known)
+        changes.files.remember(new, instead_of=known)
         if not changed:
             self._skip(file, f"a copy of {old.path}" if is_copy else UNCHANGED)
 
-    def _put(self, writer: Writer, song: Song, replacing: int | None, file: int | None) -> None:
-        if replacing is not None:
-            writer.delete(replacing)
-        writer.insert(song, file)
-        (self._report.added if replacing is None else self._report.updated).append(song.id)
+    def _put(self, changes: Changes, song: Song, file: int | None) -> None:
+        is_new = changes.get(song.id) is None
+        changes.put(song, file)
+        (self._report.added if is_new else self._report.updated).append(song.id)
 
-    def _free(self, writer: Writer, id: str) -> str:
+    def _free_id(self, changes: Changes, id: str) -> str:
         """The id itself or, if that is taken, the first of `id-2`, `id-3`, ... that is not."""
-        if writer.find(id) is None:
+        if changes.get(id) is None:
             return id
         suffix = self._suffixes.get(id, 2)
-        while writer.find(f"{id}-{suffix}") is not None:
+        while changes.get(f"{id}-{suffix}") is not None:
             suffix += 1
         self._suffixes[id] = suffix
         return f"{id}-{suffix}"
+
+
+def _known_files(changes: Changes, loaded: list[LoadedFile]) -> list[KnownFile | None]:
+    """What is known of each file. The songs of the known ones are looked up in one go."""
+    found = [changes.files.find(each.file.real, each.file.name, each.digest) for each in loaded]
+    changes.look_up(id for known in found if known for id in known.ids.values())
+    return found
+
+
+def _entries_of(changes: Changes, known: KnownFile) -> dict[str, Entry]:
+    """The file's songs that have not been removed since, by the id that the file gives them."""
+    entries = {own: changes.get(id) for own, id in known.ids.items()}
+    return {own: entry for own, entry in entries.items() if entry and entry.file == known.number}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +14,15 @@ from gemdb.index.ids import (
     song_number_of,
 )
 from gemdb.music.melody import MAX_LINES, Song
-from gemdb.songs.files import Files, Known
+from gemdb.songs.files import KnownFiles
 from gemdb.songs.indexes import Indexes
-from gemdb.songs.keywords import BLOCK_SONGS, Keywords
-from gemdb.songs.records import TOTALS_KEY, Record, SongTables, Totals
-from gemdb.songs.writer import Writer, batches, owned_lines, rebuild
+from gemdb.songs.keywords import BLOCK_SONGS, Keywords, searchable
+from gemdb.songs.records import TOTALS_KEY, Entry, Record, SongTables, Totals
+from gemdb.songs.writer import batches, owned_lines, rebuild, write_songs
 from gemdb.storage import Problem, Transaction
 
 
-class Survey:
+class SongSurvey:
     """Sorts a catalogue's songs into the whole and the damaged, trusting no single table."""
 
     def __init__(self, transaction: Transaction):
@@ -37,9 +38,10 @@ class Survey:
         for number in self.numbers:
             id, part = self.ids.get(number), "title and metadata"
             try:
-                record = self.songs.record(number)
-                id, part = record.id, "notes"
-                song = self.songs.with_notes(number, record)
+                id = self.songs.record(number).id
+                self.songs.metadata.get([number])
+                part = "notes"
+                song = self.songs.song(number)
             except DamageError:
                 id = f"song number {number}" if id is None else id
                 self.damaged[number] = Problem(f"the {part} of {id!r} are damaged", lost=id)
@@ -48,9 +50,10 @@ class Survey:
 
 
 def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
-    survey = Survey(transaction)
+    survey = SongSurvey(transaction)
     songs = survey.songs
-    # Sums of hashes compare what each index holds with what it should, in no order and no memory.
+    # Each index is compared with what it should hold by a sum of hashes, which needs neither
+    # sorting nor memory.
     expected = dict.fromkeys((cut.kind for cut in indexes), 0)
     wrong: set[str] = set()
     count = notes = 0
@@ -61,7 +64,7 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
             expected[cut.kind] += _fingerprint(cut.entries(lines, owners).ids)
         wrong.update(_disagreements(songs, batch))
     yield from survey.damaged.values()
-    files = Files(songs)
+    files = KnownFiles(transaction)
     for table in (
         songs.state,
         songs.numbers,
@@ -89,7 +92,7 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
 
 
 def repair(transaction: Transaction, indexes: Indexes) -> None:
-    survey = Survey(transaction)
+    survey = SongSurvey(transaction)
     songs = survey.songs
     songs.numbers.clear()
     count = notes = 0
@@ -97,21 +100,17 @@ def repair(transaction: Transaction, indexes: Indexes) -> None:
         songs.numbers.put(song.id, (number, song.id))
         count, notes = count + 1, notes + sum(map(len, song.lines))
     salvaged = [_withdraw(songs, number, str(hit.lost)) for number, hit in survey.damaged.items()]
+    songs.metadata.repair(np.fromiter(songs.records.keys(), np.int64))
     next_number = max(survey.numbers, default=-1) + 1
     with suppress(DamageError):
         next_number = max(next_number, songs.totals().next_number)
     songs.state.clear()
     songs.state.put(TOTALS_KEY, Totals(next_number, count, notes))
-    files = Files(songs)
-    known = [Known(*stored) for stored in files.by_path.values()]
-    files.by_path.clear()
-    files.paths.clear()
-    for file in known:
-        files.remember(file, instead_of=None)
-    rebuild(songs, indexes)
-    with Writer(transaction, indexes) as writer:
-        for song in filter(None, salvaged):
-            writer.insert(song, None)
+    files = KnownFiles(transaction)
+    files.replace_all(list(files))
+    rebuild(transaction, indexes)
+    kept = enumerate(filter(None, salvaged), next_number)
+    write_songs(transaction, indexes, [Entry(number, song, None) for number, song in kept], [])
 
 
 def _withdraw(songs: SongTables, number: int, id: str) -> Song | None:
@@ -119,26 +118,28 @@ def _withdraw(songs: SongTables, number: int, id: str) -> Song | None:
     lines = []
     for owner in line_owners(number, MAX_LINES):
         with suppress(DamageError):
-            lines.append(songs.lines([owner]).melody(0))
+            lines += songs.melodies([owner])
         songs.notes.delete(owner)
-    record = Record(id, "", len(lines), {}, "", (), None)
+    record = Record(id, "", len(lines), "", (), None)
+    metadata: dict[str, object] = {}
     with suppress(DamageError):
         record = songs.record(number)._replace(chosen=())
+    with suppress(DamageError):
+        [metadata] = songs.metadata.get([number])
     songs.records.delete(number)
-    return record.song(lines) if lines else None
+    return record.entry(number, lines, metadata).song if lines else None
 
 
 def _disagreements(songs: SongTables, batch: dict[int, Song]) -> Iterator[str]:
-    keywords = Keywords(songs.transaction)
-    blocks: dict[int, list[bytes]] = {}
+    """The names of the derived tables that are wrong about these songs."""
+    read_block = cache(Keywords(songs.transaction).block)
     for number, song in batch.items():
         block, slot = divmod(number, BLOCK_SONGS)
-        with suppress(DamageError):  # Reported with its table.
+        with suppress(DamageError):  # A damaged record is reported with its table.
             if songs.find(song.id) != number:
                 yield "ids"
-            if block not in blocks:
-                blocks[block] = keywords.block(block)
-            if blocks[block][slot] != keywords.line(song):
+            counts, texts = read_block(block)
+            if (counts[slot], texts[slot]) != (len(song.lines), searchable(song)):
                 yield "keywords"
 
 

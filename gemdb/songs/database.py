@@ -1,19 +1,19 @@
-"""A database of songs."""
+"""The public classes for songs: what every database of songs can do, and the embedded one."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from numpy.typing import ArrayLike
 
 from gemdb.common.checks import optional_callback, whole_number
-from gemdb.errors import StorageError, reading
+from gemdb.errors import DamageError, reading
 from gemdb.music.melody import Melody, Song
-from gemdb.songs.browsing import Listing, browse
-from gemdb.songs.records import SongTables
-from gemdb.storage import Embedded, Problem, Store, Transaction
+from gemdb.songs.catalogue import Catalogue, Listing, StoredCatalogue
+from gemdb.songs.records import unknown_id
+from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
 from gemdb.storage.store import Location
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
@@ -21,21 +21,28 @@ if TYPE_CHECKING:
     from gemdb.audio.query import Query
     from gemdb.matching.files import PipelineLike
     from gemdb.songs.adding import AddReport, Progress
-    from gemdb.songs.indexes import Indexes
     from gemdb.songs.metadata import Given
     from gemdb.songs.search.matches import Matches
     from gemdb.songs.segments import Phrases, Segment
-    from gemdb.songs.snapshot import QueryCache, StoredSnapshot
+    from gemdb.songs.snapshot import Snapshot, StoredSnapshot
     from gemdb.songs.sources import Source
+
+PageBudget = int | Literal["auto"] | None
 
 
 def open(path: Location, *, readonly: bool = False) -> "Database":
-    """Open the database of songs at `path`. It is made if missing, unless `readonly`."""
+    """Open the database of songs in the folder `path`, and return it.
+
+    It is made if it is missing, unless `readonly`. A read-only handle changes nothing on disk.
+    """
     return Database(Store(path, "songs", readonly=readonly, create=dict))
 
 
-class Database(Embedded):
-    """Songs by id, which can be found by a hum. Get one from `gemdb.open`."""
+class SongDatabase(OpenDatabase):
+    """Songs by id, which can be found by a hum. It is embedded (`Database`) or sharded."""
+
+    #: Where the songs are kept. It is for gemdb's own use.
+    catalogue: Catalogue
 
     def add(
         self,
@@ -46,32 +53,149 @@ class Database(Embedded):
         metadata: "Given" = None,
         progress: "Progress | None" = None,
     ) -> "AddReport":
-        """Add a file, a folder, a `Song`, or an iterable of those.
+        """Add songs, and report which ids were added and updated, and what was skipped.
 
         A file that is known and unchanged is skipped, and an edited one updates its songs. A bad
-        file raises if it is given alone, and is otherwise skipped. A `Song` whose id is taken
-        raises, unless `replace`.
+        file raises if it is given alone, and is otherwise skipped. Long input is committed in
+        batches, so a call that was interrupted can simply be repeated.
 
-        `track` names the part of each score that holds the melody, by number from 1 or by name.
-        `metadata` sets titles and other fields: a table's path, or `{id or file: {field: value}}`.
-        `progress(done, total)` is called after each file or song; `total` is None for a stream.
-
-        Long input is committed in batches, so an interrupted call can simply be repeated. Use
-        `transaction` to have all of it or none.
+        Args:
+            source: A file, a folder, a `Song`, or an iterable of those.
+            replace: Whether a `Song` replaces the one with its id. Otherwise a taken id raises.
+            track: The part of each score that holds the melody, by number from 1 or by name.
+            metadata: Titles and other fields: a table's path, or `{id or file: {field: value}}`.
+            progress: Called as `progress(done, total)` after each file or song. `total` is None
+                if the source is a stream.
         """
         from gemdb.songs.adding import Addition, Options
 
-        options = Options(replace, track, metadata)
-        return Addition(self._store, self._indexes, options).run(source, progress)
+        with self.catalogue.editing() as editor:
+            addition = Addition(editor, Options(replace, track, metadata))
+            return addition.run(source, progress, self.path)
 
     def remove(self, ids: str | Iterable[str]) -> None:
-        """Remove a song, or several. If any id is unknown, none is removed."""
-        from gemdb.songs.writer import Writer
+        """Remove the song with this id, or several. If any id is unknown, none is removed."""
+        unwanted = _listed(ids)
+        with self.catalogue.editing() as editor, editor.changing() as changes:
+            changes.look_up(unwanted)
+            for id in dict.fromkeys(unwanted):
+                if changes.get(id) is None:
+                    raise unknown_id(id)
+                changes.remove(id)
 
-        wanted = listed_ids(ids)
-        with self._store.write() as transaction, Writer(transaction, self._indexes) as writer:
-            for number in {writer.number(id) for id in wanted}:
-                writer.delete(number)
+    @abstractmethod
+    def search(
+        self,
+        query: "Query",
+        k: int = 10,
+        *,
+        keyword: str | None = None,
+        pipeline: "PipelineLike" = "default",
+        page_budget: PageBudget = "auto",
+    ) -> "Matches":
+        """Find the songs that best match a hum, and return their matches, best first.
+
+        Args:
+            query: A path, the bytes of a file, typed notes, an `Audio`, a `PitchTrack` or a
+                `Melody`.
+            k: How many songs to return at most.
+            keyword: Keep to the songs whose text holds each of these words.
+            pipeline: Stages 4 to 6: a preset's name, a pipeline file, or a `Pipeline`.
+            page_budget: The most index pages to read for each window of the hum. With None there
+                is no limit, and stages 1 to 3 are exact.
+        """
+
+    @abstractmethod
+    def knn(self, query: Melody | ArrayLike, k: int = 10) -> "Phrases":
+        """Return the `k` phrases that are nearest to `query` under LDTW, exactly.
+
+        `query` is a `Melody`, or a flat sequence of evenly spaced MIDI pitches. It is rescaled to
+        the length of a phrase, and the mean is taken off both before they are compared.
+        """
+
+    def browse(self, keyword: str | None = None, *, start: int = 0, count: int = 50) -> Listing:
+        """Return a page of songs, and their total.
+
+        Args:
+            keyword: Keep to the songs whose text holds each of these words.
+            start: How many songs come before the page.
+            count: How many songs the page has at most.
+        """
+        start, count = whole_number(start, "start", least=0), whole_number(count, "count", least=0)
+        return self.catalogue.browse(keyword, start, count)
+
+    def segments(self, id: str) -> "list[Segment]":
+        """Return the windows and phrases under which the song with this id is indexed."""
+        from gemdb.songs.segments import segments_of
+
+        return segments_of(self[id])
+
+    def export(
+        self,
+        folder: Location,
+        ids: str | Iterable[str] | None = None,
+        *,
+        progress: "Progress | None" = None,
+    ) -> list[Path]:
+        """Write songs as MIDI files, with a table of their metadata, and return the files' paths.
+
+        Args:
+            folder: Where to write. It is made if it is missing.
+            ids: The song or songs to write. By default, all.
+            progress: Called as `progress(done, total)` after each song.
+        """
+        from gemdb.music.export import export_songs
+
+        optional_callback(progress, "progress")
+        songs = self.catalogue if ids is None else self._songs(_listed(ids))
+
+        def reported() -> Iterator[Song]:
+            total = len(songs)
+            for done, song in enumerate(songs, 1):
+                yield song
+                if progress is not None:
+                    progress(done, total)
+
+        return export_songs(reported(), folder)
+
+    def snapshot(self) -> "AbstractContextManager[Snapshot]":
+        """Hold one state of the songs and their indexes, for gemdb's own tools."""
+        return self.catalogue.snapshot()
+
+    def __getitem__(self, id: str) -> Song:
+        return self._songs(_listed([id]))[0]
+
+    def __contains__(self, id: object) -> bool:
+        return isinstance(id, str) and bool(self.catalogue.entries([id]))
+
+    def __len__(self) -> int:
+        return len(self.catalogue)
+
+    def __iter__(self) -> Iterator[Song]:
+        """The songs, in the order in which their notes were added."""
+        return iter(self.catalogue)
+
+    def _songs(self, ids: list[str]) -> list[Song]:
+        """The song of each id, once."""
+        entries = self.catalogue.entries(ids)
+        for id in ids:
+            if id not in entries:
+                raise unknown_id(id)
+        return [entries[id].song for id in dict.fromkeys(ids)]
+
+
+class Database(Embedded, SongDatabase):
+    """An embedded database of songs. Get one from `gemdb.open`."""
+
+    catalogue: StoredCatalogue
+
+    def __init__(self, store: Store):
+        super().__init__(store)
+        self.catalogue = StoredCatalogue(store)
+        if store.was_migrated:
+            # Damaged songs can't be indexed, but the database must open so that it can be repaired.
+            with suppress(DamageError), self.catalogue.editing(), self.snapshot():
+                pass  # Taking a snapshot brings the indexes up to date.
 
     def search(
         self,
@@ -80,14 +204,8 @@ class Database(Embedded):
         *,
         keyword: str | None = None,
         pipeline: "PipelineLike" = "default",
-        page_budget: int | Literal["auto"] | None = "auto",
+        page_budget: PageBudget = "auto",
     ) -> "Matches":
-        """Find the `k` songs that best match a hum, best first.
-
-        `query` is a path, the bytes of a file, an `Audio`, a `PitchTrack` or a `Melody`. `keyword`
-        keeps to songs whose text holds each of its words. `pipeline` is a preset or a file.
-        `page_budget` caps the index pages read for each window of the hum; None lifts the cap.
-        """
         from gemdb.audio.query import read_query, source_of
         from gemdb.songs.search.stages import search
 
@@ -99,125 +217,38 @@ class Database(Embedded):
             )
 
     def knn(self, query: Melody | ArrayLike, k: int = 10) -> "Phrases":
-        """The `k` phrases nearest under LDTW to a `Melody`, or to evenly spaced MIDI pitches.
-
-        The query is rescaled to the phrases' length, and each is taken less its mean.
-        """
         from gemdb.songs.segments import nearest_phrases
 
         k = whole_number(k, "k", least=1)
         with self.snapshot() as snapshot:
             return nearest_phrases(snapshot, query, k)
 
-    def browse(self, keyword: str | None = None, *, start: int = 0, count: int = 50) -> Listing:
-        """`count` songs from position `start`, of all or of those that `keyword` would keep."""
-        start, count = whole_number(start, "start", least=0), whole_number(count, "count", least=0)
-        with self._songs() as songs:
-            return browse(songs, keyword, start, count)
-
-    def segments(self, id: str) -> "list[Segment]":
-        """The windows and phrases under which a song is indexed."""
-        from gemdb.songs.segments import segments_of
-
-        return segments_of(self._indexes, self[id])
-
-    def export(
-        self,
-        folder: Location,
-        ids: str | Iterable[str] | None = None,
-        *,
-        progress: "Progress | None" = None,
-    ) -> list[Path]:
-        """Write songs, by default all, to `folder` as MIDI, with a table of their metadata."""
-        from gemdb.music.export import export_songs
-
-        with self._songs() as songs:
-            given = songs.records.keys() if ids is None else map(songs.number, listed_ids(ids))
-            numbers = list(dict.fromkeys(given))
-            return export_songs(_reported(songs.song, numbers, progress), folder)
-
-    @contextmanager
-    def snapshot(self) -> Iterator["StoredSnapshot"]:
-        """One consistent state of the songs and their indexes, for the stages of a search."""
-        from gemdb.songs.snapshot import StoredSnapshot
-        from gemdb.songs.writer import Writer
-
-        while True:
-            with self._store.read() as transaction:
-                if self._indexes.are_current(transaction):
-                    yield StoredSnapshot(transaction, self._indexes, self._recent)
-                    return
-            if self._store.readonly:
-                raise StorageError(
-                    f"{self._store.name} was indexed by another release of gemdb, and is open "
-                    "read-only; `gemdb check --repair` rebuilds its index and loses nothing"
-                )
-            with self._store.write() as transaction, Writer(transaction, self._indexes):
-                pass  # A writer begins by bringing the indexes up to date.
-
-    def __getitem__(self, id: str) -> Song:
-        with self._songs() as songs:
-            return songs.song(songs.number(id))
-
-    def __contains__(self, id: object) -> bool:
-        with self._songs() as songs:
-            return songs.find(id) is not None
-
-    def __len__(self) -> int:
-        with self._songs() as songs:
-            return songs.totals().songs
-
-    def __iter__(self) -> Iterator[Song]:
-        """The songs as they are when the loop begins, in the order in which they were written."""
-        return self._store.stream(SongTables)
+    def snapshot(self) -> "AbstractContextManager[StoredSnapshot]":
+        return self.catalogue.snapshot()
 
     def __repr__(self) -> str:
         return f"<gemdb.Database {self._store.name!r}>"
 
-    @cached_property
-    def _indexes(self) -> "Indexes":
-        from gemdb.songs.indexes import Indexes
-
-        return Indexes()
-
-    @cached_property
-    def _recent(self) -> "QueryCache":
-        from gemdb.songs.snapshot import QueryCache
-
-        return QueryCache()
-
-    @contextmanager
-    def _songs(self) -> Iterator[SongTables]:
-        with self._store.read() as transaction:
-            yield SongTables(transaction)
-
     def _problems(self, transaction: Transaction) -> Iterable[Problem]:
         from gemdb.songs.checking import problems
 
-        return problems(transaction, self._indexes)
+        return problems(transaction, self.catalogue.indexes)
 
     def _repair(self, transaction: Transaction) -> None:
         from gemdb.songs.checking import repair
 
-        repair(transaction, self._indexes)
+        repair(transaction, self.catalogue.indexes)
 
     def _repack(self, transaction: Transaction) -> None:
-        from gemdb.songs.writer import Writer
-
-        with Writer(transaction, self._indexes):
-            for cut in self._indexes:
-                cut.index.compact(transaction)
+        self.catalogue.update_indexes(transaction)
+        for cut in self.catalogue.indexes:
+            cut.index.compact(transaction)
 
 
-def listed_ids(ids: str | Iterable[str]) -> list[str]:
-    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-
-
-def _reported(
-    read: Callable[[int], Song], numbers: list[int], progress: "Progress | None"
-) -> Iterator[Song]:
-    optional_callback(progress, "progress")
-    for done, number in enumerate(numbers, 1):
-        yield read(number)
-        if progress is not None:
-            progress(done, len(numbers))
+def _listed(ids: str | Iterable[str]) -> list[str]:
+    """One id or several, as a list. Anything but text is no song's id."""
+    listed = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    for id in listed:
+        if not isinstance(id, str):
+            raise unknown_id(id)
+    return listed

@@ -1,62 +1,54 @@
 """Which file each song came from, so that a file is known again when it is edited or moved."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from gemdb.songs.metadata import Fields
-from gemdb.songs.records import SongTables
-from gemdb.songs.sources import File
+from gemdb.storage import Transaction
 
 
-class Known(NamedTuple):
-    """A file as it was last added. Its songs' records hold its `number`."""
+class KnownFile(NamedTuple):
+    """A file as it was last added. The entries of its songs hold its `number`."""
 
+    #: Its real path, without links or dots.
     path: str
     name: str
     number: int
+    #: A hash of its content.
     digest: bytes
     track: int | str | None
     #: From the id that the file gives a song to the id that it has, which may end in a suffix.
     ids: dict[str, str]
-    #: What the user set for each, to be set again when the file is edited.
-    fields: dict[str, Fields]
+    #: What the user set for each song, to be set again when the file is edited.
+    fields: dict[str, Mapping[str, Any]]
 
 
-class Files:
-    """Known files by their real path, and those paths by name and content."""
+class KnownFiles:
+    """The known files of one transaction, by their path, and by their name and content."""
 
-    def __init__(self, songs: SongTables):
-        self._songs = songs
-        self.by_path = songs.transaction.table("file")
-        self.paths = songs.transaction.table("content")
+    def __init__(self, transaction: Transaction):
+        self.by_path = transaction.table("file")
+        self.paths = transaction.table("content")
+        #: Each path that `remember` has changed, with the `ids` that its file had before.
+        self.changed: dict[str, dict[str, str]] = {}
 
-    def at(self, path: str) -> Known | None:
+    def __iter__(self) -> Iterator[KnownFile]:
+        """The files whose records are intact."""
+        return (KnownFile(*stored) for stored in self.by_path.values())
+
+    def at(self, path: str) -> KnownFile | None:
         stored = self.by_path.get(path)
-        return None if stored is None else Known(*stored)
+        return None if stored is None else KnownFile(*stored)
 
-    def like(self, file: File, digest: bytes) -> Known | None:
-        """The known file of the same name and content."""
-        path = self.paths.get(_content_key(file.name, digest))
-        known = None if path is None else self.at(path)
+    def find(self, path: str, name: str, digest: bytes) -> KnownFile | None:
+        """The file at this path or, failing that, the one with the same name and content."""
+        if (known := self.at(path)) is not None:
+            return known
+        other_path = self.paths.get(_content_key(name, digest))
+        known = None if other_path is None else self.at(other_path)
         return known if known and known.digest == digest else None
 
-    def song_numbers(self, known: Known) -> dict[str, int]:
-        """The file's songs that have not been removed since, by the id that the file gives them."""
-        numbers = {own: self._songs.find(id) for own, id in known.ids.items()}
-        return {
-            own: number
-            for own, number in numbers.items()
-            if number is not None and self._songs.record(number).file == known.number
-        }
-
-    def is_current(self, known: Known, digest: bytes, track: int | str | None) -> bool:
-        """Whether reading the file again would give the songs that are stored."""
-        return (
-            known.digest == digest
-            and track in (None, known.track)
-            and len(self.song_numbers(known)) == len(known.ids)
-        )
-
-    def remember(self, known: Known, *, instead_of: Known | None) -> None:
+    def remember(self, known: KnownFile, *, instead_of: KnownFile | None = None) -> None:
+        self.changed.setdefault(known.path, instead_of.ids if instead_of else {})
         if instead_of is not None:
             self.by_path.delete(instead_of.path)
             key = _content_key(instead_of.name, instead_of.digest)
@@ -64,6 +56,12 @@ class Files:
                 self.paths.delete(key)
         self.by_path.put(known.path, known)
         self.paths.put(_content_key(known.name, known.digest), known.path)
+
+    def replace_all(self, files: list[KnownFile]) -> None:
+        self.by_path.clear()
+        self.paths.clear()
+        for known in files:
+            self.remember(known)
 
 
 def _content_key(name: str, digest: bytes) -> str:

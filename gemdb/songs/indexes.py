@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.ids import (
-    segment_id,
-)
+from gemdb.index.ids import segment_id
 from gemdb.index.index import ByteIndex, PhraseIndex, WindowIndex
 from gemdb.music import phrases, windows
 from gemdb.music.notes import Lines, Segments
@@ -20,8 +18,8 @@ CUTS_KEY = 1  # In the table "state".
 TABLE_PREFIX = "index "
 
 
-class Entries(NamedTuple):
-    """Segments as an index takes them."""
+class CutSegments(NamedTuple):
+    """The segments of some lines: an id and a row of values for each."""
 
     ids: NDArray[np.int64]
     values: NDArray[np.uint8]
@@ -51,10 +49,10 @@ class Cut:
     #: From lines, and a segment's line, first note and tag: the note after its last.
     end: Callable[[Lines, int, int, int], int]
 
-    def entries(self, lines: Lines, owners: NDArray[np.int64]) -> Entries:
+    def entries(self, lines: Lines, owners: NDArray[np.int64]) -> CutSegments:
         cut = self.segments(lines)
         ids = segment_id(owners[cut.line], cut.note, cut.tag)
-        return Entries(ids, cut.values)
+        return CutSegments(ids, cut.values)
 
 
 class Indexes:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,8 @@ from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.storage import Transaction
 
-# A block has a line of text for each of this many song numbers. Adding one song rewrites its
-# block, and a query visits every block.
+# This many song numbers share a record, called a block. Adding one song rewrites its block, and a
+# query visits every block.
 BLOCK_SONGS = 128
 
 # Accents of Latin, Greek and Cyrillic, the optional vowels of Hebrew and Arabic, and apostrophes.
@@ -38,33 +38,46 @@ def searchable(song: Song) -> bytes:
     return _encode(fold(" ".join(parts)))
 
 
+class Matching(NamedTuple):
+    """The `numbers` of some songs, in ascending order, and how many `lines` each has."""
+
+    numbers: NDArray[np.int64]
+    lines: NDArray[np.uint8]
+
+
 class Keywords:
-    """A line is a song's number of lines, as one byte, then its text; it is empty for no song."""
+    """The searchable text of all songs, within one transaction.
+
+    A block begins with a byte for each song number, which is the song's count of lines, or 0 if
+    there is no such song. Then come their texts, with a line feed between them.
+    """
 
     def __init__(self, transaction: Transaction):
         self.table = transaction.table("text")
 
     def update(self, songs: Mapping[int, Song | None]) -> None:
-        """Set the text of these song numbers; None erases it."""
+        """Set the text of these song numbers. None erases it."""
         for block, numbers in groupby(sorted(songs), lambda number: number // BLOCK_SONGS):
-            slots = self.block(block)
+            counts, texts = self.block(block)
             for number in numbers:
-                slots[number % BLOCK_SONGS] = self.line(songs[number])
-            if any(slots):
-                self.table.put_raw(block, b"\n".join(slots))
+                song, slot = songs[number], number % BLOCK_SONGS
+                counts[slot], texts[slot] = (
+                    (len(song.lines), searchable(song)) if song else (0, b"")
+                )
+            if any(counts):
+                self.table.put_raw(block, bytes(counts), b"\n".join(texts))
             else:
                 self.table.delete(block)
 
-    def block(self, block: int) -> list[bytes]:
+    def block(self, block: int) -> tuple[bytearray, list[bytes]]:
+        """The count of lines and the text of each song number in a block."""
         stored = self.table.get_raw(block)
-        return [b""] * BLOCK_SONGS if stored is None else stored.split(b"\n")
+        if stored is None:
+            return bytearray(BLOCK_SONGS), [b""] * BLOCK_SONGS
+        return bytearray(stored[:BLOCK_SONGS]), stored[BLOCK_SONGS:].split(b"\n")
 
-    @staticmethod
-    def line(song: Song | None) -> bytes:
-        return b"" if song is None else bytes([len(song.lines)]) + searchable(song)
-
-    def matching(self, keyword: str) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-        """The numbers, and the counts of lines, of the songs whose text holds every word."""
+    def matching(self, keyword: str) -> Matching:
+        """The songs whose text holds every word of `keyword`."""
         if not isinstance(keyword, str):
             raise InputError(f"keyword must be text, not {keyword!r}")
         words = [_encode(_trim(word)) for word in fold(keyword).split()]
@@ -72,14 +85,15 @@ class Keywords:
         blocks, counts = [], bytearray()
         for block, stored in self.table.raw_items():
             if all(word in stored for word in words):
-                slots = stored.split(b"\n")
+                kept, texts = list(stored[:BLOCK_SONGS]), stored[BLOCK_SONGS:].split(b"\n")
                 for word in words:
-                    slots = [line if line.find(word) >= 0 else b"" for line in slots]
+                    pairs = zip(kept, texts, strict=True)
+                    kept = [count if text.find(word) >= 0 else 0 for count, text in pairs]
                 blocks.append(block)
-                counts.extend([line[0] if line else 0 for line in slots])
+                counts.extend(kept)
         lines = np.frombuffer(counts, np.uint8).reshape(-1, BLOCK_SONGS)
         row, slot = lines.nonzero()
-        return np.array(blocks, np.int64)[row] * BLOCK_SONGS + slot, lines[row, slot]
+        return Matching(np.array(blocks, np.int64)[row] * BLOCK_SONGS + slot, lines[row, slot])
 
 
 def _trim(word: str) -> str:

@@ -14,18 +14,17 @@ from gemdb.music.melody import Song
 FILE_COLUMNS = ("file", "filename", "file name", "path")
 KEY_COLUMNS = (*FILE_COLUMNS, "id", "song")
 
-Fields = Mapping[str, Any]
-Given = str | os.PathLike[str] | Mapping[str, Fields] | None
+Given = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]] | None
 
 
-class Metadata:
-    """Rows of fields, each for one song id or one file."""
+class GivenMetadata:
+    """The `metadata` that was given to `add`: rows of fields, each for one song id or one file."""
 
     def __init__(self, given: Given):
         is_path = isinstance(given, str | os.PathLike)
         self.path = str(location(given, "metadata")) if is_path else None
         self.name = "metadata" if self.path is None else self.path
-        self.rows: dict[str, Fields] = {}
+        self.rows: dict[str, Mapping[str, Any]] = {}
         if self.path is not None:
             self._read_table()
         elif isinstance(given, Mapping) and all(
@@ -39,7 +38,7 @@ class Metadata:
             self._loosely.setdefault(_loose(key), []).append(key)
         self._used: set[str] = set()
 
-    def fields(self, id: str, path: str | None = None) -> Fields:
+    def fields(self, id: str, path: str | None = None) -> Mapping[str, Any]:
         """The row for a song: by its file's path or the end of it, overlaid by that for its id."""
         if not self.rows:
             return {}
@@ -50,7 +49,7 @@ class Metadata:
     def unused(self) -> list[str]:
         return [key for key in self.rows if key not in self._used]
 
-    def _row(self, key: str) -> Fields:
+    def _row(self, key: str) -> Mapping[str, Any]:
         keys = [key] if key in self.rows else self._loosely.get(_loose(key), [])
         if len(keys) != 1:
             return {}
@@ -62,13 +61,13 @@ class Metadata:
             fields = {column: cell for column, cell in cells.items() if cell}
             column = next(filter(fields.__contains__, KEY_COLUMNS), None)
             if column is None:
-                raise InputError(f"{self.name}, line {line}: the row names no id or file")
+                raise InputError("the row names no id or file", self.name, line)
             key = fields.pop(column)
             if self.rows.setdefault(key, fields) != fields:
-                raise InputError(f"{self.name}, line {line}: {key!r} has another row above")
+                raise InputError(f"{key!r} has another row above", self.name, line)
 
 
-def with_fields(song: Song, fields: Fields) -> Song:
+def with_fields(song: Song, fields: Mapping[str, Any]) -> Song:
     """`title` and `lyrics` set those of the song; every other field but `id` is metadata."""
     if not fields:
         return song

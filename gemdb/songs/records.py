@@ -1,62 +1,56 @@
-"""Songs as they are stored. These records are the truth; all else is derived from them."""
+"""Songs as they are stored. These tables are the truth, and all else is derived from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gemdb.errors import InputError, NotFoundError
-from gemdb.index.ids import (
-    line_owners,
-)
+from gemdb.index.ids import line_owners
 from gemdb.music.melody import Melody, Song
-from gemdb.music.notes import NOTE, Lines
 from gemdb.storage import Transaction
+from gemdb.storage.metadata import MetadataTable
+from gemdb.storage.tables import pack
 
-TOTALS_KEY = 0
+TOTALS_KEY = 0  # In the table "state".
+# Songs whose metadata shares a record. Reading one song unpacks them all, and damage hits them all.
+METADATA_BLOCK = 16
+
+
+class Entry(NamedTuple):
+    """A song in a catalogue, with its number and that of the file it came from, if any."""
+
+    number: int
+    song: Song
+    file: int | None
 
 
 class Record(NamedTuple):
-    """A song but for its notes. `file` is the number of the file that it came from, if any."""
+    """An entry but for its number, notes and metadata. An empty title stands for the id."""
 
     id: str
     title: str
     lines: int
-    metadata: Mapping[str, Any]
     lyrics: str
     chosen: Sequence[str]
     file: int | None
 
     @classmethod
-    def of(cls, song: Song, file: int | None) -> "Record":
-        texts = (song.title, song.lyrics, *song.chosen)
-        if not all(isinstance(text, str) for text in texts):
-            raise InputError(f"song {song.id!r}: its title and lyrics must be text")
-        if song.metadata != {} and not (
-            isinstance(song.metadata, Mapping) and _keyed_by_text(song.metadata)
-        ):
-            raise InputError(f"song {song.id!r}: its metadata must be a dict with text for keys")
+    def of(cls, entry: Entry) -> "Record":
+        song = entry.song
         title = "" if song.title == song.id else song.title
-        metadata = dict(song.metadata)
-        return cls(song.id, title, len(song.lines), metadata, song.lyrics, song.chosen, file)
+        return cls(song.id, title, len(song.lines), song.lyrics, song.chosen, entry.file)
 
-    def song(self, lines: Sequence[Melody]) -> Song:
-        melody, *alternatives = lines
-        return Song(
-            self.id,
-            melody,
-            self.title,
-            self.metadata,
-            self.lyrics,
-            tuple(alternatives),
-            tuple(self.chosen),
-        )
+    def entry(self, number: int, lines: Sequence[Melody], metadata: Mapping[str, Any]) -> Entry:
+        melody, *others = lines
+        chosen = tuple(self.chosen)
+        song = Song(self.id, melody, self.title, metadata, self.lyrics, tuple(others), chosen)
+        return Entry(number, song, self.file)
 
 
 class Totals(NamedTuple):
-    """`next_number` is the next song's. Numbers are never reused."""
+    """The number that the next song will get, and the counts of songs and notes."""
 
     next_number: int = 0
     songs: int = 0
@@ -64,13 +58,17 @@ class Totals(NamedTuple):
 
 
 class SongTables:
-    """The songs of one transaction, by number and by id."""
+    """The songs of one transaction, by number and by id.
+
+    A number is never given out twice, and a song whose notes change gets a new one.
+    """
 
     def __init__(self, transaction: Transaction):
         self.transaction = transaction
         self.records = transaction.table("song")
-        # It sorts last, since LMDB fills its pages only when keys arrive at the end of the tree.
-        self.notes = transaction.table("~notes")
+        # This name sorts last, since LMDB fills its pages only when keys arrive at the tree's end.
+        self.notes = transaction.table("~lines")
+        self.metadata = MetadataTable(transaction, "metadata", METADATA_BLOCK)
         self.numbers = transaction.table("id")
         self.state = transaction.table("state")
 
@@ -78,14 +76,14 @@ class SongTables:
         return Totals(*self.state.get(TOTALS_KEY, ()))
 
     def find(self, id: object) -> int | None:
-        """The number of the song with this id."""
-        entry = self.numbers.get(id) if isinstance(id, str) else None
-        return None if entry is None else entry[0]
+        """The number of the song with this id, if there is one."""
+        stored = self.numbers.get(id) if isinstance(id, str) else None
+        return None if stored is None else stored[0]
 
     def number(self, id: object) -> int:
         number = self.find(id)
         if number is None:
-            raise NotFoundError(f"no song has the id {id!r}")
+            raise unknown_id(id)
         return number
 
     def record(self, number: int) -> Record:
@@ -94,27 +92,25 @@ class SongTables:
             raise self.records.damage(f"song number {number} is missing")
         return Record(*stored)
 
+    def melodies(self, owners: Sequence[int]) -> list[Melody]:
+        return [_melody(notes) for notes in self.notes.fetch(owners)]
+
+    def entry(self, number: int) -> Entry:
+        record = self.record(number)
+        [metadata] = self.metadata.get([number])
+        return record.entry(number, self.melodies(line_owners(number, record.lines)), metadata)
+
+    def entries(self, ids: Iterable[str]) -> dict[str, Entry]:
+        """The entries of those `ids` that are taken."""
+        return {id: self.entry(number) for id in ids if (number := self.find(id)) is not None}
+
     def song(self, number: int) -> Song:
-        return self.with_notes(number, self.record(number))
-
-    def with_notes(self, number: int, record: Record) -> Song:
-        return record.song(
-            [_melody(notes) for notes in self._fetch(line_owners(number, record.lines))]
-        )
-
-    def lines(self, owners: ArrayLike) -> Lines:
-        """A copy of the notes of these lines, in the order given."""
-        values = self._fetch(np.asarray(owners, np.int64).tolist())
-        bounds = np.fromiter(accumulate(map(len, values), initial=0), np.int64, len(values) + 1)
-        return Lines(np.frombuffer(bytearray().join(values), NOTE), bounds // NOTE.itemsize)
-
-    def _fetch(self, owners: Sequence[int]) -> list[bytes]:
-        return self.notes.fetch(owners)
+        return self.entry(number).song
 
     def __iter__(self) -> Iterator[Song]:
         missing = self.totals().songs
-        for number, stored in self.records.items():
-            yield self.with_notes(number, Record(*stored))
+        for number in self.records.keys():  # noqa: SIM118
+            yield self.song(number)
             missing -= 1
         if missing:
             raise self.records.damage(f"{missing} songs are missing")
@@ -122,6 +118,24 @@ class SongTables:
     def owners(self) -> NDArray[np.int64]:
         """The owner of every line, in order."""
         return np.fromiter(self.notes.keys(), np.int64)
+
+
+def unknown_id(id: object) -> NotFoundError:
+    return NotFoundError(f"no song has the id {id!r}")
+
+
+def require_storable(song: Song) -> None:
+    """Raise unless a song's text and metadata can be stored and read back."""
+    if not all(isinstance(text, str) for text in (song.title, song.lyrics, *song.chosen)):
+        raise InputError(f"song {song.id!r}: its title and lyrics must be text")
+    if song.metadata == {}:
+        return
+    if not (isinstance(song.metadata, Mapping) and _keyed_by_text(song.metadata)):
+        raise InputError(f"song {song.id!r}: its metadata must be a dict with text for keys")
+    try:
+        pack(dict(song.metadata))
+    except InputError as error:
+        raise InputError(f"song {song.id!r}: in its metadata, {error.reason}") from None
 
 
 def _melody(stored: bytes) -> Melody:

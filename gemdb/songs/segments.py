@@ -62,10 +62,10 @@ class Phrases(Tabular, list[Phrase]):
         return Table.first_of(("#", "distance", "where", "title", "id"), rows, {"#", "distance"})
 
 
-def segments_of(indexes: Indexes, song: Song) -> list[Segment]:
+def segments_of(song: Song) -> list[Segment]:
     lines = Lines.of(song.lines)
     found = []
-    for cut in indexes:
+    for cut in Indexes():
         for line, note, tag, values in zip(*cut.segments(lines), strict=True):
             start, end = _span(cut, lines, int(line), int(note), int(tag))
             found.append(Segment(cut.kind, start, end, cut.scale.semitones(values), int(line)))

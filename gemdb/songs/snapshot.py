@@ -16,7 +16,7 @@ from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import Keywords
 from gemdb.songs.records import SongTables
 from gemdb.storage import Transaction
-from gemdb.storage.memory import in_memory
+from gemdb.storage.tables import in_memory
 
 T = TypeVar("T")
 Owners = NDArray[np.int64]

@@ -10,11 +10,12 @@ import xxhash
 from gemdb.common.text import check_size, file_errors, read_bytes
 from gemdb.errors import InputError, reading
 from gemdb.music import read
-from gemdb.music.melody import Melody, Song
+from gemdb.music.melody import Song
 from gemdb.music.titles import title_from_name
 from gemdb.songs.hums import HUMS_SUFFIX
 from gemdb.storage.store import Location
 
+NOT_A_SONG = "not a MIDI, ABC or MusicXML file, nor a recording"
 MAX_RECORDING_BYTES = 2_000_000_000  # A quarter of an hour of phone video.
 
 Source = Location | Song | Iterable[Location | Song]
@@ -40,11 +41,40 @@ class File(NamedTuple):
         return os.path.basename(self.path)
 
 
-class Content(NamedTuple):
-    """What a file holds. `score` is None for a recording, which is not kept in memory."""
+class LoadedFile(NamedTuple):
+    """A file whose content has been hashed to `digest`, and whose songs can now be read.
 
+    `content` is None for a recording that is streamed from its path, to spare memory.
+    `track` is the part that the user named as the melody, if any.
+    """
+
+    file: File
     digest: bytes
-    score: bytes | None
+    is_score: bool
+    content: bytes | None
+    track: int | str | None
+
+    def songs(self) -> read.Reading:
+        if self.is_score and self.content is not None:
+            return read.read_songs(self.content, self.file.path, track=self.track)
+        from gemdb.audio.decode import NotSoundError
+        from gemdb.audio.song import melody_of_recording
+
+        with reading(self.file.path):
+            try:
+                melody = melody_of_recording(
+                    self.file.path if self.content is None else self.content
+                )
+            except NotSoundError:
+                raise InputError(f"{NOT_A_SONG} that can be read") from None
+        stem = os.path.splitext(self.file.name)[0]
+        return read.Reading([Song(stem, melody, title_from_name(stem), chosen=("recording",))], [])
+
+    def songs_or_error(self) -> read.Reading | InputError:
+        try:
+            return self.songs()
+        except InputError as error:
+            return error
 
 
 def is_path(source: object) -> bool:
@@ -72,30 +102,22 @@ def expand(source: Source, ignored: set[str]) -> Iterator[Song | File | Skipped]
             )
 
 
-def load(file: File) -> Content:
-    """Read a score, or measure a recording. Raises an `InputError` that begins with the path."""
+def load(file: File, track: int | str | None) -> LoadedFile:
+    """Hash a file, and keep its content if it is a score."""
     suffix = os.path.splitext(file.path)[1].lower()
-    if suffix in read.SUFFIXES or not os.path.isfile(file.path):
-        return _score(file)
-    with file_errors(file.path), open(file.path, "rb") as stream:
-        if read.score_format(stream.read(read.HEAD_BYTES)):
-            return _score(file)
-        from gemdb.audio import decode
+    if suffix not in read.SUFFIXES and os.path.isfile(file.path):
+        with file_errors(file.path), open(file.path, "rb") as stream:
+            if not read.score_format(stream.read(read.HEAD_BYTES)):
+                from gemdb.audio import decode
 
-        if not file.named and suffix not in decode.SUFFIXES:
-            raise InputError("not a MIDI, ABC or MusicXML file, nor a recording", file.path)
-        check_size(stream.seek(0, os.SEEK_END), file.path, limit=MAX_RECORDING_BYTES)
-        stream.seek(0)
-        return Content(hashlib.file_digest(stream, xxhash.xxh3_128).digest(), None)
-
-
-def songs_in(file: File, content: Content, track: int | str | None) -> read.Reading:
-    """Raises an `InputError` that begins with the path."""
-    if content.score is not None:
-        return read.read_songs(content.score, file.path, track=track)
-    melody = _recorded_melody(file.path, file.path)
-    stem = os.path.splitext(file.name)[0]
-    return read.Reading([Song(stem, melody, title_from_name(stem), chosen=("recording",))], [])
+                if not file.named and suffix not in decode.SUFFIXES:
+                    raise InputError(NOT_A_SONG, file.path)
+                check_size(stream.seek(0, os.SEEK_END), file.path, limit=MAX_RECORDING_BYTES)
+                stream.seek(0)
+                digest = hashlib.file_digest(stream, xxhash.xxh3_128).digest()
+                return LoadedFile(file, digest, False, None, track)
+    score = read_bytes(file.path, limit=read.MAX_SCORE_BYTES)
+    return LoadedFile(file, xxhash.xxh3_128_digest(score), True, score, track)
 
 
 def parse_songs(data: bytes, name: str) -> tuple[list[Song], list[Skipped]]:
@@ -104,28 +126,9 @@ def parse_songs(data: bytes, name: str) -> tuple[list[Song], list[Skipped]]:
     `data` is a score or a recording of one voice. `name` is the file's name, whose stem becomes
     the id. Returns at least one song, and the tunes of a book that could not be read.
     """
-    stem, suffix = os.path.splitext(name)
-    if suffix.lower() in read.SUFFIXES or read.score_format(data):
-        songs, failures = read.read_songs(data, name)
-        return songs, [Skipped(*failure) for failure in failures]
-    return [Song(stem, _recorded_melody(data, name))], []
-
-
-def _recorded_melody(recording: str | bytes, name: str) -> Melody:
-    from gemdb.audio.decode import NotSoundError
-    from gemdb.audio.song import melody_of_recording
-
-    try:
-        with reading(name):
-            return melody_of_recording(recording)
-    except NotSoundError:
-        reason = "not a MIDI, ABC or MusicXML file, nor a recording that can be read"
-        raise InputError(reason, name) from None
-
-
-def _score(file: File) -> Content:
-    data = read_bytes(file.path, limit=read.MAX_SCORE_BYTES)
-    return Content(xxhash.xxh3_128_digest(data), data)
+    is_score = os.path.splitext(name)[1].lower() in read.SUFFIXES or bool(read.score_format(data))
+    songs, failures = LoadedFile(File(name, name, True), b"", is_score, data, None).songs()
+    return songs, [Skipped(*failure) for failure in failures]
 
 
 def _walk(folder: str, real: str, ignored: set[str], seen: set[str]) -> Iterator[File | Skipped]:

@@ -5,14 +5,15 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import lmdb.verify
 
 from gemdb.errors import BusyError, ClosedError, DamageError, StorageError
 from gemdb.storage import folder as files
-from gemdb.storage.header import Header
+from gemdb.storage.migration import FORMAT_VERSION, Header, migrate
+from gemdb.storage.records import LmdbRecords
 from gemdb.storage.salvage import salvaged_header
 from gemdb.storage.tables import MemoryMap, Transaction
 from gemdb.storage.tree import Tree
@@ -33,6 +34,8 @@ class Environment:
         self.name = name
         self.writable = files.can_write(folder)
         self.forked = False
+        self.was_migrated = False
+        self.header: Header
         #: Guards `running`, and is held while the data file is replaced.
         self.changed = threading.Condition()
         #: A token for each transaction in progress: its handle, its thread and whether it writes.
@@ -41,16 +44,39 @@ class Environment:
         self.snapshots: set[lmdb.Transaction] = set()
         #: How many threads wait to be `alone`. Others then begin no new transaction.
         self.pausing = 0
+        #: The write transactions in progress, outermost first. They all belong to one thread.
+        self._writes: list[lmdb.Transaction] = []
         self._identity = identity
         self._anchor = -1
         self._users = 0
 
     @classmethod
-    def acquire(cls, folder: Path, name: str) -> "Environment":
-        """Join the folder's environment, or open it."""
+    def acquire(cls, folder: Path, name: str, *, migrating: bool) -> "Environment":
+        """Join the folder's environment, or open it.
+
+        With `migrating`, an older format is migrated unless the database is in use elsewhere.
+        """
+        with files.locked(folder, exclusive=False):
+            environment = cls._join(folder, name)
+            if not (migrating and environment.can_migrate and environment._users == 1):
+                return environment
+            # Let go before waiting for the lock. Otherwise two processes that open the database
+            # at the same time would each find the other in the way.
+            environment.release()
+        with files.locked(folder, exclusive=True), _registry_lock:
+            environment = cls._join(folder, name)
+            # If this fails, as on a full disk, queries still work, and the first write says why.
+            with suppress(StorageError), files.explained(name):
+                if environment._users == 1:
+                    with environment._sole_process():
+                        environment.migrate()
+            return environment
+
+    @classmethod
+    def _join(cls, folder: Path, name: str) -> "Environment":
         status = folder.stat()
         identity = (status.st_dev, status.st_ino)
-        with files.locked(folder, exclusive=False), _registry_lock:
+        with _registry_lock:
             if identity not in _environments:
                 environment = cls(folder, name, identity)
                 environment._open()
@@ -65,6 +91,22 @@ class Environment:
             _environments[identity]._users += 1
             return _environments[identity]
 
+    @property
+    def can_migrate(self) -> bool:
+        return self.header.format < FORMAT_VERSION and self.writable and self._lmdb is not None
+
+    def migrate(self) -> None:
+        """Rewrite an older format on disk. Nobody else may be using the database.
+
+        Another process might be an older release, which would go on writing the old format.
+        """
+        if self.can_migrate:
+            self.require_whole()
+            with self._sound().begin(write=True, buffers=True) as raw:
+                migrate(Transaction(LmdbRecords(raw), self.name))
+            self.header = self.header._replace(format=FORMAT_VERSION)
+            self.was_migrated = True
+
     def release(self) -> None:
         with _registry_lock:
             self._users -= 1
@@ -75,27 +117,25 @@ class Environment:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        # A reader that cannot write the lock file is unknown to LMDB. It holds off commits
-        # instead, or they would reuse the pages that it reads.
-        guard = nullcontext() if self.writable else files.locked(self.folder, exclusive=False)
-        with guard:
-            raw = self._sound().begin(buffers=True)
-            try:
-                self.snapshots.add(raw)
-                yield Transaction(raw, self.name, self.mapping, writes=False)
-            finally:
-                self.snapshots.discard(raw)
-                if not self.forked:
-                    raw.abort()
+        """A snapshot in the current format. An older one is migrated in memory."""
+        with self._snapshot() as raw:
+            stored = Transaction(LmdbRecords(raw), self.name, self.mapping, raw.id())
+            yield stored if self.header.format == FORMAT_VERSION else stored.amended(migrate)
 
     @contextmanager
-    def write(self, parent: Transaction | None) -> Iterator[Transaction]:
-        if parent is None:
+    def write(self, *, nested: bool) -> Iterator[Transaction]:
+        """Commit when the block ends. A `nested` one commits to this thread's transaction."""
+        if not nested:
             self._sound().reader_check()  # A dead reader would keep its pages from being reused.
-        raw = self._sound().begin(write=True, parent=parent.raw if parent else None, buffers=True)
+        parent = self._writes[-1] if nested else None
+        raw = self._sound().begin(write=True, parent=parent, buffers=True)
         try:
-            yield Transaction(raw, self.name, self.mapping)
-            with nullcontext() if parent else files.locked(self.folder, exclusive=True):
+            try:
+                self._writes.append(raw)
+                yield Transaction(LmdbRecords(raw), self.name, self.mapping)
+            finally:
+                self._writes.pop()
+            with nullcontext() if nested else files.locked(self.folder, exclusive=True):
                 self._require_in_place()
                 raw.commit()
         finally:
@@ -104,16 +144,16 @@ class Environment:
 
     def copy_to(self, target: Path) -> None:
         """Write the latest state to a new file, without its free pages."""
-        with self.read(), target.open("xb") as file:
+        with self._snapshot(), target.open("xb") as file:
             shutil.copymode(self.folder / files.DATA, target)
             self._sound().copyfd(file.fileno(), compact=True)
 
     def tree(self) -> Tree:
-        """Only while the door is held."""
+        """The pages of the data file. The caller must hold the folder lock."""
         return Tree(self.folder / files.DATA, self.name)
 
     def require_whole(self) -> None:
-        """Check every page before a copy, which would crash on a broken one. Hold the door."""
+        """Check every page, since LMDB would crash on a broken one. Hold the folder lock."""
         if self.tree().broken_pages(leaves=True):
             raise self._broken()
 
@@ -122,7 +162,7 @@ class Environment:
         if self._lmdb is not None:
             # While a snapshot is held no page is reused, so writers can go on. But a commit just
             # as this starts can look like damage.
-            with self.read():
+            with self._snapshot():
                 if not _faults(self.folder):
                     return []
         with files.locked(self.folder, exclusive=False):
@@ -134,17 +174,8 @@ class Environment:
         with self.changed:
             if not self._become_idle():
                 raise BusyError(f"{self.name} is busy in other threads; try again when they pause")
-            with files.locked(self.folder, exclusive=True):
-                try:
-                    fcntl.flock(self._presence, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise BusyError(
-                        f"{self.name} is open in another process; close it there and try again"
-                    ) from None
-                else:
-                    yield
-                finally:
-                    fcntl.flock(self._presence, fcntl.LOCK_SH)
+            with files.locked(self.folder, exclusive=True), self._sole_process():
+                yield
 
     def replace_data(self, write: Callable[[Path], None]) -> None:
         """Swap in the data file that `write` makes. Only within `alone`."""
@@ -153,6 +184,34 @@ class Environment:
         finally:
             self._close()
             self._open()
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[lmdb.Transaction]:
+        # A reader that cannot write the lock file is unknown to LMDB. It holds off commits
+        # instead, or they would reuse the pages that it reads.
+        with nullcontext() if self.writable else files.locked(self.folder, exclusive=False):
+            raw = self._sound().begin(buffers=True)
+            try:
+                self.snapshots.add(raw)
+                yield raw
+            finally:
+                self.snapshots.discard(raw)
+                if not self.forked:
+                    raw.abort()
+
+    @contextmanager
+    def _sole_process(self) -> Iterator[None]:
+        """Raise `BusyError` if another process has the database open. Hold the folder lock."""
+        try:
+            fcntl.flock(self._presence, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BusyError(
+                f"{self.name} is open in another process; close it there and try again"
+            ) from None
+        else:
+            yield
+        finally:
+            fcntl.flock(self._presence, fcntl.LOCK_SH)
 
     def _require_in_place(self) -> None:
         """A commit to a file that was deleted, as by restoring a backup over it, would be lost."""
@@ -190,7 +249,7 @@ class Environment:
                 files.open_lmdb(self.folder, readonly=True, lock=False) as peek,
                 peek.begin() as raw,
             ):
-                self.header = Header.read(Transaction(raw, self.name))
+                self.header = Header.read(Transaction(LmdbRecords(raw), self.name))
             if self.writable:
                 files.reserve_lock_file(self.folder)
             self._lmdb = files.open_lmdb(

@@ -12,6 +12,7 @@ from typing import Any
 import lmdb
 
 from gemdb.errors import DamageError, FormatError, StorageError
+from gemdb.storage.records import LmdbRecords
 from gemdb.storage.tables import Transaction
 
 DATA = "data.mdb"
@@ -43,14 +44,14 @@ def open_lmdb(path: Path, **options: Any) -> lmdb.Environment:
 def new_file(file: Path, name: str) -> Iterator[Transaction]:
     """Write a data file that nobody else knows of."""
     with open_lmdb(file, subdir=False, lock=False) as new, new.begin(write=True) as raw:
-        yield Transaction(raw, name)
+        yield Transaction(LmdbRecords(raw), name)
 
 
 @contextmanager
 def locked(folder: Path, *, exclusive: bool) -> Iterator[None]:
     """Lock the folder itself, which works even where nothing can be written.
 
-    Whoever changes the data file holds it alone. Whoever opens that file shares it.
+    Whoever changes the data file holds this lock exclusively. Whoever opens that file shares it.
     """
     with explained(str(folder)):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -80,7 +81,9 @@ def reserve_lock_file(folder: Path) -> None:
 
 
 def install(folder: Path, write: Callable[[Path], None], *, name: str = DATA) -> None:
-    """Have `write` make a file, then put it in place in one step. Needs the door alone."""
+    """Have `write` make a file, then put it in place in one step. The caller must hold
+    the folder lock exclusively.
+    """
     unfinished, target = folder / UNFINISHED, folder / name
     unfinished.unlink(missing_ok=True)
     try:

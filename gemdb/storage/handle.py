@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gemdb.errors import DamageError
-from gemdb.storage.header import Header
+from gemdb.storage.migration import Header
 from gemdb.storage.store import Location, Store
 from gemdb.storage.tables import Transaction
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gemdb.storage import folder as files
-from gemdb.storage import header
+from gemdb.storage.migration import HEADER_TABLES, Header
 from gemdb.storage.tables import Transaction, is_intact
 from gemdb.storage.tree import Tree
 
@@ -22,7 +22,7 @@ def salvaged(
     with files.new_file(target, name) as transaction:
         for key, value in tree.items():
             if key.startswith(prefixes) and 0 < len(key) <= MAX_KEY_BYTES and is_intact(key, value):
-                transaction.raw.put(key, value)
+                transaction.records.put(key, value)
         yield transaction
 
 
@@ -32,6 +32,6 @@ def scratch_file() -> Iterator[Path]:
         yield Path(folder, files.DATA)
 
 
-def salvaged_header(tree: Tree, name: str) -> header.Header:
-    with scratch_file() as file, salvaged(tree, name, file, header.TABLES) as transaction:
-        return header.Header.read(transaction)
+def salvaged_header(tree: Tree, name: str) -> Header:
+    with scratch_file() as file, salvaged(tree, name, file, HEADER_TABLES) as transaction:
+        return Header.read(transaction)

@@ -17,7 +17,7 @@ from gemdb.common.checks import location
 from gemdb.errors import BusyError, ClosedError, FormatError, InputError, StorageError
 from gemdb.storage import folder as files
 from gemdb.storage.environment import Environment
-from gemdb.storage.header import Header, Settings
+from gemdb.storage.migration import Header, Settings, migrate
 from gemdb.storage.salvage import salvaged, scratch_file
 from gemdb.storage.tables import Transaction
 
@@ -56,11 +56,13 @@ class Store:
                 header = Header(str(kind), dict(create()))
                 files.create(self.path, partial(_write_header, header))
             files.require_data(self.path, self.name)
-            self._environment = Environment.acquire(self.path, self.name)
+            self._environment = Environment.acquire(self.path, self.name, migrating=not readonly)
         self._release = weakref.finalize(self, self._environment.release)
         self._release.atexit = False  # A daemon thread may still be reading the map.
         self.readonly = readonly or not self._environment.writable
-        self.kind, self.settings = self._environment.header
+        self.kind, self.settings, _ = self._environment.header
+        #: Whether this process has rewritten the database from an older format.
+        self.was_migrated = self._environment.was_migrated and not self.readonly
         if kind not in (None, self.kind):
             self.close()
             raise FormatError(
@@ -85,7 +87,13 @@ class Store:
             raise BusyError(
                 f"this thread is in a transaction on another handle of {self.name}; use that handle"
             )
-        with self._running(writes=True), self._environment.write(parent) as transaction:
+        if self._environment.can_migrate:
+            with self.alone():
+                self._environment.migrate()
+        with (
+            self._running(writes=True),
+            self._environment.write(nested=bool(parent)) as transaction,
+        ):
             self._local.writing = transaction
             try:
                 yield transaction
@@ -191,6 +199,7 @@ class Store:
             files.locked(self.path, exclusive=False),
             salvaged(self._environment.tree(), self.name, file) as transaction,
         ):
+            migrate(transaction)
             yield transaction
 
     def salvage(self, repair: Callable[[Transaction], None]) -> None:
@@ -199,6 +208,7 @@ class Store:
         def write(file: Path) -> None:
             with salvaged(self._environment.tree(), self.name, file) as transaction:
                 self._environment.header.write(transaction)
+                migrate(transaction)
                 repair(transaction)
             shutil.copy(self.path / files.DATA, self.path / files.DAMAGED)
 

@@ -5,20 +5,18 @@ named databases can only be opened in a write transaction, so readers would wait
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import repeat
 from typing import Any, TypeVar
 
-import lmdb
 import msgpack
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from gemdb.errors import DamageError, InputError
+from gemdb.storage.records import MemoryRecords, Raw, Records
 
 T = TypeVar("T")
 Key = int | str
-Raw = bytes | memoryview
 
 NUMBER_BYTES = 8
 CHECKSUM_BYTES = 8
@@ -54,26 +52,30 @@ class MemoryMap:
     def __init__(self) -> None:
         #: The checksums of the values that `Table.view` has verified.
         self.verified: set[bytes] = set()
+        #: Records that lie over the file's in memory. See `Transaction.amended`.
+        self.changes: dict[bytes, Raw | None] = {}
         #: The latest version that was read, and what `Transaction.remembered` has kept for it.
         self.remembered: tuple[Hashable, dict[Hashable, Any]] = (None, {})
 
 
 class Transaction:
-    """One consistent state of a database. It belongs to the thread that began it."""
+    """One consistent state of the database called `name`. It belongs to the thread that began it.
+
+    A transaction that only reads has the `commit` number of the state that it sees.
+    """
 
     def __init__(
         self,
-        raw: lmdb.Transaction,
+        records: Records,
         name: str,
         mapping: MemoryMap | None = None,
-        *,
-        writes: bool = True,
+        commit: int | None = None,
     ):
-        self.raw = raw
+        self.records = records
         self.name = name
         self.mapping = mapping or MemoryMap()
         #: Equal for two transactions only if they see the same data. None while writing.
-        self.version: Hashable | None = None if writes else (self.mapping, raw.id())
+        self.version: Hashable | None = None if commit is None else (self.mapping, commit)
 
     def table(self, name: str) -> "Table":
         """The table of this name, which is empty until something is put in it."""
@@ -90,18 +92,33 @@ class Transaction:
             results[key] = derive()
         return results[key]
 
+    def amended(self, change: Callable[["Transaction"], None]) -> "Transaction":
+        """This state as it would be after `change`, which is made in memory and not on disk."""
+
+        def make() -> MemoryMap:
+            mapping = MemoryMap()
+            change(Transaction(MemoryRecords(mapping.changes, self.records), self.name))
+            return mapping
+
+        mapping = self.remembered(change, make)
+        return Transaction(MemoryRecords(mapping.changes, self.records), self.name, mapping, 0)
+
     def used_bytes(self) -> int:
-        """The bytes of the pages that hold this state. The rest of the file is free."""
-        stat = self.raw.stat()
-        return stat["psize"] * (stat["branch_pages"] + stat["leaf_pages"] + stat["overflow_pages"])
+        """The bytes of the file's pages that hold this state. The rest of the file is free."""
+        return self.records.used_bytes()
 
     def table_names(self) -> Iterator[str]:
-        cursor = self.raw.cursor()
-        found = cursor.first()
-        while found:
-            name = bytes(cursor.key()).partition(b"\0")[0]
+        first = b""
+        while (key := next(self.records.keys_from(first), None)) is not None:
+            name = key.partition(b"\0")[0]
             yield name.decode(errors="replace")
-            found = cursor.set_range(name + b"\1")
+            first = name + b"\1"
+
+
+def in_memory() -> tuple[Transaction, Transaction]:
+    """For an index that touches no file: a transaction to fill it, and one to read it after."""
+    records = MemoryRecords({})
+    return Transaction(records, "memory"), Transaction(records, "memory", commit=0)
 
 
 class Table:
@@ -114,7 +131,7 @@ class Table:
     def __init__(self, transaction: Transaction, name: str):
         self.name = name
         self._transaction = transaction
-        self._raw = transaction.raw
+        self._records = transaction.records
         self._prefix = name.encode() + b"\0"
 
     def get(self, key: Key, default: Any = None) -> Any:
@@ -131,7 +148,7 @@ class Table:
     def get_raw(self, key: Key) -> bytes | None:
         """A copy of a value."""
         encoded = self._encode(key)
-        stored = self._raw.get(encoded)
+        stored = self._records.get(encoded)
         return None if stored is None else bytes(self._verify(encoded, stored))
 
     def put_raw(self, key: Key, *parts: Raw | NDArray[Any]) -> None:
@@ -139,7 +156,7 @@ class Table:
         encoded = self._encode(key)
         value = bytearray().join(parts)  # type: ignore[arg-type]
         value += xxh3_64_digest(value, _seed(encoded))
-        self._raw.put(encoded, value)
+        self._records.put(encoded, value)
 
     def raw_items(self, start: int = 0) -> Iterator[tuple[int, bytes]]:
         for encoded, stored in self._scan(self._encode(start)):
@@ -152,7 +169,7 @@ class Table:
         Its checksum is verified the first time that this process reads it.
         """
         encoded = self._encode(key)
-        stored = self._raw.get(encoded)
+        stored = self._records.get(encoded)
         if stored is None:
             raise self.damage(f"record {key!r} is missing")
         verified = self._transaction.mapping.verified
@@ -171,8 +188,7 @@ class Table:
     def fetch(self, keys: Sequence[int]) -> list[bytes]:
         """Copy many numbered values, which must exist. It is quickest with keys in order."""
         encoded = [self._prefix + key.to_bytes(NUMBER_BYTES, "big") for key in keys]
-        # Views are not kept: thousands of them would set off the garbage collector.
-        found = list(map(bytes, map(self._raw.cursor().get, encoded, repeat(b""))))
+        found = self._records.get_copies(encoded)
         values = [stored[:-CHECKSUM_BYTES] for stored in found]
         if list(map(xxh3_64_digest, values, keys)) != [each[-CHECKSUM_BYTES:] for each in found]:
             for key in keys:
@@ -181,26 +197,22 @@ class Table:
         return values
 
     def __contains__(self, key: Key) -> bool:
-        return self._raw.get(self._encode(key)) is not None
+        return self._records.get(self._encode(key)) is not None
 
     def keys(self, start: int = 0) -> Iterator[int]:
         """The numbered keys from `start` on, in order, without reading their values."""
-        cursor, prefix, size = self._raw.cursor(), self._prefix, len(self._prefix)
-        if cursor.set_range(self._encode(start)):
-            for encoded in map(bytes, cursor.iternext(values=False)):
-                if encoded[:size] != prefix:
-                    return
-                yield int.from_bytes(encoded[-NUMBER_BYTES:], "big")
+        prefix = self._prefix
+        for encoded in self._records.keys_from(self._encode(start)):
+            if not encoded.startswith(prefix):
+                return
+            yield int.from_bytes(encoded[-NUMBER_BYTES:], "big")
 
     def delete(self, key: Key) -> bool:
         """Remove a value, and say whether it was there."""
-        return self._raw.delete(self._encode(key))
+        return self._records.delete(self._encode(key))
 
     def clear(self) -> None:
-        cursor = self._raw.cursor()
-        cursor.set_range(self._prefix)
-        while cursor.key()[: len(self._prefix)] == self._prefix:
-            cursor.delete()
+        self._records.delete_prefix(self._prefix)
 
     def values(self) -> Iterator[Any]:
         """Every record that is intact, under a key of either kind."""
@@ -229,12 +241,10 @@ class Table:
         return self._prefix + int(key).to_bytes(NUMBER_BYTES, "big")
 
     def _scan(self, first: bytes) -> Iterator[tuple[Raw, Raw]]:
-        cursor = self._raw.cursor()
-        if cursor.set_range(first):
-            for encoded, stored in cursor:
-                if encoded[: len(self._prefix)] != self._prefix:
-                    return
-                yield encoded, stored
+        for encoded, stored in self._records.items_from(first):
+            if encoded[: len(self._prefix)] != self._prefix:
+                return
+            yield encoded, stored
 
     def _verify(self, encoded: Raw, stored: Raw) -> Raw:
         if not is_intact(encoded, stored):

@@ -79,13 +79,12 @@ def test_a_refused_change_reaches_no_shard(both, songs):
         many.add([*songs[10:30], songs[10]])
     with pytest.raises(gemdb.NotFoundError):
         many.remove([*(song.id for song in songs[:10]), "unknown"])
-    with pytest.raises(gemdb.StorageError, match="works on one database only"), many.transaction():
-        pass
+    assert not hasattr(many, "transaction")
     assert list(many) == songs[:10]
 
 
 def test_batches_in_flight_see_each_other(both, songs, monkeypatch):
-    monkeypatch.setattr("gemdb.cluster.adding.BATCH_SONGS", 2)
+    monkeypatch.setattr("gemdb.songs.adding.BATCH_SONGS", 2)
     changed = [gemdb.Song(song.id, song.melody, "Changed") for song in songs[:12]]
     stream = [song for pair in zip(songs[2:14], changed, strict=True) for song in pair] + songs[:3]
     assert len(add_to_both(both, stream, replace=True).added) == 14

@@ -213,3 +213,32 @@ def test_a_bulk_load_leaves_no_free_space_unless_a_loop_is_reading(db, tmp_path,
 def test_progress_must_be_a_function(db):
     with pytest.raises(gemdb.InputError, match="progress"):
         db.add(song("a", 1), progress=True)
+
+
+def test_changing_a_title_touches_no_index(db):
+    def stored_indexes():
+        with db.snapshot() as snapshot:
+            items = snapshot.transaction.records.items_from(b"index")
+            return [(bytes(k), bytes(v)) for k, v in items if bytes(k).startswith((b"index", b"~"))]
+
+    melody = gemdb.Melody([60 + note**2 % 11 for note in range(40)], [0.4] * 40)
+    db.add(gemdb.Song("a", melody, "Old", {"year": 1}))
+    before = stored_indexes()
+    renamed = gemdb.Song("a", melody, "New", {"place": "here"})
+    assert db.add(renamed, replace=True).updated == ["a"]
+    assert stored_indexes() == before != []
+    assert db.search(melody, keyword="new here")[0].song == renamed
+    assert db.browse("old").total == 0 and db.check().ok
+
+
+@pytest.mark.parametrize("count", [10, 16])
+def test_a_song_may_have_many_lines(db, count):
+    lines = [
+        gemdb.Melody([50 + (seed + 1) * note**2 % 19 for note in range(40)], [0.4] * 40)
+        for seed in range(count)
+    ]
+    song = gemdb.Song("choir", lines[0], alternatives=tuple(lines[1:]))
+    db.add([song, gemdb.Song("next", gemdb.Melody([60, 62, 64, 65], [1] * 4))])
+    best = db.search(lines[-1], keyword="choir")[0]
+    assert (best.song, best.line) == (song, count - 1)
+    assert [each.id for each in db.browse("next").songs] == ["next"] and db.check().ok

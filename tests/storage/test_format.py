@@ -1,22 +1,58 @@
 """Databases that earlier releases wrote, with `tools/make_format_fixtures.py`, still open."""
 
 import lzma
+import os
+import signal
+import tarfile
 from pathlib import Path
 
 import pytest
 
 import gemdb
-from gemdb.storage.header import FORMAT_VERSION
+from gemdb.storage import Store, migration
+from gemdb.storage.migration import FORMAT_VERSION, Header
+from tests.storage.conftest import Child
+from tools import make_format_fixtures as fixtures
 
 HELD = {0: 100, 1: 101, 2: 200, 3: 103, 4: 104, 6: 106, 7: 107}
+FORMATS = Path(__file__).with_name("formats")
+
+pytestmark = pytest.mark.parametrize(
+    "version", [int(file.name.split("-")[1].split(".")[0]) for file in FORMATS.glob("songs-*")]
+)
 
 
 def unpack(name, version, folder):
-    packed = Path(__file__).with_name("formats") / f"{name}-{version}.mdb.xz"
+    packed = FORMATS / f"{name}-{version}.mdb.xz"
     (folder / "data.mdb").write_bytes(lzma.decompress(packed.read_bytes()))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.fixture
+def folders(version, tmp_path):
+    with tarfile.open(FORMATS / f"folders-{version}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def format_on_disk(path):
+    store = Store(path, None, readonly=True)
+    store.close()
+    return store._environment.header.format
+
+
+def assert_whole_catalogue(db):
+    given = fixtures.songs()
+    assert list(db)[:3] == given
+    assert (db["book#2"].title, db["book#2"].metadata["shelf"]) == ("Corrected", "B")
+    assert [song.id for song in db.browse("1824").songs] == ["full"]
+    for song in given:
+        for number, line in enumerate(song.lines):
+            best = db.search(line, keyword=song.id)[0]
+            assert (best.song, best.line) == (song, number)
+    assert db.search(given[1].lines[2])[0].song == given[1]
+    assert db.check().problems == []
+
+
 def test_every_format_keeps_metadata_and_recordings(version, tmp_path):
     unpack("series", version, tmp_path)
     with gemdb.open_series(tmp_path) as db:
@@ -26,13 +62,103 @@ def test_every_format_keeps_metadata_and_recordings(version, tmp_path):
         assert (found.offsets.tolist(), found.distances[0]) == ([4, 1], 0)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_format_opens_and_can_be_changed(kind, version, tmp_path):
     unpack(kind.name, version, tmp_path)
-    with kind.open(tmp_path, readonly=True) as db:
-        assert kind.contents(db) == HELD
+    for readonly in True, False:
+        with kind.open(tmp_path, readonly=readonly) as db:
+            assert kind.contents(db) == HELD
+            assert kind.nearest(db, 200, 1) == [(2, pytest.approx(0, abs=1e-3))]
+            assert 5 not in dict(kind.nearest(db, 105, 99))
     with kind.open(tmp_path) as db:
-        assert kind.nearest(db, 200, 1) == [(2, pytest.approx(0, abs=1e-3))]
-        assert 5 not in dict(kind.nearest(db, 105, 99))
         kind.put(db, {9: 9})
         assert (kind.contents(db), db.check().problems) == (HELD | {9: 9}, [])
+
+
+def test_a_read_only_catalogue_is_whole_and_stays_as_it_is(folders):
+    data = folders / "songs.gem" / "data.mdb"
+    before = data.read_bytes()
+    with gemdb.open(data.parent, readonly=True) as db:
+        assert_whole_catalogue(db)
+    assert data.read_bytes() == before
+
+
+def test_a_migrated_catalogue_is_whole_and_knows_its_files(folders):
+    with gemdb.open(folders / "songs.gem") as db:
+        assert_whole_catalogue(db)
+        assert db.add(folders / "book.abc").added == []
+        assert db["book#2"].title == "Corrected"
+    assert format_on_disk(folders / "songs.gem") == FORMAT_VERSION
+
+
+def test_a_reader_goes_on_while_its_own_process_migrates(folders):
+    with gemdb.open(folders / "songs.gem", readonly=True) as reader:
+        assert_whole_catalogue(reader)
+        with gemdb.open(folders / "songs.gem") as writer:
+            writer.remove("book#1")
+        assert "book#1" not in reader
+        assert_whole_catalogue(reader)
+
+
+@pytest.mark.parametrize("step", ["header", "index"])
+def test_a_migration_that_is_killed_loses_nothing(folders, version, step, monkeypatch):
+    def migrate_and_die():
+        def die(*_):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        if step == "header":  # The last thing that a migration writes.
+            monkeypatch.setattr(Header, "write", die)
+        else:
+            monkeypatch.setattr("gemdb.songs.writer._index", die)
+        gemdb.open(folders / "songs.gem")
+
+    with pytest.raises(AssertionError, match="died with -9"):
+        Child(migrate_and_die).result()
+    assert format_on_disk(folders / "songs.gem") == (
+        version if step == "header" else FORMAT_VERSION
+    )
+    for readonly in True, False:
+        with gemdb.open(folders / "songs.gem", readonly=readonly) as db:
+            assert_whole_catalogue(db)
+
+
+def test_processes_that_open_an_old_catalogue_at_once_can_all_write(folders):
+    def add(name):
+        with gemdb.open(folders / "songs.gem") as db:
+            return db.add(gemdb.Song(name, fixtures.songs()[0].melody)).added
+
+    children = [Child(lambda name=name: add(name)) for name in "abc"]
+    assert [child.result() for child in children] == [["a"], ["b"], ["c"]]
+
+
+def test_damage_is_still_reported_and_repaired_after_a_migration(folders, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("gemdb.storage.environment.FORMAT_VERSION", 1)
+        store = Store(folders / "songs.gem", "songs")
+        with store.write() as transaction:
+            key = next(transaction.records.keys_from(b"~notes\0"))
+            transaction.records.put(key, b"\1" + transaction.records.get(key)[1:].tobytes())
+        store.close()
+    assert format_on_disk(folders / "songs.gem") < migration.FORMAT_VERSION
+    with gemdb.open(folders / "songs.gem") as db:
+        assert [problem.lost for problem in db.check(repair=True).problems] == ["plain"]
+        assert list(db)[:2] == fixtures.songs()[1:]
+        assert db.check().problems == []
+
+
+def test_shards_are_whole_before_and_after_their_migration(folders):
+    from gemdb.cluster.local import local_client
+
+    with local_client(2) as client:
+        for readonly in True, False:
+            options = {"client": client, "readonly": readonly}
+            with gemdb.cluster.open(folders / "song-shards", **options) as db:
+                assert_whole_catalogue(db)
+                if not readonly:
+                    assert db.add(folders / "book.abc").added == []
+                    db.remove("plain")
+                    assert len(db) == 4
+            with gemdb.cluster.open_series(folders / "series-shards", **options) as db:
+                assert db.metadata(range(12)) == fixtures.SERIES_METADATA
+                assert db.knn(fixtures.SERIES[4], k=1, where={"even": True}).ids.tolist() == [4]
+                found = db.recordings.knn(fixtures.SERIES[1], k=1, where={"hz": 360})
+                assert found.offsets.tolist() == [16]

@@ -32,7 +32,7 @@ def load(source: Source, name: str) -> tuple[str, str]:
         source, name = read_bytes(source, limit=MAX_TABLE_BYTES), str(source)
     check_size(len(source), name, limit=MAX_TABLE_BYTES)
     if source.startswith(_WORKBOOKS):
-        raise InputError(f"{name}: this is a workbook; save the sheet as CSV")
+        raise InputError("this is a workbook; save the sheet as CSV", name)
     return decode_text(source).replace("\0", ""), name
 
 
@@ -55,7 +55,7 @@ def rows_of(text: str, separator: str, name: str, strict_after: float = math.inf
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{name}, line {line}: {error}") from None
+        raise InputError(str(error), name, line) from None
 
 
 def column_names(cells: list[str]) -> list[str]:
@@ -74,4 +74,4 @@ def guarded(cell: object) -> object:
 def _check_quotes(text: str, first: int, last: int, name: str) -> None:
     """A row may span lines inside quotes, but a quote left open would swallow the rows below."""
     if sum(line.count('"') for line in islice(io.StringIO(text, newline=""), first - 1, last)) % 2:
-        raise InputError(f"{name}, line {first}: a quotation mark is never closed")
+        raise InputError("a quotation mark is never closed", name, first)

@@ -51,12 +51,12 @@ def read_records(
     ]
     if not found:
         wanted = " and ".join(" or ".join(map(repr, names)) for names in choices)
-        raise InputError(f"{name}: no header row names the columns {wanted}; add one")
+        raise InputError(f"no header row names the columns {wanted}; add one", name)
     *_, separator, top = min(found)
     header = column_names(top.cells)
     for column, count in Counter(filter(None, header)).items():
         if count > 1:
-            raise InputError(f"{name}, line {top.line}: two columns are named {column!r}")
+            raise InputError(f"two columns are named {column!r}", name, top.line)
     rows = rows_of(text, separator, name, strict_after=top.line)
     return [
         _record(row, header, name)
