@@ -94,11 +94,13 @@ def test_another_way_of_cutting_rebuilds_the_index(db, monkeypatch):
     monkeypatch.setattr(phrases, "VERSION", -1)
     with gemdb.open(db.path, readonly=True) as reader:
         assert list(reader) == songs
-        with pytest.raises(gemdb.StorageError, match="another release"):
-            reader.knn([60, 62])
+        stored = (db.path / "data.mdb").read_bytes()
+        in_memory = reader.knn([60, 62], k=1000)
+        assert (db.path / "data.mdb").read_bytes() == stored
     with gemdb.open(db.path) as newer:
         kinds = [segment.kind for each in songs for segment in newer.segments(each.id)]
         assert len(newer.knn([60, 62], k=1000)) == kinds.count("phrase")
+        assert newer.knn([60, 62], k=1000) == in_memory
         assert set(kinds) == {"phrase", "window of 4 runs"}
         assert newer.check().ok
         assert list(newer) == songs
