@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.shards import Shards
 from gemdb.errors import StorageError
-from gemdb.music.melody import Melody
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines, Melody
 from gemdb.songs.records import Entry, Record, SongTables
 
 T = TypeVar("T")

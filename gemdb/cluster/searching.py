@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from gemdb.audio.decode import Audio
 from gemdb.audio.query import Query, read_query
-from gemdb.audio.values import Audio
 from gemdb.cluster.joined import ChangedError, JoinedSnapshot
 from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.peers import Peers

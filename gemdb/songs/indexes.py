@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gemdb.index.ids import segment_id
 from gemdb.index.index import ByteIndex, PhraseIndex, WindowIndex
 from gemdb.music import phrases, windows
-from gemdb.music.notes import Lines, Segments
+from gemdb.music.melody import Lines, Segments
 from gemdb.storage import Transaction
 
 CUTS_KEY = 1  # In the table "state".

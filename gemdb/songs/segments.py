@@ -19,8 +19,7 @@ from gemdb.index.ids import (
 )
 from gemdb.index.results import Stats
 from gemdb.music import phrases
-from gemdb.music.melody import Melody, Song
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines, Melody, Song
 from gemdb.songs.indexes import Cut, Indexes
 from gemdb.songs.snapshot import Snapshot
 

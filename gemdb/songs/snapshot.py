@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb.index.ids import line_owner
 from gemdb.index.results import Neighbours, WindowHits
-from gemdb.music.melody import Song
-from gemdb.music.notes import NOTE, Lines
+from gemdb.music.melody import NOTE, Lines, Song
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import Keywords
 from gemdb.songs.records import SongTables

@@ -11,7 +11,7 @@ from gemdb.common.text import check_size, file_errors, read_bytes
 from gemdb.errors import InputError, reading
 from gemdb.music import read
 from gemdb.music.melody import Song
-from gemdb.music.titles import title_from_name
+from gemdb.music.score import title_from_name
 from gemdb.songs.hums import HUMS_SUFFIX
 from gemdb.storage.store import Location
 
@@ -58,7 +58,7 @@ class LoadedFile(NamedTuple):
         if self.is_score and self.content is not None:
             return read.read_songs(self.content, self.file.path, track=self.track)
         from gemdb.audio.decode import NotSoundError
-        from gemdb.audio.song import melody_of_recording
+        from gemdb.audio.transcribe import melody_of_recording
 
         with reading(self.file.path):
             try:

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.index.ids import line_owners
-from gemdb.music.melody import Song
-from gemdb.music.notes import NOTE, Lines
+from gemdb.music.melody import NOTE, Lines, Song
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import Keywords
 from gemdb.songs.records import TOTALS_KEY, Entry, Record, SongTables, Totals
