@@ -21,8 +21,9 @@ from gemdb.matching.verifier.measures import OF_HUM, VERIFIED
 from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.typed import RhythmlessMelody
-from gemdb.songs.search.places import find_places
 from gemdb.songs.search.queries import hear
+from gemdb.songs.search.sources import Scope
+from gemdb.songs.search.windows import find_places
 from tools.verifier_network import Lesson, fit_network
 
 # The measures of the first boosted filter, of the second, and of the score beside the evidence.
@@ -124,7 +125,7 @@ def study(db: gemdb.Database, query: TrainingQuery) -> Study:
     Nothing that was trained chooses the places, so no held-out hum can influence them.
     """
     with db.snapshot() as snapshot:
-        places, _ = find_places(snapshot, query.heard)
+        places, _ = find_places(Scope(snapshot), query.heard)
         answer = snapshot.number(query.song)
     cheap, rough = places.matrix(CHEAP), places.matrix(ROUGH)
     by_cost = np.argsort(places.measure("rough_cost"))

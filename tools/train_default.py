@@ -31,8 +31,9 @@ from gemdb.matching import files
 from gemdb.matching.filters import best_of_each
 from gemdb.matching.ranker import RIVALS, Confidence
 from gemdb.matching.verifier.network import WEIGHTS, Network
-from gemdb.songs.search.places import find_places
+from gemdb.songs.search.sources import Scope
 from gemdb.songs.search.stages import rivals_of
+from gemdb.songs.search.windows import find_places
 from tools.default_fit import Study, Trained, TrainingQuery, fit, queries_from, study
 
 DEFAULT = Path(files.__file__).with_name("presets") / "default.txt"
@@ -75,7 +76,7 @@ def trial(
         if among is not None:
             others = np.random.default_rng(query.seed).choice(snapshot.owners(), among - 1)
             only = np.union1d(others, [line_owner(answer)])
-        places, _ = find_places(snapshot, query.heard, only=only)
+        places, _ = find_places(Scope(snapshot, only), query.heard)
     places.network = model.network
     outcome = model.pipeline.run(places, k=DEPTH)
     rows = best_of_each(outcome.scores, outcome.candidates.label)

@@ -19,7 +19,8 @@ from gemdb.matching.collection import Collection
 from gemdb.matching.features import PipelineError
 from gemdb.matching.pipeline import Pipeline
 from gemdb.songs.database import Database
-from gemdb.songs.search.stages import candidates
+from gemdb.songs.search.sources import Scope
+from gemdb.songs.search.stages import source_for
 
 T = TypeVar("T")
 Catalogue = Database | Collection
@@ -90,7 +91,8 @@ def candidates_for(
         raise PipelineError("this needs one unsharded database of songs, or a gemdb.Collection")
     query = read_query(example.query)
     with catalogue.snapshot() as snapshot:
-        return next(candidates(snapshot, query, pipeline))[0], snapshot.number(example.answer)
+        found, _ = next(source_for(query, pipeline).candidates(Scope(snapshot)))
+        return found, snapshot.number(example.answer)
 
 
 def for_each(

@@ -1,7 +1,7 @@
 """The candidates for one query, with everything that has been computed about them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,6 @@ from gemdb.matching.features import (
     Feature,
     Features,
     PipelineError,
-    Ragged,
     Values,
     checked_numbers,
 )
@@ -20,31 +19,43 @@ from gemdb.matching.registry import Group
 T = TypeVar("T")
 
 
-class Candidates:
-    """The `n` candidates for one query. `label` says which song or class each belongs to.
+def _no_series(name: str) -> NoReturn:
+    raise PipelineError(f"these candidates have no series {name!r}, only measures")
 
-    A subclass lists in `COLUMNS` its attributes that have a row for each candidate, and gives
-    `base`, the candidates' base series. `query` holds the query's.
+
+NO_SERIES = Features(_no_series)
+
+
+class Candidates:
+    """What a pipeline judges for one query: series, phrases, or places in songs.
+
+    `label` has a whole number for each candidate, which says what song or class it belongs to.
+    `query` holds the query's features. `references` holds the candidates' own, and can be shared
+    between queries, so that each feature is computed only once.
+
+    `row` is each candidate's position in the set as it was first made, before any `take`.
     """
 
-    COLUMNS: ClassVar[tuple[str, ...]] = ("label",)
-    UNIT: ClassVar[str] = "segments"  # What statistics call them.
-    SEGMENTS: ClassVar[str] = "phrases"  # The `candidates` line that asks for them.
+    COLUMNS: ClassVar[tuple[str, ...]] = ("label", "row")  # Arrays with an entry per candidate.
+    UNIT: ClassVar[str] = "segments"  # What statistics call the candidates.
+    SEGMENTS: ClassVar[str] = "phrases"  # What a pipeline's `candidates` line calls them.
 
-    def __init__(self, label: NDArray[np.int64], query: Features):
-        self.label = label
-        self.query = query
+    def __init__(
+        self,
+        label: NDArray[np.int64],
+        query: Features = NO_SERIES,
+        references: Features = NO_SERIES,
+    ):
+        self.label, self.row = label, np.arange(len(label))
+        self.query, self.references = query, references
         self._cache: dict[Hashable, Any] = {}
         self._taken_from: tuple[Candidates, NDArray[np.int64]] | None = None
-
-    def base(self, name: str) -> Ragged:
-        raise NotImplementedError
 
     def __len__(self) -> int:
         return len(self.label)
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> Self:
-        """Those in `rows`, a mask or row numbers. What was computed for them stays known."""
+        """The candidates in `rows`, a mask or positions. Nothing is computed for them again."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         taken = object.__new__(type(self))
         taken.__dict__.update(self.__dict__, _cache={}, _taken_from=(self, rows))
@@ -53,19 +64,21 @@ class Candidates:
         return taken
 
     def cached(self, function: Callable[[Self], T]) -> T:
-        """`function(self)`, computed once. It gives a row for each candidate, which `[rows]` takes.
+        """Return `function(self)`, which is computed once for these candidates and any taken from
+        them.
 
-        Measures that share work, such as an alignment, get it this way.
+        The result must have an entry for each candidate, and allow indexing by an array of
+        positions. Measures that share work, such as an alignment, get it this way.
         """
         return self._once(function, lambda: function(self))
 
     def feature(self, feature: str | Feature) -> Values:
-        """A number or a series for each candidate, such as `ts_stddev` or `no_rel`."""
+        """A number or a series for each candidate. `feature` is a name such as `ts_stddev`."""
         found = find_feature(feature) if isinstance(feature, str) else feature
         return self._once(found, lambda: self._feature(found))
 
     def measure(self, name: str) -> NDArray[np.float32]:
-        """A measure of each candidate against the query; NaN where it is undefined."""
+        """The measure `name` of each candidate against the query, or NaN where it is undefined."""
         found = find_measure(name)
         if not len(self):
             return np.empty(0, np.float32)
@@ -75,14 +88,15 @@ class Candidates:
         return self._once(found, lambda: found.values(self.query, self.feature))
 
     def matrix(self, names: Sequence[str]) -> NDArray[np.float32]:
-        """Several measures, as a matrix of candidates by `names`."""
+        """Several measures, as a matrix of shape (candidates, names)."""
         matrix = np.empty((len(names), len(self)), np.float32)
         for row, name in enumerate(names):
             matrix[row] = self.measure(name)
         return matrix.T
 
     def _feature(self, feature: Feature) -> Values:
-        return feature.compute(self.base, self.feature)
+        whole = self.references.feature(feature)
+        return whole if self._taken_from is None else whole[self.row]
 
     def _group(self, group: Group) -> NDArray[np.float32]:
         if group.segments not in (None, self.SEGMENTS):
@@ -98,7 +112,7 @@ class Candidates:
         return value
 
     def _known(self, key: Hashable) -> Any:
-        """Look here, then among the candidates that these were taken from."""
+        """The value that is cached here or in a set that these were taken from, or else None."""
         value = self._cache.get(key)
         if value is None and self._taken_from is not None:
             parent, rows = self._taken_from
@@ -107,39 +121,21 @@ class Candidates:
         return value
 
 
-class Rows(Candidates):
-    """Rows of `references`, whose features are kept from one query to the next."""
-
-    COLUMNS: ClassVar[tuple[str, ...]] = ("label", "row")
-
-    def __init__(self, label: NDArray[np.int64], query: Features, references: Features):
-        super().__init__(label, query)
-        self.references = references
-        self.row = np.arange(len(label))
-
-    def _feature(self, feature: Feature) -> Values:
-        whole = self.references.feature(feature)
-        return whole if self._taken_from is None else whole[self.row]
-
-
 class Measured(Candidates):
-    """Candidates of which only some measures remain, as a matrix of candidates by `names`.
+    """Candidates of which only some measures remain: `values` is (candidates, names).
 
-    A pipeline that uses no others runs on them, without the query or the catalogue.
+    A pipeline that uses no other measures runs on them without the query or the catalogue, which
+    makes training quick.
     """
 
-    COLUMNS = ("label", "row")
-
     def __init__(self, label: NDArray[np.int64], names: Sequence[str], values: NDArray[np.float32]):
-        self.label = label
-        self._cache, self._taken_from = {}, None
-        self.row = np.arange(len(label))
+        super().__init__(label)
         self.columns: dict[str, NDArray[np.float32]] = {}
-        self.known = len(label)  # Every measure was taken of the rows before this one.
+        self.known = len(label)  # This many leading rows have every measure.
         self.add(names, values)
 
     def add(self, names: Sequence[str], values: NDArray[np.float32]) -> None:
-        """Add measures of the first `len(values)` rows. For later rows, they are undefined."""
+        """Add the measures `names`. `values` is (leading rows, names); later rows get NaN."""
         for name, column in zip(names, values.T, strict=True):
             self.columns[name.lower()] = np.append(column, np.float32(np.nan))
         self.known = min(self.known, len(values))

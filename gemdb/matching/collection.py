@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import finite_vector, whole_number
 from gemdb.errors import InputError
-from gemdb.matching.candidates import Rows
+from gemdb.matching.candidates import Candidates
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.filters import best_of_each
@@ -27,7 +27,9 @@ class SeriesMatch(NamedTuple):
 class Collection:
     """Series of any lengths, in memory. Those that share a label are one answer.
 
-    Without `labels`, a series' label is its row. Features are computed when first used, and kept.
+    `series` is a matrix with one in each row, or a list of them. `labels` has a name or a number
+    for each; without it, a series' label is its row. Features are computed when first used, and
+    kept.
     """
 
     def __init__(self, series: Iterable[ArrayLike], labels: Iterable[Any] | None = None):
@@ -44,8 +46,8 @@ class Collection:
             )
         given = [label.item() if isinstance(label, np.generic) else label for label in given]
         self.labels = list(dict.fromkeys(given))
-        self.positions = {label: owner for owner, label in enumerate(self.labels)}
-        self._owner = np.array([self.positions[label] for label in given])
+        self.positions = {label: position for position, label in enumerate(self.labels)}
+        self._label = np.array([self.positions[label] for label in given])
         self._features = Features.of_series(Ragged.of(rows))
 
     def __len__(self) -> int:
@@ -54,13 +56,19 @@ class Collection:
     def __contains__(self, label: object) -> bool:
         return label in self.positions
 
-    def candidates(self, query: ArrayLike) -> Rows:
-        """Every series, as a candidate for `query`. An owner is a position in `labels`."""
+    def candidates(self, query: ArrayLike) -> Candidates:
+        """Every series, as a candidate for the series `query`.
+
+        Each candidate's `label` is the position of its label in `self.labels`.
+        """
         features = Features.of_series(Ragged.of(_checked(query, "the query")[None]))
-        return Rows(self._owner, features, self._features)
+        return Candidates(self._label, features, self._features)
 
     def search(self, query: ArrayLike, k: int = 10, *, pipeline: PipelineLike) -> list[SeriesMatch]:
-        """Up to `k` labels whose series best match `query`, best first."""
+        """Up to `k` labels whose series best match the series `query`, best first.
+
+        `pipeline` is a pipeline file's path or a `Pipeline`, whose measures all begin with `ts`.
+        """
         ranked = max(whole_number(k, "k", least=1), RIVALS)
         pipeline = load_pipeline(pipeline)
         survivors, scores, _, _ = pipeline.run(self.candidates(query), k=ranked)
@@ -69,7 +77,7 @@ class Collection:
         if pipeline.confidence is not None:
             rivals, terms = rival_scores(scores), survivors.matrix(pipeline.confidence.measures)
             chances = pipeline.confidence.probability(scores, rivals, len(self), terms[best])
-        labels = [self.labels[owner] for owner in survivors.label[best]]
+        labels = [self.labels[position] for position in survivors.label[best]]
         columns = labels, survivors.row[best].tolist(), scores.tolist(), chances.tolist()
         return list(map(SeriesMatch, *columns))[:k]
 

@@ -1,10 +1,9 @@
-"""The thesis's comparisons. Each compares two matrices row by row, the query's first.
+"""The comparisons of Wang's thesis. Each compares two matrices row by row, the query's first.
 
-One of the two is always the same row throughout. Series of different lengths are stretched to
-the longer.
+Both are (candidates, length), and the result is (candidates,). In one of the two, every row is the
+same series. Series of different lengths are stretched to the longer. The first line of each
+docstring is what `gemdb measures` shows.
 """
-
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +75,7 @@ def _alike(query: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
 
 
 def _one_and_many(query: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
+    """Whichever side repeats one series, as a single row, and then the other side."""
     return (query[:1], reference) if query.strides[0] == 0 else (reference[:1], query)
 
 
@@ -85,14 +85,19 @@ def _ldtw(query: Matrix, reference: Matrix, percent: float, cost: Cost) -> Matri
     return ldtw_matrix(one, many, Metric.of(one.shape[1], radius, cost, None))[0].astype(np.float32)
 
 
-LANES = 64
-START = 2.0**-24  # A cell is its edits, plus the start of its stretch in these units.
+LANES = 64  # Texts that are compared side by side, in the processor's vector lanes.
+# A cell of the table is a count of edits plus, in this unit, the position where its stretch starts.
+# So one minimum finds both the fewest edits and the earliest start.
+START = 2.0**-24
 
 
-def edits(pattern: NDArray[Any], texts: NDArray[Any], *, anywhere: bool) -> NDArray[np.int64]:
-    """For each row of `texts`: its edit distance from `pattern`, a start and an end.
+def edits(
+    pattern: NDArray[np.number], texts: NDArray[np.number], *, anywhere: bool
+) -> NDArray[np.int64]:
+    """The edit distance from `pattern` (length,) to each row of `texts` (texts, length).
 
-    With `anywhere`, these are of the row's earliest stretch that is nearest.
+    With `anywhere`, the pattern is matched with the nearest stretch of a row, and with the earliest
+    if several tie. Returns (texts, 3): the distance, and the start and end of the stretch.
     """
     padded = np.zeros((-(-len(texts) // LANES) * LANES, texts.shape[1]))
     padded[: len(texts)] = texts
@@ -113,7 +118,8 @@ def _edits(
     best: NDArray[np.float64],
     end: NDArray[np.float64],
 ) -> None:
-    size, lanes = len(pattern), blocks.shape[2]  # As a constant, it would be unrolled instead.
+    # With the constant LANES as their bound, the loops would be unrolled instead of vectorised.
+    size, lanes = len(pattern), blocks.shape[2]
     for block in range(len(blocks)):
         for lane in range(lanes):
             for i in range(size + 1):

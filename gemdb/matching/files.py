@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from gemdb.common.text import decode_text, read_bytes
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.matching.features import Compared
 from gemdb.matching.filters import CONDITIONS, Boost, Condition, Filter
 from gemdb.matching.names import WholeMeasure, find_measure, nearest
@@ -24,11 +24,14 @@ SEGMENTS = ("phrases", "windows")
 MOST_BYTES = 1_000_000  # A hundred times a trained pipeline.
 
 PipelineLike = Pipeline | str | os.PathLike[str]
-Line = tuple[int, str]
+Line = tuple[int, str]  # Its number in the file, and its text.
 
 
 def load_pipeline(source: PipelineLike = "default") -> Pipeline:
-    """Take a preset's name or a file's path. A `Pipeline` is returned as it is."""
+    """Read the `Pipeline` that `source` names: a preset's name, or else a file's path.
+
+    A `Pipeline` is returned as it is.
+    """
     if isinstance(source, Pipeline):
         return source
     if not isinstance(source, str | os.PathLike):
@@ -41,17 +44,18 @@ def load_pipeline(source: PipelineLike = "default") -> Pipeline:
         advice = f"did you mean {preset!r}?" if preset else f"presets are {', '.join(PRESETS)}"
         raise InputError(f"pipeline {name!r}: no such preset or file; {advice}")
     text = decode_text(read_bytes(name, limit=MOST_BYTES))
-    with _at(name):
+    with reading(name):
         return parse_pipeline(text)
 
 
 def parse_pipeline(text: str) -> Pipeline:
-    """Read the text of a pipeline file. An error names the line."""
+    """The `Pipeline` that the `text` of a pipeline file states. An error names the line."""
     if not isinstance(text, str):
         raise InputError(f"give a pipeline's text, not {text!r}; load_pipeline takes a path")
     reader = _PipelineReader(text)
     for number, line in reader.lines:
-        reader.read(number, line)
+        with _on_line(number):
+            reader.read(line)
     return reader.pipeline()
 
 
@@ -64,38 +68,25 @@ class _PipelineReader:
     def __init__(self, text: str):
         self.lines = _lines(text)
         self.stage: str | None = None
+        # Each filter with its stage's name. None in place of a filter keeps a stage that has none.
         self.filters: list[tuple[str | None, Filter | None]] = []
         self.ranker: Ranker | None = None
         self.confidence: Confidence | None = None
         self.segments = "phrases"
         self.nearest: int | None = None
 
-    def read(self, number: int, line: str) -> None:
+    def read(self, line: str) -> None:
+        """Take one line in. If it opens a block, the rest of the block is read too."""
         block = re.fullmatch(r"(boost|score) *\{[, ]*(.*)", line, re.IGNORECASE)
         keyword, *fields = _fields(line)
-        keyword = block[1].lower() + "{" if block else keyword.lower()
-        with _at(f"line {number}"):
-            if self.ranker is not None and keyword != "confidence":
-                raise InputError("only a confidence line can follow the score block")
-        if block and keyword == "boost{":
-            self.filters.append((self.stage, self._boost(number, block[2])))
+        keyword = keyword.lower()
+        if self.ranker is not None and keyword != "confidence":
+            raise InputError("only a confidence line can follow the score block")
+        if block and block[1].lower() == "boost":
+            self.filters.append((self.stage, self._boost(block[2])))
         elif block:
-            self._score(number, block[2])
-        else:
-            with _at(f"line {number}"):
-                self._line(keyword, fields)
-
-    def pipeline(self) -> Pipeline:
-        if self.ranker is None and not any(filter for _, filter in self.filters):
-            raise InputError("the pipeline is empty; the shortest is the line rank,ts_ldtw5,10")
-        sections = [
-            Section(name, tuple(filter for _, filter in entries if filter))
-            for name, entries in groupby(self.filters, lambda entry: entry[0] or _stage(entry[1]))
-        ]
-        return Pipeline(tuple(sections), self.ranker, self.confidence, self.segments, self.nearest)
-
-    def _line(self, keyword: str, fields: list[str]) -> None:
-        if keyword == "candidates":
+            self._score(block[2])
+        elif keyword == "candidates":
             self._candidates(fields)
         elif keyword == "stage":
             if len(fields) != 1:
@@ -112,6 +103,15 @@ class _PipelineReader:
             raise InputError("this } closes no block")
         else:
             self.filters.append((self.stage, self._condition(keyword, fields, KEYWORDS)))
+
+    def pipeline(self) -> Pipeline:
+        if self.ranker is None and not any(filter for _, filter in self.filters):
+            raise InputError("the pipeline is empty; the shortest is the line rank,ts_ldtw5,10")
+        sections = [
+            Section(name, tuple(filter for _, filter in entries if filter))
+            for name, entries in groupby(self.filters, lambda entry: entry[0] or _stage(entry[1]))
+        ]
+        return Pipeline(tuple(sections), self.ranker, self.confidence, self.segments, self.nearest)
 
     def _candidates(self, fields: list[str]) -> None:
         if self.filters:
@@ -145,8 +145,8 @@ class _PipelineReader:
             raise InputError(f"{name} needs the first line candidates,{found.group.segments}")
         return found
 
-    def _block(self, number: int) -> tuple[list[Line], Line]:
-        """The lines of the block that opens at `number`, and what follows its closing brace."""
+    def _block(self) -> tuple[list[Line], Line]:
+        """Read to the end of the open block. Return its lines, and what follows its `}`."""
         body: list[Line] = []
         for at, line in self.lines:
             if line.startswith("}"):
@@ -154,27 +154,26 @@ class _PipelineReader:
             if "{" in line:
                 break
             body.append((at, line))
-        raise InputError(f"line {number}: this block has no line with its closing }}")
+        raise InputError("this block has no line with its closing }")
 
-    def _boost(self, number: int, header: str) -> Boost:
-        body, (last, closing) = self._block(number)
+    def _boost(self, header: str) -> Boost:
+        body, (last, closing) = self._block()
         conditions = []
         for at, line in body:
-            with _at(f"line {at}"):
+            with _on_line(at):
                 kind, *fields = _fields(line)
                 conditions.append(self._condition(kind, fields, tuple(CONDITIONS)))
-        with _at(f"line {number}"):
-            # The thesis's own file has three weights of 0 beyond its filters, and then a brace.
-            header = header.rstrip("}, ")
-            weights = tuple(map(_number, _fields(header))) if header else (1.0,) * len(conditions)
-            if len(weights) < len(conditions) or any(weights[len(conditions) :]):
-                raise InputError(f"{len(weights)} weights for {len(conditions)} filters")
-            if not 0 < sum(weights) < math.inf or min(weights) < 0:
-                raise InputError("a boost block needs filters with weights of 0 or more, not all 0")
+        # The thesis's own file has three weights of 0 beyond its filters, and then a brace.
+        header = header.rstrip("}, ")
+        weights = tuple(map(_number, _fields(header))) if header else (1.0,) * len(conditions)
+        if len(weights) < len(conditions) or any(weights[len(conditions) :]):
+            raise InputError(f"{len(weights)} weights for {len(conditions)} filters")
+        if not 0 < sum(weights) < math.inf or min(weights) < 0:
+            raise InputError("a boost block needs filters with weights of 0 or more, not all 0")
         boost = Boost(weights[: len(conditions)], tuple(conditions))
         if not closing:
             return boost
-        with _at(f"line {last}"):
+        with _on_line(last):
             kind, *fields = _fields(closing.lower())
             if len(fields) in (1, 2) and kind == "rank":
                 share = _share(fields[1]) if fields[1:] else 0.0
@@ -183,20 +182,20 @@ class _PipelineReader:
                 return boost._replace(limit=_share(fields[0]))
             raise InputError("a boost block ends with }, },rank,count[,share] or },ge,share")
 
-    def _score(self, number: int, header: str) -> None:
-        body, (last, closing) = self._block(number)
+    def _score(self, header: str) -> None:
+        body, (last, closing) = self._block()
         if header or closing or not body:
-            at = last if closing else number
-            raise InputError(f"line {at}: write score{{, a line for each measure, and }}")
+            wrong = last if closing else None
+            raise InputError("write score{, a line for each measure, and }", line=wrong)
         self.ranker = Ranker.parse(body)
         for (at, _), name in zip(body, self.ranker.measures, strict=True):
-            with _at(f"line {at}"):
+            with _on_line(at):
                 self._measure(name)
         self.filters.append((self.stage, None))
 
 
 def _lines(text: str) -> Iterator[Line]:
-    """The lines that say something, with commas between their fields."""
+    """The lines of a file without its comments and blanks, with commas between fields."""
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         line = re.split(r"#|(?<!\S)/", line.replace('"', ""))[0].replace("\u2212", "-")
         if re.match(r"[^,]*[;\t]", line.strip()):  # Another separator: commas are decimal ones.
@@ -246,8 +245,10 @@ def _share(text: str) -> float:
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def _on_line(number: int) -> Iterator[None]:
+    """Give this line number to any `InputError` in the block that has none yet."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        error.line = error.line or number
+        raise

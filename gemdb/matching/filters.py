@@ -1,4 +1,4 @@
-"""Conditions on measures, and boosted filters that weigh several."""
+"""Stages 4 and 5: conditions on measures, and boosted filters that weigh several of them."""
 
 from typing import NamedTuple
 
@@ -33,14 +33,17 @@ class Condition(NamedTuple):
         return (self.measure,)
 
     def passes(self, candidates: Candidates, labels: int = 0) -> NDArray[np.bool_]:
-        """Which candidates pass. A rank widens until it keeps as many different `labels`."""
+        """Which of the `candidates` pass, as a mask.
+
+        A rank lets more pass if it must, so that this many different `labels` are left.
+        """
         values = candidates.measure(self.measure)
         if self.kind == "rank":
             return _best(values, candidates.label, labels, *self.limits)
         return self.holds(values)
 
     def holds(self, values: NDArray[np.floating]) -> NDArray[np.bool_]:
-        """Which values of the measure meet a condition other than a rank."""
+        """Which `values` of the measure meet the condition, which must not be a rank."""
         if self.kind == "e" and isinstance(find_measure(self.measure), Compared):
             # The thesis's reading: 1 asks for equal features, and 0 for different ones.
             return values == 0 if self.limits[0] else np.abs(values) > 0
@@ -51,14 +54,16 @@ class Condition(NamedTuple):
         return (values >= self.limits[0]) & (values <= self.limits[-1])
 
     def lines(self) -> list[str]:
+        """The condition as the one line of a pipeline file that states it."""
         return [",".join([self.kind, self.measure, *(f"{limit:.7g}" for limit in self.limits)])]
 
 
 class Boost(NamedTuple):
-    """A `boost{ ... }` block. Its sum is the share of the weight whose conditions are met.
+    """A `boost{ ... }` block: conditions with a weight each.
 
-    With `kind` "ge", a sum of `limit` or more passes; with "rank", the `limit` highest do, or
-    that `share` of the candidates if it is more.
+    A candidate's sum is the share of the total weight whose conditions it meets. With `kind` "ge",
+    a sum of `limit` or more passes. With "rank", the `limit` highest sums pass, or that `share` of
+    the candidates if it is more.
     """
 
     weights: tuple[float, ...]
@@ -72,19 +77,22 @@ class Boost(NamedTuple):
         return tuple(condition.measure for condition in self.conditions)
 
     def shares(self, candidates: Candidates) -> NDArray[np.float64]:
-        """What each condition, in a row, adds to each candidate's sum."""
+        """What each condition adds to each candidate's sum, with shape (conditions, candidates)."""
         met = np.array([condition.passes(candidates) for condition in self.conditions])
         return np.divide(self.weights, sum(self.weights))[:, None] * met
 
     def sums(self, candidates: Candidates) -> NDArray[np.float64]:
+        """Each candidate's sum, from 0 to 1."""
         return self.shares(candidates).sum(axis=0).round(SUM_DECIMALS)
 
     def passes(self, candidates: Candidates, labels: int = 0) -> NDArray[np.bool_]:
+        """Which of the `candidates` pass, as a mask. `labels` is as for a `Condition`."""
         if self.kind == "rank":
             return _best(-self.sums(candidates), candidates.label, labels, self.limit, self.share)
         return self.sums(candidates) >= round(self.limit, SUM_DECIMALS)
 
     def lines(self) -> list[str]:
+        """The block as lines of a pipeline file."""
         majority = (self.kind, self.limit) == ("ge", 0.5)
         share = f",{self.share:.7g}" if self.share else ""
         return [
@@ -98,7 +106,10 @@ Filter = Condition | Boost
 
 
 def best_of_each(scores: NDArray[np.floating], label: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The row of each label's highest score, best first. Ties go to the lower label."""
+    """The position of each label's highest score, best first. Ties go to the lower label.
+
+    `scores` and `label` have an entry for each candidate.
+    """
     order = np.lexsort((label, -scores))
     return order[np.sort(np.unique(label[order], return_index=True)[1])]
 
@@ -110,11 +121,15 @@ def _best(
     least: float,
     share: float = 0.0,
 ) -> NDArray[np.bool_]:
-    """The `least` lowest values, or that `share`, and their ties, so that order doesn't matter."""
+    """A mask of the `least` lowest values, or of that `share` of them if it is more.
+
+    Ties pass together, so that the order of the candidates doesn't matter. The mask is widened
+    until it holds `labels` different labels.
+    """
     count = int(max(least, round(share * len(values))))
     passes = _lowest(values, count)
     kept = label[passes]
-    # Its first few nearly always show that enough labels are kept.
+    # The first few that pass nearly always have enough labels, which spares counting them all.
     if labels > 1 and all(len(set(some.tolist())) < labels for some in (kept[: 16 * labels], kept)):
         # Sorting all of many candidates would take longer than measuring them.
         while count < len(values) and len(np.unique(label[passes])) < labels:

@@ -1,27 +1,63 @@
-"""The base series of stretches of melody."""
+"""Stretches of songs as candidates: their base series, and Wang's alignment of their notes."""
 
+from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.jit import lean_kernel
+from gemdb.index.ids import song_number_of
+from gemdb.matching.candidates import NO_SERIES, Candidates
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.registry import measures
+from gemdb.matching.verifier.values import Alignment, Floats
 from gemdb.music.melody import Melody
 from gemdb.music.notes import Lines
 from gemdb.music.phrases import sample_pitches
 
 FRAMES_A_SECOND = 16  # The durations of `nd` are whole numbers, as the thesis has them.
+STEP_CHARGE = 0.5  # Semitones, for matching several notes with one, so that repeats pair off.
+
+
+class SongCandidates(Candidates, ABC):
+    """Candidates that lie in songs. A candidate's `label` is its song's number.
+
+    `line_owner` says which line each lies in (see `gemdb.index.ids`).
+    """
+
+    COLUMNS: ClassVar[tuple[str, ...]] = (*Candidates.COLUMNS, "line_owner")
+
+    def __init__(
+        self, line_owner: NDArray[np.int64], query: Features, references: Features = NO_SERIES
+    ):
+        super().__init__(song_number_of(line_owner), query, references)
+        self.line_owner = line_owner
+
+    @abstractmethod
+    def locate(self, row: int) -> tuple[float, float, Alignment | None]:
+        """The seconds of its song at which candidate `row` starts and ends, and its alignment."""
+
+    def same_tune(self, leaders: int) -> NDArray[np.bool_]:
+        """Whether each candidate is the same tune as each of the first `leaders`, as a matrix.
+
+        Without an alignment to compare, a candidate is only known to be the same as itself.
+        """
+        return np.eye(len(self), min(len(self), leaders), dtype=bool)
+
+    def found_labels(self) -> NDArray[np.int64]:
+        """The labels of the candidates that the search found, rather than tried on a guess."""
+        return self.label
 
 
 def melody_base(
     notes: NDArray[np.void], first: NDArray[np.int64], count: NDArray[np.int64], name: str
 ) -> Ragged:
-    """A base series for each stretch `notes[first : first + count]`, of one note or more.
+    """The base series `name` (ts, no, du or nd) of each stretch of notes.
 
-    Pitches are less their mean, so that no measure depends on the key.
+    `notes` are `NOTE` records, and stretch `i` is the `count[i]` notes from `first[i]`, one or
+    more. Pitches are in semitones less their mean, so that no measure depends on the key.
     """
     if name == "ts":
         samples = sample_pitches(notes, first, count) / np.float32(2)
@@ -43,14 +79,9 @@ def melody_base(
 
 
 def melody_features(melody: Melody) -> Features:
-    """The features of a query's notes."""
+    """The features of one whole `melody`, which is a query."""
     lines = Lines.of([melody])
     return Features(partial(melody_base, lines.notes, lines.bounds[:1], lines.bounds[1:]))
-
-
-Floats = NDArray[np.float32]
-
-STEP_CHARGE = 0.5  # Semitones, for matching several notes with one: repeated notes align in turn.
 
 
 @measures(
@@ -60,8 +91,10 @@ STEP_CHARGE = 0.5  # Semitones, for matching several notes with one: repeated no
         "du_align_rhythm": "Mean error of aligned notes' shares of the time, in octaves",
     }
 )
-def note_alignment(candidates: Any) -> Floats:
+def note_alignment(candidates: Candidates) -> Floats:
+    """The verifiers of the thesis's section 4.2.4, as a matrix of shape (candidates, 3)."""
     pitches, seconds = candidates.feature("no"), candidates.feature("du")
+    assert isinstance(pitches, Ragged) and isinstance(seconds, Ragged)
     sung = np.array([candidates.query.base(name).series(0) for name in ("no", "du")], np.float32)
     notes = np.stack([pitches.values, seconds.values], axis=1).astype(np.float32)
     cost = np.full((sung.shape[1] + 1, notes.shape[2] + 1), np.inf, np.float32)

@@ -1,6 +1,7 @@
-"""What the name of a feature or a measure means.
+"""Read the name of a feature or a measure.
 
-A name is a registered measure, or else `base[_transform...][_comparison][_rev][_abs]`.
+A name is a registered measure, or else `base[_transform...][_comparison][_rev][_abs]`. gemdb's own
+parts are registered by `gemdb.matching.vocabulary`, which every pipeline imports.
 """
 
 import re
@@ -28,13 +29,13 @@ BASES: dict[str, tuple[Form, str]] = {
     "nd": ("pairs", "the notes' pitches and durations"),
 }
 DEFAULT_COMPARISON = {"scalar": "subtraction", "series": "euclidean", "envelope": "env_dis"}
-# The thesis's names that its own pattern doesn't give.
+# Names in the thesis that don't follow its own pattern.
 ALIASES = {"no_ldtw_no5": "no_first5_deavg_ldtw5", "no_ldtw_5percent": "no_ldtw5"}
 LARGEST_PARAMETER = 4096  # A parameter is often a length, and every candidate gets a series of it.
 
 
 class WholeMeasure(NamedTuple):
-    """One of the measures that a group gives."""
+    """A measure that is registered under its whole name: one `column` of a `group`."""
 
     group: Group
     column: int
@@ -42,7 +43,7 @@ class WholeMeasure(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def find_measure(name: str) -> WholeMeasure | Compared:
-    """Resolve a measure's name, or raise with the nearest known name."""
+    """The measure called `name`. The error for an unknown one suggests the nearest name."""
     if not isinstance(name, str):
         raise InputError(f"a measure is given by its name, such as 'no_len_ratio', not {name!r}")
     try:
@@ -50,22 +51,22 @@ def find_measure(name: str) -> WholeMeasure | Compared:
     except InputError as error:
         nearest = _nearest_measure(name.lower())
         advice = f"did you mean {nearest!r}?" if nearest else "`gemdb measures` lists the names"
-        raise InputError(f"unknown measure {name!r}: {error}; {advice}") from None
+        raise InputError(f"unknown measure {name!r}: {error.reason}; {advice}") from None
 
 
 def find_feature(name: str) -> Feature:
-    """Resolve a feature's name, such as `ts_deavg_paa8`."""
+    """The feature called `name`, such as `ts_deavg_paa8`."""
     try:
         feature, _, rest = _feature(name.lower())
         if rest:
             raise InputError(f"{rest[1:]!r} is not a transform")
     except InputError as error:
-        raise InputError(f"unknown feature {name!r}: {error}") from None
+        raise InputError(f"unknown feature {name!r}: {error.reason}") from None
     return feature
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known name that `word` is most likely a slip for."""
+    """The one of the `known` names that `word` is most likely a slip for, if any is close."""
     spelled = {name.lower(): name for name in known}
     return next((spelled[n] for n in get_close_matches(word.lower(), spelled, 1, 0.55)), None)
 
@@ -111,7 +112,7 @@ def _feature(name: str) -> tuple[Feature, Form, str]:
 
 
 def _step(text: str, table: dict[str, Component]) -> tuple[Operation | None, str]:
-    """Read `_name`, with the parameter after it, from the start of `text`."""
+    """Read `_name` and its parameter from the start of `text`. Return that, and the rest."""
     for name in sorted(table, key=len, reverse=True):
         component = table[name]
         number = r"(?:(\d+(?:\.\d+)?)(?:percent)?)?" if component.default is not None else "()"

@@ -17,7 +17,7 @@ from gemdb.matching.ranker import Confidence, Ranker
 from gemdb.matching.vocabulary import describe
 
 STATISTICAL, BOOSTED, RANKING = "statistical filters", "boosted filter", "ranking"
-LAST_RESORT = Condition("rank", "ts_ldtw5", (1,))  # Orders what a pipeline doesn't rank itself.
+LAST_RESORT = Condition("rank", "ts_ldtw5", (1,))  # Gives the order if a pipeline has no rank.
 
 C = TypeVar("C", bound=Candidates)
 
@@ -37,8 +37,16 @@ class Dropped(NamedTuple, Generic[C]):
     candidates: C
 
 
+class Filtered(NamedTuple, Generic[C]):
+    """The candidates that passed every filter, with a stage of statistics for each section."""
+
+    candidates: C
+    stages: list[Stage]
+    dropped: tuple[Dropped[C], ...]
+
+
 class Outcome(NamedTuple, Generic[C]):
-    """The survivors, in the order in which they came. A higher score is better."""
+    """The survivors, in the order in which they came, with a score each. Higher is better."""
 
     candidates: C
     scores: NDArray[np.float64]
@@ -48,10 +56,11 @@ class Outcome(NamedTuple, Generic[C]):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """What a pipeline file says; `str` gives the file.
+    """What a pipeline file says. `str` gives the text of that file.
 
-    `segments` is "phrases" or "windows". With `nearest`, the index gives that many phrases;
-    without, every phrase is a candidate. The score is the last section's work.
+    `sections` hold the filters. `ranker` is the score block and `confidence` the confidence line,
+    if there are any. `segments` is "phrases" or "windows". With `nearest`, the index chooses that
+    many phrases; without it, every phrase is a candidate.
     """
 
     sections: tuple[Section, ...] = ()
@@ -62,35 +71,55 @@ class Pipeline:
 
     @property
     def filters(self) -> tuple[Filter, ...]:
+        """The filters of all sections, in the order in which they run."""
         return tuple(filter for section in self.sections for filter in section.filters)
 
     @property
     def measures(self) -> tuple[str, ...]:
-        """Every measure that it names, once each."""
+        """The measures of the filters and of the score block, once each."""
         names = [name for filter in self.filters for name in filter.measures]
         return tuple(dict.fromkeys([*names, *(self.ranker.measures if self.ranker else ())]))
 
     def run(self, candidates: C, *, k: int = 0, trace: bool = False) -> Outcome[C]:
-        """Filter and score. No rank leaves fewer than `k` labels; `trace` fills `dropped`."""
+        """Stages 4 to 6: `apply_filters`, which explains the parameters, and then `verify`."""
+        return self.verify(self.apply_filters(candidates, k=k, trace=trace))
+
+    def apply_filters(self, candidates: C, *, k: int = 0, trace: bool = False) -> Filtered[C]:
+        """Stages 4 and 5: put the `candidates` through each filter in turn.
+
+        No rank leaves fewer than `k` different labels. With `trace`, the result also says which
+        candidates each filter dropped.
+        """
         stages, dropped = [], []
-        sections = self.sections or (Section(RANKING, ()),)
-        for position, section in enumerate(sections, 1):
+        for section in self.sections or (Section(RANKING, ()),):
             began, count = perf_counter(), len(candidates)
             for filter in section.filters:
                 passes = filter.passes(candidates, k)
                 if trace:
                     dropped.append(Dropped(section.name, filter, candidates.take(~passes)))
                 candidates = candidates.take(passes)
-            if position == len(sections):
-                scores = self.score(candidates)
-                if not (defined := np.isfinite(scores)).all():
-                    candidates, scores = candidates.take(defined), scores[defined]
             seconds = perf_counter() - began
             stages.append(Stage(section.name, count, len(candidates), seconds, candidates.UNIT))
-        return Outcome(candidates, scores, Stats(stages), tuple(dropped))
+        return Filtered(candidates, stages, tuple(dropped))
+
+    def verify(self, filtered: Filtered[C]) -> Outcome[C]:
+        """Stage 6: score what the filters left, and drop any candidate whose score is undefined.
+
+        Statistics count this as part of the last section.
+        """
+        began, (candidates, (*stages, last), dropped) = perf_counter(), filtered
+        scores = self.score(candidates)
+        if not (defined := np.isfinite(scores)).all():
+            candidates, scores = candidates.take(defined), scores[defined]
+        seconds = last.seconds + perf_counter() - began
+        last = last._replace(candidates_out=len(candidates), seconds=seconds)
+        return Outcome(candidates, scores, Stats([*stages, last]), dropped)
 
     def score(self, candidates: Candidates) -> NDArray[np.float64]:
-        """The score block's sum or, without one, what the last rank goes by. Higher is better."""
+        """A score for each of the `candidates`. Higher is better.
+
+        It is the score block's sum or, without that block, the value that the last rank goes by.
+        """
         if self.ranker is not None:
             return self.ranker.score(candidates.matrix(self.ranker.measures))
         last = self._last_rank()
@@ -99,7 +128,7 @@ class Pipeline:
         return 0.0 - candidates.measure(last.measure).astype(np.float64)
 
     def shares(self, candidates: Candidates) -> tuple[tuple[str, ...], NDArray[np.float64]]:
-        """The measures behind the score, and each candidate's points from each."""
+        """The measures behind the score, and their points with shape (candidates, measures)."""
         if self.ranker is not None:
             return self.ranker.measures, self.ranker.shares(candidates.matrix(self.ranker.measures))
         last = self._last_rank()
@@ -116,7 +145,7 @@ class Pipeline:
         return LAST_RESORT
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write its file, which ends with comments that say what each measure is."""
+        """Write the pipeline file to `path`, with comments that say what each measure is."""
         glossary = "".join(f"/ {name}: {describe(name)}\n" for name in self.measures)
         with file_errors(path):
             Path(path).write_text(f"{self}\n{glossary}", encoding="utf-8")

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb.errors import InputError
 
-RIVALS = 30  # Scored whatever `k` is. Those further down don't change a confidence.
+RIVALS = 30  # The best songs that a confidence is judged against. Later ones hardly change it.
 
 
 class Curve(NamedTuple):
-    """The points that a measure earns: straight lines through `(values, points)`, level beyond."""
+    """The points that a measure earns: linear between the `values`, and level beyond them."""
 
     measure: str
     values: tuple[float, ...]
@@ -32,6 +32,7 @@ class Ranker:
 
     @classmethod
     def parse(cls, numbered_lines: Iterable[tuple[int, str]]) -> "Ranker":
+        """Read the lines inside a score block, each given with its number in the file."""
         curves = []
         for number, line in numbered_lines:
             measure, *knots = (field.strip() for field in line.strip(", \t").split(","))
@@ -42,8 +43,9 @@ class Ranker:
                 valid = False
             if not valid:
                 raise InputError(
-                    f"line {number}: a line of a score block is measure,value:points,value:points "
-                    f"with rising values, such as no_ldtw,0:10,5:0; not {line.strip()!r}"
+                    "a line of a score block is measure,value:points,value:points "
+                    f"with rising values, such as no_ldtw,0:10,5:0; not {line.strip()!r}",
+                    line=number,
                 )
             curves.append(Curve(measure, tuple(values.tolist()), tuple(points.tolist())))
         if not curves:
@@ -51,6 +53,7 @@ class Ranker:
         return cls(tuple(curves))
 
     def lines(self) -> list[str]:
+        """The lines inside the score block of a pipeline file."""
         return [
             ",".join(
                 [measure, *(f"{v:.6g}:{p + 0:.4g}" for v, p in zip(values, points, strict=True))]
@@ -63,7 +66,7 @@ class Ranker:
         return tuple(curve.measure for curve in self.curves)
 
     def shares(self, matrix: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Each measure's points, for a matrix of candidates by `measures`.
+        """Each measure's points. Both `matrix` and the result are (candidates, measures).
 
         A measure that is undefined (NaN) for a candidate earns its curve's lowest points.
         """
@@ -75,6 +78,7 @@ class Ranker:
         return shares
 
     def score(self, matrix: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Each candidate's sum of points, for a `matrix` of shape (candidates, measures)."""
         return self.shares(matrix).sum(axis=1)
 
 
@@ -95,6 +99,7 @@ class Confidence(NamedTuple):
 
     @classmethod
     def parse(cls, fields: Sequence[str]) -> "Confidence":
+        """Read the `fields` of a confidence line, after the word confidence."""
         with suppress(ValueError):
             bias, score, lead, size, floor = numbers = [float(field) for field in fields[:5]]
             terms = [(name.strip(), float(w)) for name, w in (f.split(":") for f in fields[5:])]
@@ -106,6 +111,7 @@ class Confidence(NamedTuple):
         )
 
     def line(self) -> str:
+        """The confidence line of a pipeline file."""
         numbers = (f"{weight:.4g}" for weight in self[:5])
         return ",".join(["confidence", *numbers, *(f"{n}:{w:.4g}" for n, w in self.terms)])
 
@@ -116,7 +122,11 @@ class Confidence(NamedTuple):
     def log_odds(
         self, scores: ArrayLike, rivals: ArrayLike, songs: ArrayLike, matrix: ArrayLike = ()
     ) -> NDArray[np.float64]:
-        """`rivals` is as `rival_scores` gives it, and `matrix` has a column for each term."""
+        """The log odds that each match is right.
+
+        `scores` and `rivals` (from `rival_scores`) have an entry for each match. `songs` is the
+        size of the catalogue, and `matrix` is (matches, measures).
+        """
         scores = np.asarray(scores)
         lead = scores - np.logaddexp(rivals, self.floor)
         lead = np.copysign(np.log1p(np.abs(lead)), lead)
@@ -126,11 +136,18 @@ class Confidence(NamedTuple):
     def probability(
         self, scores: ArrayLike, rivals: ArrayLike, songs: ArrayLike, matrix: ArrayLike = ()
     ) -> NDArray[np.float64]:
+        """The chance that each match is right. The parameters are those of `log_odds`."""
         return np.exp(-np.logaddexp(0, -self.log_odds(scores, rivals, songs, matrix)))
 
 
-def rival_scores(scores: NDArray[np.floating], same: NDArray[np.bool_] | None = None) -> NDArray:
-    """For each score, the soft maximum of the others; `same[i, j]` leaves out i's own versions."""
+def rival_scores(
+    scores: NDArray[np.floating], same: NDArray[np.bool_] | None = None
+) -> NDArray[np.float64]:
+    """For each match, the soft maximum (log-sum-exp) of the `scores` of its rivals.
+
+    `same` is (matches, scores), and is true where a score is the match's own or that of another
+    version of its tune. Without it, each score is a match and all others are its rivals.
+    """
     if same is None:
         same = np.eye(len(scores), dtype=bool)
     return np.logaddexp.reduce(np.where(same, -np.inf, scores), axis=1, initial=-np.inf)

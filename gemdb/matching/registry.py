@@ -12,7 +12,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Component(NamedTuple):
-    """A transform or a comparison. `default` is its parameter's, if it has one."""
+    """A registered transform or comparison.
+
+    `takes` and `gives` are the forms of its input and result. `default` is the default value of its
+    parameter, or None if it has no parameter.
+    """
 
     name: str
     description: str
@@ -39,16 +43,17 @@ TRANSFORMS: dict[str, Component] = {}
 COMPARISONS: dict[str, Component] = {}
 MEASURES: dict[str, tuple[Group, int]] = {}
 
-# Whoever remembers what a name means is told when that may have changed.
+# Called after each registration, so that caches of what names mean can be cleared.
 ON_CHANGE: list[Callable[[], None]] = []
 
 
 def transform(
     name: str, *, gives: Form = "scalar", takes: tuple[Form, ...] = ("series",)
 ) -> Callable[[Function], Function]:
-    """Register a function of a matrix that has a series in each row.
+    """A decorator that lets pipelines use a function as the transform `name`.
 
-    It returns a number for each row or, with `gives="series"`, a matrix or a list of series. A
+    The function takes a matrix of shape (series, length). It returns a number for each row or, with
+    `gives="series"`, a matrix or a list of series. `takes` lists the forms that it accepts. A
     second argument with a default is a parameter, which a number after the name sets.
 
     >>> @transform("energy")
@@ -63,16 +68,20 @@ def transform(
 def comparison(
     name: str, *, takes: tuple[Form, ...] = ("series",)
 ) -> Callable[[Function], Function]:
-    """Register a function of two matrices, the query's series and the candidates', row by row.
+    """A decorator that lets pipelines use a function as the comparison `name`.
 
-    It returns a number for each row. The two may differ in length. A third argument with a
-    default is a parameter.
+    The function takes two matrices with a row for each candidate: the query's series and the
+    candidates'. They may differ in width. It returns a number for each row. `takes` lists the forms
+    that it accepts, and a third argument with a default is a parameter.
     """
     return _registrar(COMPARISONS, name, takes, "scalar", inputs=2)
 
 
 def measure(name: str) -> Callable[[Function], Function]:
-    """Register a function that takes `Candidates` and returns a number for each."""
+    """A decorator that lets pipelines use a function as the measure `name`.
+
+    The function takes `Candidates`, and returns a number for each of them.
+    """
     _check_name(name)
 
     def register(function: Function) -> Function:
@@ -84,7 +93,11 @@ def measure(name: str) -> Callable[[Function], Function]:
 def measures(
     descriptions: Mapping[str, str], *, segments: str | None = None
 ) -> Callable[[Function], Function]:
-    """Register a function that takes `Candidates` and returns a column for each of these names."""
+    """A decorator that registers several measures that one function computes together.
+
+    `descriptions` has the name and the meaning of each. The function takes `Candidates` and returns
+    a matrix of shape (candidates, names). `segments` is as in `Group`.
+    """
     for name in descriptions:
         _check_name(name)
 
@@ -113,7 +126,7 @@ def _registrar(
 
 
 def enter(table: dict[str, Any], entries: Mapping[str, Any]) -> None:
-    """Put entries in one of the tables, unless they would replace gemdb's own."""
+    """Put `entries`, by name, in one of the three tables. None may replace gemdb's own."""
     for name, entry in entries.items():
         if is_built_in(table.get(name.lower())) and not is_built_in(entry):
             raise InputError(
@@ -125,6 +138,7 @@ def enter(table: dict[str, Any], entries: Mapping[str, Any]) -> None:
 
 
 def is_built_in(entry: Component | tuple[Group, int] | None) -> bool:
+    """Whether `entry`, a value of one of the three tables, comes with gemdb."""
     if entry is None:
         return False
     function = entry.function if isinstance(entry, Component) else entry[0].function

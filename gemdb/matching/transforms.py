@@ -1,4 +1,8 @@
-"""The thesis's transforms. Each takes a matrix with a series in each row."""
+"""The transforms of Wang's thesis. Each takes a matrix of shape (series, length).
+
+It returns a number for each series, unless its decorator says that it `gives` something else. The
+first line of each docstring is what `gemdb measures` shows.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +14,8 @@ from gemdb.matching.registry import transform
 Matrix = NDArray[np.float32]
 
 SAME_NOTE = 0.5  # Semitones: a smaller step is a repeated note.
-ROUNDING = 1e-6  # Of a series' size: what float32 arithmetic may leave where there should be 0.
-DB2 = np.array([1 + 3**0.5, 3 + 3**0.5, 3 - 3**0.5, 1 - 3**0.5]) / 32**0.5  # Its low-pass taps.
+ROUNDING = 1e-6  # The share of a series' largest value that float32 may leave in place of 0.
+DB2 = np.array([1 + 3**0.5, 3 + 3**0.5, 3 - 3**0.5, 1 - 3**0.5]) / 32**0.5  # Daubechies' low pass.
 
 
 @transform("avg")
@@ -180,7 +184,7 @@ def series_to_pairs(series: Matrix) -> list[NDArray[np.float64]]:
 
 
 def _sign_changes(values: Matrix) -> NDArray[np.int64]:
-    """A 0 keeps the sign before it."""
+    """How often each row changes sign. A 0 counts as having the sign before it."""
     latest = np.maximum.accumulate((values != 0) * np.arange(values.shape[1]), axis=1)
     signs = np.take_along_axis(np.sign(values), latest, axis=1)
     return (signs[:, 1:] * signs[:, :-1] < 0).sum(axis=1)

@@ -23,7 +23,7 @@ __all__ = ["comparison", "describe", "glossary", "measure", "transform"]
 
 
 def describe(name: str) -> str:
-    """Say in words what a measure is."""
+    """Say in words what the measure called `name` is."""
     found = find_measure(name)
     if isinstance(found, WholeMeasure):
         return found.group.descriptions[found.column]
@@ -37,7 +37,11 @@ def describe(name: str) -> str:
 
 
 def glossary() -> dict[str, dict[str, str]]:
-    """Every name with its description, by kind. A parameter is shown at its default."""
+    """Every name and its description, under the kinds of name.
+
+    The kinds are series, transform, comparison and whole measure. A parameter's default follows the
+    name in brackets.
+    """
 
     def entries(table: dict[str, Component]) -> dict[str, str]:
         return {

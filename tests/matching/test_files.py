@@ -80,7 +80,8 @@ def test_a_file_reads_the_same_however_it_was_saved(data, tmp_path):
 )
 def test_a_mistake_is_reported_with_its_file_and_line(text, message, tmp_path):
     (tmp_path / "p.txt").write_text(text)
-    with pytest.raises(gemdb.InputError, match=f"p.txt: .*{message}"):
+    after_name = ", " if message.startswith("line") else ": .*"
+    with pytest.raises(gemdb.InputError, match=f"p.txt{after_name}{message}"):
         gemdb.load_pipeline(tmp_path / "p.txt")
 
 

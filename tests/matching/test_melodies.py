@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gemdb import Melody
-from gemdb.matching.candidates import Rows
+from gemdb.matching import vocabulary  # noqa: F401  It registers the measures.
+from gemdb.matching.candidates import Candidates
 from gemdb.matching.features import Features
 from gemdb.matching.melodies import melody_base, melody_features
 from gemdb.music.notes import Lines
@@ -15,7 +16,7 @@ TUNE = Melody([60, 62, 64, 62, 58, 66], [1, 1, 2, 1, 1, 2])
 def candidates(query, *melodies):
     lines = Lines.of(melodies)
     base = partial(melody_base, lines.notes, lines.bounds[:-1], np.diff(lines.bounds))
-    return Rows(np.arange(len(melodies)), melody_features(query), Features(base))
+    return Candidates(np.arange(len(melodies)), melody_features(query), Features(base))
 
 
 def verdicts(query):

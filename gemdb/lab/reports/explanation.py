@@ -16,22 +16,24 @@ from gemdb.common.checks import whole_number
 from gemdb.common.display import Table, clock, count
 from gemdb.errors import InputError
 from gemdb.lab.reports import rolls
-from gemdb.lab.reports.fits import Fit, Found, Note, fit_of, notes_of, sung_notes
-from gemdb.lab.reports.losses import Loss, Search, loss_of
+from gemdb.lab.reports.fits import Fit, Note, fit_of, notes_of, sung_notes
+from gemdb.lab.reports.losses import Replay
 from gemdb.lab.reports.report import Block, Chart, Heading, Report
 from gemdb.matching.files import PipelineLike
+from gemdb.matching.melodies import SongCandidates
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
 from gemdb.songs.database import Database
 from gemdb.songs.search.matches import Matches
-from gemdb.songs.search.places import PageBudget
-from gemdb.songs.search.stages import ReadQuery, pipeline_for, search
+from gemdb.songs.search.queries import ReadQuery
+from gemdb.songs.search.sources import Loss, PageBudget
+from gemdb.songs.search.stages import pipeline_for, scope_for, search, source_for
 
-WEAKEST = 5  # Notes that are listed. The chart and the data have them all.
+WEAKEST = 5  # How many of the weakest notes are listed. The chart and the data have all notes.
 
 
 class Track(NamedTuple):
-    """MIDI pitch by seconds of the recording, NaN where there is none: `raw`, and as `used`."""
+    """MIDI pitch at each `time` of the recording: `raw` as tracked, `used` as cleaned, or NaN."""
 
     time: NDArray[np.float32]
     raw: NDArray[np.float32]
@@ -53,7 +55,11 @@ class Expected(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Report):
-    """`matches` are what `search` gives, and `fits` are those of the first two."""
+    """Why a `query` got its `matches`, which are what `search` gives.
+
+    `track` and `notes` are what was heard. `fits` are those of the first two matches, and
+    `expected` is about the song that was expected, if one was named.
+    """
 
     query: str
     track: Track | None
@@ -69,7 +75,7 @@ class Explanation(Report):
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"{self.query}: {self._verdict()}")
         if self.expected is not None:
-            yield self._fate(self.expected)
+            yield self._about_expected(self.expected)
         if self.matches:
             yield self.matches.table()
         if self.notes:
@@ -94,7 +100,7 @@ class Explanation(Report):
             return f"the nearest is {title}"
         return title if self.matches.good else f"nothing matches well; the nearest is {title}"
 
-    def _fate(self, expected: Expected) -> str:
+    def _about_expected(self, expected: Expected) -> str:
         fit, name = expected.fit, f"The expected song, {expected.title},"
         if expected.rank == 1:
             return f"{name} came first."
@@ -137,7 +143,11 @@ def explain(
     pipeline: PipelineLike = "default",
     page_budget: PageBudget = "auto",
 ) -> Explanation:
-    """Search as `Database.search` does, and say why. `song` is the id of the one expected."""
+    """Search `database` for `query` as `Database.search` does, and say why it got its answer.
+
+    `song` is the id of the song that was expected; the `Explanation` then says which stage lost it.
+    `k`, `keyword`, `pipeline` and `page_budget` are those of `search`.
+    """
     if not isinstance(database, Database):
         raise InputError("explain needs an open database of songs; for series, use inspect")
     k, read = whole_number(k, "k", least=1), read_query(query)
@@ -146,43 +156,42 @@ def explain(
         number = None if song is None else snapshot.number(song)
         find = partial(search, snapshot, read, k, keyword=keyword, pipeline=chosen)
         with naming(query):
-            find(page_budget=page_budget)  # It compiles and verifies, which is no stage's time.
+            # A first search compiles kernels and verifies pages, which would distort the times.
+            find(page_budget=page_budget)
             matches = find(page_budget=page_budget)
-        only = snapshot.owners_matching(keyword) if keyword else None
-        trace = _Trace(Search(snapshot, read, chosen, k, only, page_budget))
-        fits = [trace.fit(snapshot.number(m.song.id), trace.survivors) for m in matches[:2]]
-        expected = None if number is None else trace.expected(number, matches)
+        scope, _ = scope_for(snapshot, keyword, page_budget)
+        replay, hum = Replay(source_for(read, chosen), scope, chosen, k), _hum_of(read)
+        fits = [_best_fit(replay, hum, snapshot.number(match.song.id)) for match in matches[:2]]
+        expected = None if number is None else _expected(replay, hum, number, matches)
     name = os.fspath(query) if isinstance(query, str | os.PathLike) else "The query"
-    heard = _heard(read, trace.hum)
+    heard = _heard(read, hum)
     return Explanation(name, *heard, matches, [fit for fit in fits if fit], expected)
 
 
-class _Trace:
-    """A search's candidates and survivors, for each part of its query."""
+def _best_fit(
+    replay: Replay, hum: Hum | None, number: int, parts: list[SongCandidates] | None = None
+) -> Fit | None:
+    """A song's best fit among the candidates in `parts`, which are by default the survivors."""
+    song = replay.scope.snapshot.song(number)
+    parts = parts or [each.candidates for each in replay.outcomes]
+    fits = [
+        fit_of(song, number, found, replay.pipeline, hum)
+        for found in parts
+        if number in found.label
+    ]
+    return max(fits, key=lambda fit: fit.score, default=None)
 
-    def __init__(self, search: Search):
-        self.search = search
-        self.hum = _hum_of(search.query)
-        self.parts = search.candidates()
-        self.outcomes = [search.pipeline.run(found, k=search.k) for found in self.parts]
-        self.survivors = [outcome.candidates for outcome in self.outcomes]
 
-    def fit(self, number: int, parts: list[Found]) -> Fit | None:
-        song, pipeline = self.search.snapshot.song(number), self.search.pipeline
-        among = [found for found in parts if number in found.label]
-        fits = [fit_of(song, number, found, pipeline, self.hum) for found in among]
-        return max(fits, key=lambda fit: fit.score, default=None)
-
-    def expected(self, number: int, matches: Matches) -> Expected:
-        id, title = (song := self.search.snapshot.song(number)).id, song.title
-        if fit := self.fit(number, self.survivors):
-            ahead = [each.candidates.label[each.scores > fit.score] for each in self.outcomes]
-            listed = [match.song.id for match in matches]
-            rank = max(len(set(np.concatenate(ahead).tolist()) - {number}), len(listed))
-            return Expected(id, title, 1 + (listed.index(id) if id in listed else rank), None, fit)
-        own = [found.take(found.label == number) for found in self.parts]
-        fit = self.fit(number, own + self.search.narrowed_to(number).candidates())
-        return Expected(id, title, None, loss_of(self.search, self.parts, number), fit)
+def _expected(replay: Replay, hum: Hum | None, number: int, matches: Matches) -> Expected:
+    song = replay.scope.snapshot.song(number)
+    if fit := _best_fit(replay, hum, number):
+        listed = [match.song.id for match in matches]
+        higher = [each.candidates.label[each.scores > fit.score] for each in replay.outcomes]
+        ahead = max(len(set(np.concatenate(higher).tolist()) - {number}), len(listed))
+        rank = 1 + (listed.index(song.id) if song.id in listed else ahead)
+        return Expected(song.id, song.title, rank, None, fit)
+    fit = _best_fit(replay, hum, number, replay.unfiltered(number))
+    return Expected(song.id, song.title, None, replay.loss(number), fit)
 
 
 def _hum_of(query: ReadQuery) -> Hum | None:

@@ -9,16 +9,13 @@ from gemdb.audio.hum import RATE, Hum
 from gemdb.index.ids import (
     line_of,
 )
+from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Pipeline
-from gemdb.matching.verifier.places import PlaceCandidates
-from gemdb.matching.verifier.values import Overlay
+from gemdb.matching.verifier.values import Alignment, Overlay
 from gemdb.matching.vocabulary import describe
 from gemdb.music.melody import Melody, Song
-from gemdb.songs.search.phrases import Phrases
 
-Found = PlaceCandidates | Phrases
-
-CONTEXT = 0.12  # Of the matched stretch: how much of the melody is shown on each side of it.
+CONTEXT = 0.12  # The melody shown on each side of a matched stretch, as a share of its length.
 
 
 class Note(NamedTuple):
@@ -38,7 +35,7 @@ class Share(NamedTuple):
     description: str
 
 
-class Step(NamedTuple):
+class AlignedNote(NamedTuple):
     """A note of the song, and what was `sung` for it, in the song's key and the recording's time.
 
     `evidence` is the verifier's verdict: the higher, the more it sounds like that note.
@@ -64,25 +61,30 @@ class Fit(NamedTuple):
     line: int
     shares: list[Share]
     melody: list[Note]
-    steps: list[Step]
+    steps: list[AlignedNote]
     overlay: Overlay | None
 
 
-def fit_of(song: Song, number: int, found: Found, pipeline: Pipeline, hum: Hum | None) -> Fit:
-    """The best of the candidates in `found` that belong to the song with this `number`."""
+def fit_of(
+    song: Song, number: int, found: SongCandidates, pipeline: Pipeline, hum: Hum | None
+) -> Fit:
+    """How the best candidate of `song` in `found` fits, as `pipeline` scores it.
+
+    `number` is the song's number. `hum` is the cleaned query, or None for a typed contour.
+    """
     names, points = pipeline.shares(found)
     rows = np.flatnonzero(found.label == number)
     row = rows[np.nan_to_num(points[rows].sum(axis=1), nan=-np.inf).argmax()]
     values = found.matrix(names)[row].tolist()
     shares = list(map(Share, names, values, points[row].tolist(), map(describe, names)))
-    best = found.take(row[None])
-    start, end, line = float(best.start[0]), float(best.end[0]), line_of(int(best.line[0]))
+    start, end, alignment = found.take(row[None]).locate(0)
+    line = line_of(int(found.line_owner[row]))
     melody, margin = song.lines[line], CONTEXT * (end - start)
     around = [n for n in notes_of(melody) if n.end > start - margin and n.start < end + margin]
-    steps: list[Step] = []
+    steps: list[AlignedNote] = []
     overlay = None
-    if isinstance(best, PlaceCandidates):
-        steps, overlay = _aligned(best)
+    if alignment is not None:
+        steps, overlay = _aligned(alignment)
     elif hum is not None:
         overlay = _stretched(hum, melody, start, end)
     score = float(points[row].sum())
@@ -90,8 +92,8 @@ def fit_of(song: Song, number: int, found: Found, pipeline: Pipeline, hum: Hum |
 
 
 def notes_of(melody: Melody) -> list[Note]:
-    ends = melody.onsets + melody.durations
-    return list(map(Note, melody.pitches.tolist(), melody.onsets.tolist(), ends.tolist()))
+    """The notes of `melody`, in their order."""
+    return _notes(melody.pitches, melody.onsets, melody.onsets + melody.durations)
 
 
 def sung_notes(hum: Hum) -> list[Note]:
@@ -103,15 +105,11 @@ def sung_notes(hum: Hum) -> list[Note]:
     ]
 
 
-def _aligned(place: PlaceCandidates) -> tuple[list[Step], Overlay]:
-    alignment, verdicts = place.alignment(0), place.verdicts
+def _aligned(alignment: Alignment) -> tuple[list[AlignedNote], Overlay]:
     overlay, hum, frames = alignment.overlay(), alignment.hum, alignment.frames
-    own = slice(verdicts.begin[0], verdicts.end[0])
-    first, last = verdicts.steps["first"][own], verdicts.steps["last"][own]
-    pitches = place.heard.spans.pitch[first, last - first - 1] - overlay.key
     notes = _notes(alignment.pitch, alignment.start, alignment.end)
-    sung = _notes(pitches, hum.time[frames[:-1]], hum.time[frames[1:] - 1])
-    return list(map(Step, notes, sung, verdicts.evidence[own].tolist())), overlay
+    sung = _notes(alignment.sung - overlay.key, hum.time[frames[:-1]], hum.time[frames[1:] - 1])
+    return list(map(AlignedNote, notes, sung, alignment.evidence.tolist())), overlay
 
 
 def _notes(*columns: NDArray[np.float32]) -> list[Note]:

@@ -38,9 +38,9 @@ from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
 from gemdb.music.notes import NOTE
 from gemdb.series.database import SeriesDatabase
 from gemdb.songs.database import Database
-from gemdb.songs.search.places import Effort
 from gemdb.songs.search.queries import hear, hum_windows
 from gemdb.songs.search.stages import search
+from gemdb.songs.search.windows import Effort
 from gemdb.songs.snapshot import StoredSnapshot
 from gemdb.storage import Transaction
 

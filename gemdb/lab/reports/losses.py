@@ -1,133 +1,66 @@
 """Follow one song through the stages of a search, to the one that dropped it."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.common.display import count
 from gemdb.index.ids import (
     line_owners,
-    owner_of,
     song_number_of,
 )
-from gemdb.lab.reports.fits import Found
-from gemdb.lab.reports.funnel import LDTW, R_TREE
 from gemdb.matching.filters import Boost, Condition, Filter
+from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Pipeline
-from gemdb.matching.verifier.places import PlaceCandidates
 from gemdb.matching.vocabulary import describe
-from gemdb.music.typed import Contour
-from gemdb.songs.search.places import Effort, PageBudget, look_up
-from gemdb.songs.search.queries import hum_windows
-from gemdb.songs.search.stages import ReadQuery, candidates
-from gemdb.songs.snapshot import Snapshot
+from gemdb.songs.search.sources import Loss, Scope, Source
+from gemdb.songs.search.stages import KEYWORD
 
-KEYWORD, VOTES, CONTOUR_SCAN = "keyword", "votes", "contour scan"
-WIDER = 16  # Times the page budget: all of a small index, and a second's worth of a huge one.
-MOST_CONDITIONS = 2  # Of a boosted filter, that a reason names.
+MOST_CONDITIONS = 2  # A reason names this many of the conditions that failed in a boosted filter.
 
 
-class Loss(NamedTuple):
-    """The `stage` that dropped a song, as the statistics name it, and why."""
+class Replay:
+    """A search, run again so that its candidates can be looked at.
 
-    stage: str
-    reason: str
+    `parts` has the candidates that `source` finds in `scope` for each part of the query, and
+    `outcomes` has what `pipeline` leaves of them when `k` songs are asked for.
+    """
 
+    def __init__(self, source: Source, scope: Scope, pipeline: Pipeline, k: int):
+        self.source, self.scope, self.pipeline, self.k = source, scope, pipeline, k
+        self.parts = [found for found, _ in source.candidates(scope)]
+        self.outcomes = [pipeline.run(found, k=k) for found in self.parts]
 
-class Search(NamedTuple):
-    """One search, which can be run again in other ways."""
+    def unfiltered(self, number: int) -> list[SongCandidates]:
+        """The candidates of the song with this `number`, had no stage dropped any."""
+        snapshot = self.scope.snapshot
+        lines = np.array(line_owners(number, len(snapshot.song(number).lines)))
+        alone = [found for found, _ in self.source.candidates(Scope(snapshot, lines, None))]
+        return [found.take(found.label == number) for found in self.parts] + alone
 
-    snapshot: Snapshot
-    query: ReadQuery
-    pipeline: Pipeline
-    k: int
-    only: NDArray[np.int64] | None
-    page_budget: PageBudget
+    def loss(self, number: int) -> Loss:
+        """Why the song with this `number` has no score."""
+        if self.scope.only is not None and number not in song_number_of(self.scope.only):
+            return Loss(KEYWORD, "Its title and other text lack a word of the keyword.")
+        judged = [self._in_pipeline(found, number) for found in self.parts if number in found.label]
+        if any(number in found.found_labels() for found in self.parts):
+            return max(judged)[1]
+        stage, reason = self.source.why_missed(self.scope, number)
+        if judged:
+            reason += f" Its opening was tried all the same, and fell at '{max(judged)[1].stage}'."
+        return Loss(stage, reason)
 
-    def candidates(self) -> list[Found]:
-        """Those of each part of the query."""
-        snapshot, query, pipeline, _, only, page_budget = self
-        parts = candidates(snapshot, query, pipeline, only=only, page_budget=page_budget)
-        return [found for found, _ in parts]
-
-    def narrowed_to(self, number: int) -> "Search":
-        """The search among the lines of one song alone."""
-        lines = line_owners(number, len(self.snapshot.song(number).lines))
-        return self._replace(only=np.array(lines), page_budget=None)
-
-
-def loss_of(search: Search, parts: list[Found], number: int) -> Loss:
-    """Why the song with this `number` has no score. `parts` are the search's candidates."""
-    if search.only is not None and number not in song_number_of(search.only):
-        return Loss(KEYWORD, "Its title and other text lack a word of the keyword.")
-    judged = [_in_pipeline(search, found, number) for found in parts if number in found.label]
-    if _was_found(parts, number):
-        return max(judged)[1]
-    first = parts[0]
-    if isinstance(search.query, Contour):
-        return Loss(CONTOUR_SCAN, f"{len(first):,} lines fit the contour as well or better.")
-    if not isinstance(first, PlaceCandidates):
-        return Loss(LDTW, f"None of its phrases is among the {len(first):,} nearest to the hum.")
-    stage, reason = _in_index(search, first, number)
-    if judged:
-        reason += f" Its opening was tried all the same, and fell at '{max(judged)[1].stage}'."
-    return Loss(stage, reason)
+    def _in_pipeline(self, found: SongCandidates, number: int) -> tuple[int, Loss]:
+        """How many filters the song passed, and what the next one held against it."""
+        filters = [(name, filter) for name, some in self.pipeline.sections for filter in some]
+        for passed, (stage, filter) in enumerate(filters):
+            left = found.take(filter.passes(found, self.k))
+            if number not in left.label:
+                return passed, Loss(stage, _objection(filter, found, number))
+            found = left
+        stage = self.outcomes[0].stats[-1].name
+        return len(filters), Loss(stage, "The measure that it is ranked by is undefined for it.")
 
 
-def _was_found(parts: list[Found], number: int) -> bool:
-    """Whether the index found the song. A line's opening is a place even without votes."""
-    return any(
-        number
-        in (
-            found.label[found.anchors.votes > 0]
-            if isinstance(found, PlaceCandidates)
-            else found.label
-        )
-        for found in parts
-    )
-
-
-def _in_index(search: Search, places: PlaceCandidates, number: int) -> Loss:
-    snapshot, heard = search.snapshot, places.heard
-    effort = Effort.among(snapshot, search.only, search.page_budget)
-    if effort.pages is not None:
-        wider = search._replace(page_budget=WIDER * effort.pages)
-        if _was_found(wider.candidates(), number):
-            return Loss(
-                R_TREE,
-                f"Its windows lie beyond the {count(effort.pages, 'page')} read for each window of "
-                f"the hum. With page_budget={wider.page_budget} it gets past the index.",
-            )
-    windows = hum_windows(heard.spans, effort.windows)
-    found = look_up(snapshot, windows, effort, any_tempo=not heard.has_tempo, only=search.only)
-    asked = sum(len(batch.tag) for batch in windows.values())
-    own = [hits.row[song_number_of(owner_of(hits.id)) == number] for hits in found.values()]
-    if voters := sum(len(np.unique(rows)) for rows in own):
-        return Loss(
-            VOTES,
-            f"Only {voters} of the hum's {asked} windows found it, and {effort.lines:,} lines of "
-            "other songs had more votes.",
-        )
-    return Loss(
-        LDTW,
-        f"None of its windows is among the {effort.hits:,} nearest to any of the hum's {asked}.",
-    )
-
-
-def _in_pipeline(search: Search, found: Found, number: int) -> tuple[int, Loss]:
-    """How many filters the song passed, and what the next one held against it."""
-    filters = [(name, filter) for name, some in search.pipeline.sections for filter in some]
-    for passed, (stage, filter) in enumerate(filters):
-        left = found.take(filter.passes(found, search.k))
-        if number not in left.label:
-            return passed, Loss(stage, _objection(filter, found, number))
-        found = left
-    stage = search.pipeline.run(found.take(found.label == number)).stats[-1].name
-    return len(filters), Loss(stage, "The measure that it is ranked by is undefined for it.")
-
-
-def _objection(filter: Filter, found: Found, number: int) -> str:
+def _objection(filter: Filter, found: SongCandidates, number: int) -> str:
     rows = np.flatnonzero(found.label == number)
     best = f"Its best of {len(rows):,} {found.UNIT}" if len(rows) > 1 else "It"
     if isinstance(filter, Condition):
@@ -135,7 +68,7 @@ def _objection(filter: Filter, found: Found, number: int) -> str:
     return f"{best} {_shortfall(filter, found, rows)}"
 
 
-def _shortfall(boost: Boost, found: Found, rows: NDArray[np.int64]) -> str:
+def _shortfall(boost: Boost, found: SongCandidates, rows: NDArray[np.int64]) -> str:
     sums = boost.sums(found)
     row = rows[sums[rows].argmax()]
     needed = f"and needs {boost.limit:.0%}"
@@ -153,7 +86,7 @@ def _shortfall(boost: Boost, found: Found, rows: NDArray[np.int64]) -> str:
     return " ".join([f"earns {sums[row]:.0%} of the filter's weight, {needed}.", *named])
 
 
-def _failure(condition: Condition, found: Found, rows: NDArray[np.int64]) -> str:
+def _failure(condition: Condition, found: SongCandidates, rows: NDArray[np.int64]) -> str:
     """The value of whichever of `rows` comes nearest to meeting a condition."""
     values = found.measure(condition.measure)
     own = values[rows][~np.isnan(values[rows])]

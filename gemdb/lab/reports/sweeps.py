@@ -36,7 +36,7 @@ from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
 from gemdb.series.database import SeriesDatabase, open_series
 from gemdb.series.settings import layout_of
 from gemdb.songs.database import Database
-from gemdb.songs.search.places import Effort
+from gemdb.songs.search.windows import Effort
 
 T = TypeVar("T")
 

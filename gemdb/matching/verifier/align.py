@@ -8,15 +8,11 @@ drifts. A note may be left unsung, and so may the hum's beginning and end, each 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemdb.audio.spans import MOST_PIECES, Spans
 from gemdb.dtw.jit import helper, lean_kernel
-from gemdb.matching.verifier.values import STEP, Anchors, Heard, Paths, Rough
+from gemdb.matching.verifier.values import NEVER, STEP, Anchors, F, Floats, Heard, Paths, Rough
 from gemdb.music.timeline import Timeline, note_at
-
-F = np.float32
-Floats = NDArray[np.float32]
 
 # Costs, fitted by coordinate descent on real hums to put the right song's place first.
 PITCH_A_SECOND, PITCH_A_NOTE = F(3.0), F(0.3)  # For each semitone of error,
@@ -30,33 +26,38 @@ NOTE, ATTACK = F(0.3), F(3.0)  # A note costs the first, and earns the second if
 SKIP, SKIP_PITCH = F(1.5), F(2.0)  # For an unsung note, and for each semitone-second of it.
 UNALIGNED = F(9.0)  # For each second of the hum that is left out.
 KEY_MEMORY = F(0.5)  # Seconds: a note this long moves the key halfway to its own.
-PACE_GAIN = F(0.25)
+PACE_GAIN = F(0.25)  # The share of a note's error in length that moves the pace.
 
 BEAM = F(7.0)  # A path this far behind the best at its cut is given up.
 MOST_GROUPED = 3  # Notes that one span may stand for.
-MOST_NOTES = 192  # Under one hum.
+MOST_NOTES = 192  # Of a song, that one hum may be aligned with.
 START_SLACK = 0.5  # Seconds by which the first note may lie off the rough alignment's start.
 LATEST_START = 0.3  # The share of the hum that may be left out before its first note.
-NEVER = F(1e9)
 
-# What is known of each span, of each group of notes, and of the best path to a note at a cut.
+# The columns of the tables in `Scratchpad`: of `spans`, of `groups` and of `states`.
 SUNG, GAP, SHORTFALL, PITCH, WEIGHT, FIXED, KEY_GAIN = range(7)
 GROUP_PITCH, SECONDS, CHARGE, MAIN, REST = range(5)
 COST, KEY, PACE, CAME_BY = range(4)
 
 
-class Work(NamedTuple):
+class Scratchpad(NamedTuple):
+    """The tables that the kernel works in. `states` has the best path to each note and cut."""
+
     spans: Floats  # [cut, column, pieces - 1]
     unaligned: Floats  # [cut]: the charge for leaving out the hum before it.
     groups: Floats  # [note, notes - 1, column]
     states: Floats  # [note, column, cut]
-    rhythm: np.float32
+    rhythm: np.float32  # The weight of errors in rhythm.
 
 
 def align_notes(heard: Heard, songs: Timeline, anchors: Anchors, rough: Rough) -> Paths:
+    """The cheapest alignment of the query `heard` at each of the `anchors`.
+
+    `songs` holds the lines that they lie in, and `rough` gives each place's starting time and key.
+    """
     spans, places = heard.spans, len(anchors.line)
     cuts = len(spans.time)
-    work = Work(
+    work = Scratchpad(
         _span_table(spans),
         np.cumsum([0, *(UNALIGNED * spans.weight[:-1, 0])], dtype=F),
         np.empty((MOST_NOTES, MOST_GROUPED, 5), F),
@@ -94,7 +95,7 @@ def _span_table(spans: Spans) -> Floats:
 
 @lean_kernel
 def _align(
-    spans: Spans, songs: Timeline, anchors: Anchors, rough: Rough, work: Work, paths: Paths
+    spans: Spans, songs: Timeline, anchors: Anchors, rough: Rough, work: Scratchpad, paths: Paths
 ) -> None:
     time, states, end = spans.time, work.states, len(spans.time) - 1
     for place in range(len(anchors.line)):
@@ -157,7 +158,7 @@ def _group_notes(songs: Timeline, first: int, count: int, tempo: float, groups: 
 
 
 @helper
-def _extend(work: Work, cut: int, note: int, more: int) -> None:
+def _extend(work: Scratchpad, cut: int, note: int, more: int) -> None:
     """Give `more + 1` notes each of the spans from `cut`, and keep the paths that are best yet."""
     group, span, here = work.groups[note, more], work.spans[cut], work.states[note]
     cost, key, pace = here[COST, cut] + group[CHARGE], here[KEY, cut], here[PACE, cut]
@@ -180,7 +181,7 @@ def _extend(work: Work, cut: int, note: int, more: int) -> None:
 
 
 @helper
-def _trace(work: Work, first: int, cut: int, note: int, paths: Paths, place: int) -> None:
+def _trace(work: Scratchpad, first: int, cut: int, note: int, paths: Paths, place: int) -> None:
     """Write the path that ends at this cut and note: backwards, then turned around."""
     begin = end = paths.bounds[place]
     while work.states[note, CAME_BY, cut] >= 0:

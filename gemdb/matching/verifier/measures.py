@@ -1,15 +1,16 @@
-"""The measures of a place, from the cheapest to the dearest."""
+"""The measures of a place, from the quickest to compute to the slowest."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.matching.registry import measures
+from gemdb.matching.verifier.outline import compare_outlines
 from gemdb.matching.verifier.places import PlaceCandidates
 
 Matrix = NDArray[np.floating]
 
 
-# These are the same for every place. They level the scores of different hums.
+# These are the same for every place. The score uses them to put all hums on one scale.
 OF_HUM = {
     "hum_seconds": "The hum's length",
     "hum_attacks": "About how many of the hum's notes are attacked",
@@ -57,7 +58,7 @@ def _of_votes(places: PlaceCandidates) -> Matrix:
     segments="windows",
 )
 def _of_outlines(places: PlaceCandidates) -> Matrix:
-    error, correlation, spread = places.outlines().T
+    error, correlation, spread = compare_outlines(places.heard.hum, places.songs, places.anchors).T
     return np.column_stack([error, correlation, spread, np.abs(spread), error - error.min()])
 
 
@@ -78,8 +79,8 @@ def _of_rough_alignment(places: PlaceCandidates) -> Matrix:
 
 @measures({"rough_order": "How many places of the line align better, roughly"}, segments="windows")
 def _of_rough_order(places: PlaceCandidates) -> Matrix:
-    order, better = np.lexsort((places.rough.cost, places.line)), np.empty((len(places), 1))
-    lines = places.line[order]
+    order, better = np.lexsort((places.rough.cost, places.line_owner)), np.empty((len(places), 1))
+    lines = places.line_owner[order]
     better[order, 0] = np.arange(len(lines)) - np.searchsorted(lines, lines)
     return better
 

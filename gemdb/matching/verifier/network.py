@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 from gemdb.dtw.jit import kernel
 
 WEIGHTS = Path(__file__).with_name("network.json")
-BLOCK = 64  # Notes are judged in whole blocks, so that none is rounded otherwise than the rest.
+BLOCK = 64  # Notes are padded to whole blocks, so that vector code rounds them all in the same way.
 
 
 class Network(NamedTuple):
-    """Layers of rectified units, and one output. A layer's rows are its units; the bias is last."""
+    """Layers of rectified linear units, and one output.
+
+    `inputs` names the features of a note. Each layer is (units, inputs + 1), with the bias last.
+    """
 
     inputs: tuple[str, ...]
     layers: tuple[NDArray[np.float32], ...]
@@ -24,12 +27,16 @@ class Network(NamedTuple):
     @staticmethod
     @cache
     def default() -> "Network":
+        """The network that comes with gemdb."""
         stored = json.loads(WEIGHTS.read_text())
         layers = (np.array(layer, np.float32) for layer in stored["layers"])
         return Network(tuple(stored["inputs"]), tuple(layers))
 
     def evidence(self, features: Mapping[str, NDArray[np.floating]]) -> NDArray[np.float32]:
-        """For each note, what it adds to its place's score. Only differences mean anything."""
+        """What each note adds to its place's score. Only differences between scores mean anything.
+
+        `features` has an array for each name in `inputs`, with an entry for each note.
+        """
         count = len(features[self.inputs[0]])
         values = np.zeros((len(self.inputs), -(-count // BLOCK) * BLOCK), np.float32)
         for row, name in zip(values, self.inputs, strict=True):
@@ -43,7 +50,10 @@ class Network(NamedTuple):
 def _apply(
     layer: NDArray[np.float32], values: NDArray[np.float32], least: float
 ) -> NDArray[np.float32]:
-    """A matrix product would start BLAS threads, which cost more than they save at this size."""
+    """Apply one layer to `values` (inputs, notes), and raise the results to at least `least`.
+
+    A matrix product would start BLAS threads, which cost more than they save at this size.
+    """
     out = np.empty((len(layer), values.shape[1]), np.float32)
     for first in range(0, values.shape[1], 4 * BLOCK):
         for unit in range(len(layer)):

@@ -7,13 +7,11 @@ they say something: singers shrink leaps, scoop up to notes and cut long ones sh
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemdb.matching.verifier.align import MOST_GROUPED
-from gemdb.matching.verifier.values import Anchors, Heard, Paths
+from gemdb.matching.verifier.values import Anchors, Floats, Heard, Paths
 from gemdb.music.timeline import Timeline
 
-Floats = NDArray[np.float32]
 Columns = dict[str, Floats]
 
 NEIGHBOURS = 4  # On each side, that set a note's local key and pace.
@@ -46,6 +44,7 @@ class Steps:
         self.tail = self.note + self.count - 1
 
     def total(self, values: Floats) -> Floats:
+        """The sum over each path of `values`, which has an entry for each step."""
         return np.add.reduceat(values, self.begins)
 
     def mean(self, values: Floats, weights: Floats, prior: float = 1e-3) -> Floats:
@@ -53,16 +52,22 @@ class Steps:
         return self.total(values * weights) / (self.total(weights) + prior)
 
     def each(self, of_paths: Floats) -> Floats:
+        """Repeat a value of each path for all of its steps."""
         return np.repeat(of_paths, self.sizes)
 
     def previous(self, values: Floats) -> Floats:
+        """Each step's value at the step before it, or 0 at the start of a path."""
         return np.concatenate([values[..., -1:], values[..., :-1]], axis=-1) * self.has_previous
 
     def next(self, values: Floats) -> Floats:
+        """Each step's value at the step after it, or 0 at the end of a path."""
         return np.concatenate([values[..., 1:], values[..., :1]], axis=-1) * self.has_next
 
     def around(self, values: Floats, weights: Floats, decay: float, prior: float) -> Floats:
-        """The weighted mean of each step's neighbours, the step itself left out."""
+        """The weighted mean of the `values` of each step's neighbours, without the step itself.
+
+        A weight shrinks by the factor `decay` with each step of distance. `prior` is as for `mean`.
+        """
         own = np.array([values * weights, weights], np.float32)
         before = after = np.zeros_like(own)
         fade = np.float32(decay)
@@ -72,7 +77,11 @@ class Steps:
         return moment / (total + prior)
 
 
-def describe(heard: Heard, songs: Timeline, anchors: Anchors, paths: Paths) -> Description:
+def describe_notes(heard: Heard, songs: Timeline, anchors: Anchors, paths: Paths) -> Description:
+    """Describe the alignments `paths` of the query `heard` at the `anchors` in `songs`.
+
+    The result has the network's inputs for each step, and the measures of each place, by name.
+    """
     steps = Steps(heard, songs, paths)
     pitch = _pitch(steps)
     rhythm, pace = _rhythm(steps, anchors, heard)
@@ -97,7 +106,11 @@ def _squash(values: Floats, unit: float) -> Floats:
 
 
 def _pitch(steps: Steps) -> Description:
-    """Errors against one key; against that with stretch and drift; and against the neighbours."""
+    """Errors of pitch, judged in three ways.
+
+    They are against one key for the whole path; against that key after fitting the singer's drift
+    and the size of their intervals; and against the key of the neighbouring notes.
+    """
     trust = np.sqrt(steps.weight) + 0.01
     in_key = steps.sung - steps.written
     in_key -= steps.each(steps.mean(in_key, trust))
@@ -138,7 +151,10 @@ def _pitch(steps: Steps) -> Description:
 
 
 def _rhythm(steps: Steps, anchors: Anchors, heard: Heard) -> tuple[Description, Floats]:
-    """Errors in length against one tempo and against the neighbours, and that tempo's pace."""
+    """Errors of length, against one tempo and against the neighbours' tempo.
+
+    Also returns each step's pace: the seconds of the hum for one second of the song.
+    """
     songs, seconds, whole = steps.songs, steps.seconds, steps.has_next  # The last may be cut off.
     written = songs.start[steps.tail] + songs.seconds[steps.tail] - songs.start[steps.note]
     length = np.log(seconds + LENGTH_SLACK)

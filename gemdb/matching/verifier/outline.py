@@ -1,4 +1,4 @@
-"""Statistics of the notes under a hum, taken with no warping, which is far quicker."""
+"""Compare the outline (PAA) of a hum with that of the notes at each place, with no warping."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,11 @@ FLAT = 0.5  # Semitones added to each spread, so that a flat stretch has a ratio
 
 
 def compare_outlines(hum: Hum, songs: Timeline, anchors: Anchors) -> NDArray[np.float32]:
-    """For each place: the PAA's mean error, its correlation, and the log ratio of the spreads."""
+    """Compare `hum` with the notes at each of the `anchors` in `songs`.
+
+    Returns (places, 3): the PAA's mean error over the hum's spread of pitch, its correlation, and
+    the octaves by which the hum's spread exceeds the song's.
+    """
     edges = np.linspace(0, len(hum.pitch), FRAMES + 1)
     area = np.interp(edges, np.arange(len(hum.pitch) + 1), np.cumsum([0, *hum.pitch.tolist()]))
     sung = np.diff(area) / np.diff(edges)
@@ -38,8 +42,10 @@ def _paa(
     step: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None:
-    """Note each change of pitch, then add them up: it counts in part in its own frame, and in
-    full in later ones. Beyond a line, its first or last note holds.
+    """Write each place's PAA to `out`, as pitches above its first note.
+
+    A change of pitch counts in part in its own frame, and in full in all later ones. So the changes
+    are entered first, and then summed. Beyond a line's ends, its first or last note holds.
     """
     pitch, begins = songs.pitch, songs.start
     for place in range(len(lines)):

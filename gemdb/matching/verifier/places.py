@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.audio.hum import RATE
-from gemdb.matching.candidates import Candidates
-from gemdb.matching.features import Features, Ragged
-from gemdb.matching.melodies import melody_base, melody_features
+from gemdb.matching.features import Feature, Features, Ragged, Values
+from gemdb.matching.melodies import SongCandidates, melody_base, melody_features
+from gemdb.matching.transforms import SAME_NOTE
 from gemdb.matching.verifier.align import align_notes
 from gemdb.matching.verifier.network import Network
-from gemdb.matching.verifier.notes import describe
-from gemdb.matching.verifier.outline import compare_outlines
+from gemdb.matching.verifier.notes import describe_notes
 from gemdb.matching.verifier.rough import align_roughly
 from gemdb.matching.verifier.values import Alignment, Anchors, Heard, Rough
 from gemdb.music.notes import Lines
 from gemdb.music.timeline import Timeline
+
+SAME_TUNE = 0.75  # Two songs with the same notes under this share of the hum are one tune.
 
 
 @dataclass(frozen=True)
@@ -25,101 +26,97 @@ class Verdicts:
     """The alignments at some places. Place `i` has the steps from `begin[i]` to `end[i]`."""
 
     steps: NDArray[np.void]
-    features: dict[str, NDArray[np.float32]]  # For each step: what the network is told,
-    evidence: NDArray[np.float32]  # and what it says.
+    features: dict[str, NDArray[np.float32]]  # The network's inputs, for each step.
+    evidence: NDArray[np.float32]  # The network's output, for each step.
     begin: NDArray[np.int64]
     end: NDArray[np.int64]
-    measures: dict[str, NDArray[np.float32]]
+    measures: dict[str, NDArray[np.float32]]  # For each place.
 
     def __getitem__(self, rows: NDArray[np.int64]) -> "Verdicts":
         measures = {name: values[rows] for name, values in self.measures.items()}
         return replace(self, begin=self.begin[rows], end=self.end[rows], measures=measures)
 
 
-class PlaceCandidates(Candidates):
-    """Ways to lay the hum on a song. `owner` is the song's number, and `line` its line's owner.
+class PlaceCandidates(SongCandidates):
+    """Places at which the query `heard` may lie in some `lines`, one for each of the `anchors`.
 
-    `anchor` is the place's row in `anchors`, whose lines count within `lines` and `songs`.
+    `songs` is the timeline of those lines, and `owners` has the owner of each.
     """
 
-    COLUMNS = ("label", "line", "anchor")
     UNIT = "places"
     SEGMENTS = "windows"
 
     def __init__(
         self,
         heard: Heard,
+        owners: NDArray[np.int64],
         lines: Lines,
         songs: Timeline,
         anchors: Anchors,
-        *,
-        owner: NDArray[np.int64],
-        line: NDArray[np.int64],
     ):
         notes = cache(lambda: melody_features(heard.hum.notes()))
-        super().__init__(owner, Features(lambda name: notes().base(name)))
+        super().__init__(owners[anchors.line], Features(lambda name: notes().base(name)))
         self.heard, self.lines, self.songs, self._anchors = heard, lines, songs, anchors
         self.network = Network.default()
-        self.line, self.anchor = line, np.arange(len(owner))
 
     @property
     def anchors(self) -> Anchors:
-        return Anchors._make(column[self.anchor] for column in self._anchors)
+        """Where the votes put each place."""
+        return Anchors._make(column[self.row] for column in self._anchors)
 
     @property
     def rough(self) -> Rough:
+        """The rough alignment at each place, which is computed when first asked for."""
         return Rough(*self.cached(_rough).T.copy())
 
     @property
     def verdicts(self) -> Verdicts:
+        """The alignment note by note at each place, which is computed when first asked for."""
         return self.cached(_verdicts)
 
-    @property
-    def start(self) -> NDArray[np.float32]:
-        """The second of the song at which the first aligned note begins."""
-        verdicts = self.verdicts
-        return self.lines.notes["onset"][verdicts.steps["note"][verdicts.begin]]
-
-    @property
-    def end(self) -> NDArray[np.float32]:
-        """The second of the song at which the last aligned note ends."""
-        step = self.verdicts.steps[self.verdicts.end - 1]
-        last = self.lines.notes[step["note"] + step["count"] - 1]
-        return last["onset"] + last["duration"]
-
-    def base(self, name: str) -> Ragged:
-        """The notes that the hum covers, at the tempo that the votes suggest."""
-        first, end = self.songs.covered(
-            self.anchors.line, *self.anchors.span(self.heard.hum.seconds)
-        )
-        return melody_base(self.lines.notes, first, end - first, name)
-
-    def alignment(self, row: int) -> Alignment:
-        verdicts, notes = self.verdicts, self.lines.notes
-        steps = verdicts.steps[verdicts.begin[row] : verdicts.end[row]]
-        cuts = self.heard.spans.time[np.append(steps["first"], steps["last"][-1])]
-        last = notes[steps["note"] + steps["count"] - 1]
-        return Alignment(
+    def locate(self, row: int) -> tuple[float, float, Alignment]:
+        verdicts, notes, spans = self.verdicts, self.lines.notes, self.heard.spans
+        own = slice(verdicts.begin[row], verdicts.end[row])
+        steps = verdicts.steps[own]
+        first, last = steps["first"], steps["last"]
+        last_notes = notes[steps["note"] + steps["count"] - 1]
+        alignment = Alignment(
             self.heard.hum,
-            np.rint(cuts * RATE).astype(np.int64),
-            notes["pitch"][steps["main"]],
-            notes["onset"][steps["note"]],
-            last["onset"] + last["duration"],
+            frames=np.rint(spans.time[np.append(first, last[-1])] * RATE).astype(np.int64),
+            pitch=notes["pitch"][steps["main"]],
+            start=notes["onset"][steps["note"]],
+            end=last_notes["onset"] + last_notes["duration"],
+            sung=spans.pitch[first, last - first - 1],
+            evidence=verdicts.evidence[own].copy(),
         )
+        return float(alignment.start[0]), float(alignment.end[-1]), alignment
 
-    def outlines(self) -> NDArray[np.float32]:
-        return compare_outlines(self.heard.hum, self.songs, self.anchors)
-
-    def melodies(self) -> NDArray[np.float32]:
-        """The song's pitch under each piece of the hum, a row a place; NaN where none is."""
-        verdicts = self.verdicts
-        pitches = np.full((len(self), len(self.heard.spans.time) - 1), np.nan, np.float32)
+    def same_tune(self, leaders: int) -> NDArray[np.bool_]:
+        # The song's pitch under each piece of the hum, or NaN where the piece is not aligned.
+        verdicts, weight = self.verdicts, self.heard.spans.weight[:-1, 0]
+        pitches = np.full((len(self), len(weight)), np.nan, np.float32)
         for row, begin, end in zip(pitches, verdicts.begin, verdicts.end, strict=True):
             steps = verdicts.steps[begin:end]
             row[steps["first"][0] : steps["last"][-1]] = np.repeat(
                 self.songs.pitch[steps["main"]], steps["last"] - steps["first"]
             )
-        return pitches
+        apart = pitches[:, None] - pitches[None, :leaders]
+        key = np.sort(apart)[..., apart.shape[-1] // 2, None]  # The median interval of each pair.
+        agreeing = (np.abs(apart - key) < SAME_NOTE) @ weight
+        return super().same_tune(leaders) | (agreeing >= SAME_TUNE * weight.sum())
+
+    def found_labels(self) -> NDArray[np.int64]:
+        return self.label[self.anchors.votes > 0]  # The others are openings of lines.
+
+    def _feature(self, feature: Feature) -> Values:
+        # Places differ from query to query, so features are computed only for those still left.
+        return feature.compute(self._base, self.feature)
+
+    def _base(self, name: str) -> Ragged:
+        """The notes that the hum covers, at the tempo that the votes suggest."""
+        anchors = self.anchors
+        first, end = self.songs.covered(anchors.line, *anchors.span(self.heard.hum.seconds))
+        return melody_base(self.lines.notes, first, end - first, name)
 
 
 def _rough(places: PlaceCandidates) -> NDArray[np.float32]:
@@ -129,7 +126,7 @@ def _rough(places: PlaceCandidates) -> NDArray[np.float32]:
 def _verdicts(places: PlaceCandidates) -> Verdicts:
     heard, songs, anchors = places.heard, places.songs, places.anchors
     paths = align_notes(heard, songs, anchors, places.rough)
-    features, measures = describe(heard, songs, anchors, paths)
+    features, measures = describe_notes(heard, songs, anchors, paths)
     evidence = places.network.evidence(features)
     begin, end = paths.bounds[:-1], paths.bounds[1:]
     measures["evidence"] = np.add.reduceat(evidence, begin)

@@ -7,23 +7,18 @@ the singer's drift. It runs from the hum's end to its start, so that it finds wh
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemdb.audio.hum import RATE
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.ldtw import aligned
-from gemdb.matching.verifier.values import Anchors, Heard, Rough
+from gemdb.matching.verifier.values import NEVER, Anchors, F, Floats, Heard, Rough
 from gemdb.music.timeline import Timeline, note_at
 
-F = np.float32
-Floats = NDArray[np.float32]
-
 STRIDE = 6  # Frames of the hum in one rough frame.
-FRAME = STRIDE / RATE
-LANES = 16
+FRAME = STRIDE / RATE  # Seconds.
+LANES = 16  # Places that are aligned side by side.
 BAND = 0.15  # The radius, as a share of the hum: about how far off a vote's tempo can be.
 OFF_SONG = F(1000)  # The pitch before a song's start and after its end.
-NEVER = F(1e9)
 
 # Costs in semitones, fitted by coordinate descent on real hums to put the right place first.
 WORST_PITCH = F(2.5)
@@ -31,16 +26,16 @@ KEY_GAIN = F(0.22)  # The share of each frame's error that moves the key.
 WARP = 1.6  # For a step off the diagonal,
 WARP_IN_GAP, WARP_IN_LONG_NOTE = 0.4, F(0.65)  # times these where singers take liberties,
 WARP_WITHOUT_RHYTHM = 0.15  # or this for notes typed with no lengths.
-LONG_NOTE = 9  # Frames.
+LONG_NOTE = 9  # Rough frames after which a note counts as long.
 BREATH_STEPS, BREATH_WARP = 2, F(0.65)  # In a breath, a path may take more steps, at this charge.
 ONSET, ATTACK = 0.1, 2.2  # A note's start costs the first, and earns the second if it is attacked.
-ATTACK_REACH = 0.09  # Seconds.
-GAP_WEIGHT = 0.3  # Of a frame whose pitch is only held.
+ATTACK_REACH = 0.09  # Seconds within which an attack counts for a frame.
+GAP_WEIGHT = 0.3  # The weight of a silent frame, whose pitch is carried over from before.
 SLIDE = 1.3  # A frame that moves by a semitone weighs 1 / (1 + this).
 
 
-class Frames(NamedTuple):
-    """The hum, with the charges for each frame."""
+class HumFrames(NamedTuple):
+    """The hum in rough frames, with the charges for warping and for a note's start in each."""
 
     pitch: Floats
     weight: Floats
@@ -49,8 +44,8 @@ class Frames(NamedTuple):
     breath: Floats
 
 
-class Song(NamedTuple):
-    """The songs of a block of places, `[frame, lane]` made flat."""
+class SongFrames(NamedTuple):
+    """The songs at a block of places, at the hum's tempo. Each array is (frames, lanes), flat."""
 
     pitch: Floats
     onset: Floats
@@ -58,9 +53,10 @@ class Song(NamedTuple):
 
 
 def align_roughly(heard: Heard, songs: Timeline, anchors: Anchors) -> Rough:
+    """The cost, start and key of the query `heard` at each of the `anchors` in `songs`."""
     hum = _frames(heard)
     radius = int(BAND * len(hum.pitch)) + 4
-    song = Song(*aligned((3, (len(hum.pitch) + 2 * radius + 1) * LANES), F))
+    song = SongFrames(*aligned((3, (len(hum.pitch) + 2 * radius + 1) * LANES), F))
     # This frame's and the last one's cost and key, with an unreachable diagonal on each side.
     paths = aligned((2, 2, (2 * radius + 3) * LANES), F)
     paths[:] = NEVER
@@ -69,7 +65,7 @@ def align_roughly(heard: Heard, songs: Timeline, anchors: Anchors) -> Rough:
     return rough
 
 
-def _frames(heard: Heard) -> Frames:
+def _frames(heard: Heard) -> HumFrames:
     hum, spans = heard.hum, heard.spans
     count = len(hum.pitch) // STRIDE
     pitch, weight = (c[: count * STRIDE].reshape(count, STRIDE) for c in (hum.pitch, hum.weight))
@@ -84,16 +80,16 @@ def _frames(heard: Heard) -> Frames:
         ONSET - ATTACK * (np.minimum(1.5 * nearness, 1) * spans.attack).max(axis=1),
         (silent > 0.8) & (np.roll(silent, 1) > 0.5),
     )
-    return Frames(*np.array(columns, F))
+    return HumFrames(*np.array(columns, F))
 
 
 @lean_kernel
 def _align(
-    hum: Frames,
+    hum: HumFrames,
     songs: Timeline,
     anchors: Anchors,
     radius: int,
-    song: Song,
+    song: SongFrames,
     paths: Floats,
     rough: Rough,
 ) -> None:
@@ -124,7 +120,7 @@ def _align(
 
 @helper
 def _render(
-    songs: Timeline, anchors: Anchors, block: int, lanes: int, radius: int, song: Song
+    songs: Timeline, anchors: Anchors, block: int, lanes: int, radius: int, song: SongFrames
 ) -> None:
     """Mark where each note begins, a lane at a time; then hold the notes, all lanes at once."""
     pitch, onset, stiffness = song
@@ -149,7 +145,7 @@ def _render(
 
 
 @helper
-def _first_key(hum: Frames, anchors: Anchors, place: int, diagonal: Floats) -> np.float32:
+def _first_key(hum: HumFrames, anchors: Anchors, place: int, diagonal: Floats) -> np.float32:
     """The mean interval from the song to the hum, under the window that found the place."""
     first = int((anchors.hum_time[place] - anchors.reach[place]) / FRAME)
     last = int((anchors.hum_time[place] + anchors.reach[place]) / FRAME)
@@ -162,8 +158,13 @@ def _first_key(hum: Frames, anchors: Anchors, place: int, diagonal: Floats) -> n
 
 
 @helper
-def _advance(old: Floats, new: Floats, song: Song, hum: Frames, frame: int, idle: bool) -> None:
-    """One frame of the hum against every diagonal of every lane. An idle step only warps."""
+def _advance(
+    old: Floats, new: Floats, song: SongFrames, hum: HumFrames, frame: int, idle: bool
+) -> None:
+    """Extend every path by one frame of the hum, on every diagonal of every lane.
+
+    An `idle` step is an extra one in a breath: it may warp, but compares no pitch.
+    """
     sung, weight = hum.pitch[frame], F(0) if idle else hum.weight[frame]
     warp, attack = (BREATH_WARP, F(0)) if idle else (hum.warp[frame], hum.onset[frame])
     costs, keys, new_costs, new_keys = old[0], old[1], new[0], new[1]

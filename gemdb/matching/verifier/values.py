@@ -1,4 +1,4 @@
-"""What the verifier's parts pass to each other."""
+"""The values that the verifier's parts pass to each other, and the alignment that results."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 from gemdb.audio.hum import Hum
 from gemdb.audio.spans import Spans
 
-# One step of an alignment: the hum from cut `first` to cut `last` is `count` notes from `note` of
-# a timeline. `main` is the one that is sung; the others are repeats or ornaments.
+F = np.float32  # In a kernel, a plain float constant would turn the arithmetic into float64.
+Floats = NDArray[np.float32]
+
+NEVER = F(1e9)  # The cost of a path that is impossible.
+
+# One step of an alignment. The hum from cut `first` to cut `last` (see `Spans`) stands for `count`
+# notes of a timeline, from `note` on. `main` is the one that is sung; the others are repeats or
+# ornaments.
 STEP = np.dtype([(name, np.int64) for name in ("first", "last", "note", "count", "main")])
 
 
@@ -23,7 +29,11 @@ class Heard(NamedTuple):
 
 
 class Anchors(NamedTuple):
-    """For each place: second `hum_time` of the hum is second `song_time` of a line."""
+    """Where places lie, with an entry for each place.
+
+    Second `hum_time` of the hum falls on second `song_time` of a line. `line` is that line's
+    position in the timeline.
+    """
 
     line: NDArray[np.int64]
     hum_time: NDArray[np.float32]
@@ -33,7 +43,7 @@ class Anchors(NamedTuple):
     votes: NDArray[np.float32]
 
     def span(self, seconds: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The seconds of each line at which a hum this long would begin and end."""
+        """The seconds of each line at which a hum that lasts `seconds` would begin and end."""
         start = self.song_time - self.hum_time * self.tempo
         return start, start + seconds * self.tempo
 
@@ -51,7 +61,7 @@ class Paths(NamedTuple):
 
     steps: NDArray[np.void]
     bounds: NDArray[np.int64]
-    cost: NDArray[np.float32]
+    cost: NDArray[np.float32]  # For each place.
 
 
 class Overlay(NamedTuple):
@@ -67,7 +77,8 @@ class Alignment(NamedTuple):
     """Which part of a hum is which note of a song.
 
     In step `i`, the frames of `hum` from `frames[i]` to `frames[i + 1]` are sung for the song's
-    `pitch[i]`, which sounds from second `start[i]` to `end[i]`.
+    MIDI `pitch[i]`, which sounds from second `start[i]` to `end[i]`. `sung[i]` is the pitch that
+    was sung for it, and `evidence[i]` is higher the more that sounds like the song's note.
     """
 
     hum: Hum
@@ -75,6 +86,8 @@ class Alignment(NamedTuple):
     pitch: NDArray[np.float32]
     start: NDArray[np.float32]
     end: NDArray[np.float32]
+    sung: NDArray[np.float32]
+    evidence: NDArray[np.float32]
 
     def overlay(self) -> Overlay:
         """Stretch the sound of each step over its note, and move the whole hum by one key."""

@@ -1,1 +1,1 @@
-"""A hum's way through the six stages."""
+"""A query's way through the six stages. Start reading at `search`, in stages.py."""

@@ -14,11 +14,12 @@ GOOD_CONFIDENCE = 0.5  # Below this, the first match is more likely wrong than r
 
 @dataclass(frozen=True)
 class Match:
-    """A song, and the seconds of it that the hum matches.
+    """A song, and the seconds of it from `start` to `end` that the hum matches.
 
     `score` orders one search's matches, highest first. `confidence` is the chance that this is the
-    hummed tune. `line` is the one of `song.lines` that matched. `alignment.overlay()` lays the hum
-    on that line; a pipeline that judges phrases aligns nothing, and leaves it None.
+    hummed tune. `line` is the position in `song.lines` of the line that matched.
+    `alignment.overlay()` lays the hum on that line; a pipeline that judges phrases aligns nothing,
+    and leaves it None.
     """
 
     song: Song
@@ -48,6 +49,7 @@ class Matches(Tabular, list[Match]):
         return bool(self) and self[0].confidence >= GOOD_CONFIDENCE
 
     def table(self) -> Table:
+        """A row for each match, as `print` shows them."""
         rows = [
             (
                 rank,

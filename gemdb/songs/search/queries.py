@@ -1,4 +1,4 @@
-"""Make a query ready for the default search: cleaned, cut, and in parts if it is long."""
+"""Make a query ready for the default search: clean it, part it if long, and cut its windows."""
 
 from typing import NamedTuple
 
@@ -12,19 +12,33 @@ from gemdb.dtw.jit import kernel
 from gemdb.errors import InputError
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.melody import Melody
-from gemdb.music.typed import RhythmlessMelody, readings
+from gemdb.music.typed import Contour, RhythmlessMelody, readings
 from gemdb.music.windows import LENGTH, RUN_COUNTS, WIDTH_POWER, draw
 
-LONGEST_WHOLE = 21.0  # Seconds. In a longer hum, people skip lines and start again.
+ReadQuery = PitchTrack | Melody | Contour  # What any file, sound or text is read into.
+
+# A hum of more seconds than this is searched in parts, because people skip lines and start again.
+LONGEST_WHOLE = 21.0
 PART_SECONDS = 12.0
 MOST_PARTS = 6
 FEWEST_NOTES = 3  # Two notes are one interval, which every song has.
 LONGEST_MELODY = 400  # Notes of a melody that are used. A whole song is known by then.
 USUAL_NOTE = 0.4  # Seconds. A melody is played at about this pace, whatever its file says.
 
+# What one more run must save, in semitone-seconds of scatter. A fine cut counts slides as notes
+# and a coarse one misses small steps, so the hum is cut in several ways.
+RUN_CHARGES = (0.02, 0.05, 0.11)
+SAME_PITCH = 0.45  # Sung notes that are fewer semitones apart are taken for one run.
+WINDOWS_A_SECOND = 6.0  # In a small catalogue. Twice as many found hardly more songs.
+MOST_WINDOWS = 250  # For each index. It bounds the work for a long hum in a huge catalogue.
+EXTRA_RUNS = (0, 1, -1, 2)  # A hum's window may have this many more runs than the song's.
+
 
 def hear(query: PitchTrack | Melody) -> list[Heard]:
-    """The whole query or, if it is long, its most song-like parts, best first."""
+    """The parts of `query` to search for, cleaned and ready to be aligned.
+
+    That is the whole query or, if it is long, its most tuneful parts, best first.
+    """
     if isinstance(query, PitchTrack):
         return [Heard(part, find_spans(part)) for part in _best_parts(hum_of_track(query))]
     # Notes that were typed without octaves can be read in several ways.
@@ -35,11 +49,13 @@ def hear(query: PitchTrack | Melody) -> list[Heard]:
 
 
 def check_length(melody: Melody) -> None:
+    """Refuse a `melody` that has too few notes to be a query."""
     if len(melody) < FEWEST_NOTES:
         raise InputError(f"too short: {len(melody)} notes; a query needs {FEWEST_NOTES} or more")
 
 
 def _paced(melody: Melody) -> Melody:
+    """The start of a melody, at the speed of a usual hum."""
     check_length(melody)
     used = slice(LONGEST_MELODY)
     onsets = melody.onsets[used] - melody.onsets[0]
@@ -48,7 +64,10 @@ def _paced(melody: Melody) -> Melody:
 
 
 def _best_parts(hum: Hum) -> list[Hum]:
-    """Singing holds its pitch and then moves on; speech never holds, and a drone never moves."""
+    """The whole hum or, if it is long, the parts that sound most like singing.
+
+    Singing holds its pitch and then moves on. Speech never holds it, and a drone never moves.
+    """
     if hum.seconds <= LONGEST_WHOLE:
         return [hum]
     size = int(PART_SECONDS * RATE)
@@ -62,17 +81,12 @@ def _best_parts(hum: Hum) -> list[Hum]:
     return sorted(parts, key=tunefulness, reverse=True)[:MOST_PARTS]
 
 
-# What one more run must save, in semitone-seconds of scatter. A fine cut counts slides as notes
-# and a coarse one misses small steps, so the hum is cut in several ways.
-RUN_CHARGES = (0.02, 0.05, 0.11)
-SAME_PITCH = 0.45  # Semitones between sung notes that are taken for one run.
-WINDOWS_A_SECOND = 6.0  # In a small catalogue. Twice as many found hardly more songs.
-MOST_WINDOWS = 250  # For each index: the votes keep a window's number in nine bits.
-EXTRA_RUNS = (0, 1, -1, 2)  # A hum's window may have this many more runs than the song's.
-
-
 class HumWindows(NamedTuple):
-    """The windows to look up in one index, and the seconds of the hum that each covers."""
+    """The windows to look up in one index.
+
+    `values` is (windows, samples). Each window has a `tag`, which encodes its duration, and covers
+    the hum from second `start` to `end`.
+    """
 
     values: NDArray[np.uint8]
     tag: NDArray[np.uint8]
@@ -81,13 +95,22 @@ class HumWindows(NamedTuple):
 
 
 def hum_windows(spans: Spans, a_second: float = WINDOWS_A_SECOND) -> dict[int, HumWindows]:
-    """The likeliest windows for each index: so many `a_second`, and a short hum's all."""
+    """The windows of a hum that most likely equal its song's, by the number of runs in each.
+
+    `spans` are the hum's. Each index gets up to `a_second` windows for each of its seconds, and a
+    short hum counts as 7 seconds.
+    """
     most = min(round(a_second * max(spans.time[-1], 7)), MOST_WINDOWS)
     cuts = [_runs(spans, charge) for charge in RUN_CHARGES]
     return {runs: _windows(cuts, runs, most) for runs in RUN_COUNTS}
 
 
 def _windows(cuts: list[NDArray[np.float64]], runs: int, most: int) -> HumWindows:
+    """Up to `most` windows for the index of this many `runs`, from the `cuts` of `_runs`.
+
+    The likeliest come first: exactly that many runs before more or fewer, and the middle cut before
+    the coarse and the fine one.
+    """
     chosen: dict[tuple[float, float], tuple[int, int, int]] = {}
     for extra in EXTRA_RUNS:
         for way in (1, 2, 0):
@@ -106,7 +129,11 @@ def _windows(cuts: list[NDArray[np.float64]], runs: int, most: int) -> HumWindow
 
 
 def _runs(spans: Spans, charge: float) -> NDArray[np.float64]:
-    """Rows of start, pitch, seconds and width; a last column holds the end of the last run."""
+    """Cut the hum into runs, at this `charge` for each.
+
+    The result has a column for each run, and rows of start, pitch, seconds and width. One more
+    column has the end of the last run as its start.
+    """
     runs = np.zeros((4, len(spans.time)))
     count = _fit_runs(spans, charge, runs)
     runs = runs[:, -count - 1 :].copy()
@@ -117,7 +144,10 @@ def _runs(spans: Spans, charge: float) -> NDArray[np.float64]:
 
 @kernel
 def _fit_runs(spans: Spans, charge: float, runs: NDArray[np.float64]) -> int:
-    """The best piecewise-constant fit, written backwards from the last column of `runs`."""
+    """Fit the hum with level pieces, and return their number.
+
+    Their starts and pitches are written backwards from the last column of `runs`.
+    """
     cuts = len(spans.time)
     cost = np.zeros(cuts)
     came_from = np.zeros(cuts, np.int64)

@@ -7,31 +7,68 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.jit import helper, kernel
+from gemdb.index.ids import owner_of, start_of, tag_of
+from gemdb.index.results import WindowHits
 from gemdb.matching.verifier.values import Anchors
 from gemdb.music.timeline import Timeline
 from gemdb.music.windows import TAGS_AN_OCTAVE
+from gemdb.songs.search.queries import HumWindows
 
 SLICES = 16  # The hum is cut into this many slices of time, and each slice votes once.
 TEMPO_AGREEMENT = 0.5  # Octaves of tempo within which two hits agree.
 TIME_AGREEMENT = 0.45  # Seconds within which they agree,
 TIME_SLACK = 0.15  # and this much more for each second between them.
 MOST_PLACES_A_LINE = 12
-OPENING_TEMPOS = (0.8, 1.1)  # An alignment bridges about 20% each way.
+DISTANCES = 256  # A hit's distance is a byte.
+STRENGTHS = 64  # A hit's strength is a whole number below this.
+OPENING_TEMPOS = (0.8, 1.1)  # Two are enough, since an alignment bridges about 20% each way.
 
 
-class Hits(NamedTuple):
+class WeighedHits(NamedTuple):
     """Song windows that lie near a window of the hum, sorted by owner, strongest first."""
 
     owner: NDArray[np.int64]
-    note: NDArray[np.int64]
-    tag: NDArray[np.int64]
+    note: NDArray[np.int64]  # The position in its line of the window's first note.
+    tag: NDArray[np.int64]  # It encodes the window's duration.
     strength: NDArray[np.int64]  # Whole numbers, so that sums don't depend on their order.
     start: NDArray[np.float32]  # The seconds of the hum that the window covers.
     end: NDArray[np.float32]
 
 
-def best_lines(hits: Hits, seconds: float, count: int) -> NDArray[np.int64]:
-    """The `count` owners with the most votes if all their hits agreed, and any that tie."""
+def weigh_hits(
+    windows: dict[int, HumWindows], found: dict[int, WindowHits], most: int
+) -> WeighedHits:
+    """Give each hit a strength: the fewer song windows lie as near, the more it says.
+
+    `windows` are the hum's and `found` their hits, both by the number of runs in a window. `found`
+    may join the hits of several shards, so only each window's `most` nearest are kept, with ties.
+    """
+    offsets = np.cumsum([0, *(len(windows[runs].tag) for runs in found)])
+    row = np.concatenate([hits.row + at for hits, at in zip(found.values(), offsets, strict=False)])
+    ids = np.concatenate([hits.id for hits in found.values()])
+    # Count the hits in a table of the hum's windows by distances.
+    cell = row * DISTANCES + np.concatenate([hits.distance for hits in found.values()])
+    here = np.bincount(cell, minlength=offsets[-1] * DISTANCES).reshape(-1, DISTANCES)
+    as_near = here.cumsum(axis=1)
+    rarity = 4 * np.log2(3 * most / np.maximum(as_near, 1))
+    strength = np.clip(rarity, 1, STRENGTHS - 1).astype(np.int64)
+    strength = np.where(as_near - here < most, strength, 0).ravel()[cell]
+    # Sort by owner, falling strength, window and note, so that the order in which pages were read
+    # doesn't matter. Sorting one combined key is several times quicker than `lexsort`.
+    owner, note = owner_of(ids), start_of(ids)
+    key = (owner * STRENGTHS + (STRENGTHS - 1 - strength)) * offsets[-1] + row
+    order = np.argsort(key * (note.max(initial=0) + 1) + note)
+    order = order[strength[order] > 0]
+    start = np.concatenate([windows[runs].start for runs in found])[row[order]]
+    end = np.concatenate([windows[runs].end for runs in found])[row[order]]
+    return WeighedHits(owner[order], note[order], tag_of(ids[order]), strength[order], start, end)
+
+
+def best_lines(hits: WeighedHits, seconds: float, count: int) -> NDArray[np.int64]:
+    """The owners of the `count` lines with the most votes, and of any that tie, in rising order.
+
+    `seconds` is the hum's length. A line's votes are counted here as if all its `hits` agreed.
+    """
     edges = np.flatnonzero(np.diff(hits.owner, prepend=-1, append=-1))
     votes = np.empty(max(len(edges) - 1, 0), np.float32)
     _line_votes(hits, edges, seconds, votes)
@@ -39,8 +76,13 @@ def best_lines(hits: Hits, seconds: float, count: int) -> NDArray[np.int64]:
     return hits.owner[edges[:-1][votes >= least]]
 
 
-def find_anchors(hits: Hits, owners: NDArray[np.int64], songs: Timeline, seconds: float) -> Anchors:
-    """The places that hits point to in the lines of `owners`, and each line's opening."""
+def find_anchors(
+    hits: WeighedHits, owners: NDArray[np.int64], songs: Timeline, seconds: float
+) -> Anchors:
+    """The places that `hits` point to in the lines of `owners`, and then each line's opening.
+
+    `songs` is the timeline of those lines, and `seconds` is the hum's length.
+    """
     first, end = np.searchsorted(hits.owner, owners), np.searchsorted(hits.owner, owners, "right")
     most = int(np.minimum(end - first, MOST_PLACES_A_LINE).sum())
     anchors = Anchors(np.empty(most, np.int64), *np.empty((5, most), np.float32))
@@ -61,7 +103,7 @@ def _openings(lines: int, seconds: float) -> Anchors:
 
 
 @helper
-def _cover(hits: Hits, hit: int, seconds: float, slices: NDArray[np.int64]) -> int:
+def _cover(hits: WeighedHits, hit: int, seconds: float, slices: NDArray[np.int64]) -> int:
     """Let a hit vote in the slices that it covers, and return the votes that it adds."""
     added = hits.strength[hit]
     first = int(hits.start[hit] * SLICES / seconds + 0.5)
@@ -73,7 +115,7 @@ def _cover(hits: Hits, hit: int, seconds: float, slices: NDArray[np.int64]) -> i
 
 @kernel
 def _line_votes(
-    hits: Hits, edges: NDArray[np.int64], seconds: float, votes: NDArray[np.float32]
+    hits: WeighedHits, edges: NDArray[np.int64], seconds: float, votes: NDArray[np.float32]
 ) -> None:
     slices = np.empty(SLICES, np.int64)
     for line in range(len(votes)):
@@ -87,14 +129,18 @@ def _line_votes(
 
 @kernel
 def _gather(
-    hits: Hits,
+    hits: WeighedHits,
     first: NDArray[np.int64],
     end: NDArray[np.int64],
     songs: Timeline,
     seconds: float,
     anchors: Anchors,
 ) -> int:
-    """Each hit joins the first place that it agrees with, or founds one."""
+    """Write the places to `anchors`, and return their number.
+
+    The hits of line `i` are those from `first[i]` to `end[i]`. Each joins the first place whose
+    time and tempo it agrees with, or else founds a new one.
+    """
     founders = np.empty((MOST_PLACES_A_LINE, 3))  # Hum time, song time, tempo.
     sums = np.empty((MOST_PLACES_A_LINE, 4))  # The same, times strength; and strength.
     slices = np.empty((MOST_PLACES_A_LINE, SLICES), np.int64)

@@ -7,7 +7,7 @@ import pytest
 import gemdb
 from gemdb import starter
 from gemdb.audio.simulate import simulate_track
-from gemdb.songs.search.places import Effort
+from gemdb.songs.search.windows import Effort
 
 ODE = starter.song("ode-to-joy").melody
 HUM = simulate_track(ODE, start=0)

@@ -11,7 +11,8 @@ from gemdb.index.codes import BOX_CODES
 from gemdb.index.ids import (
     owner_of,
 )
-from gemdb.songs.search.stages import candidates
+from gemdb.songs.search.sources import Scope
+from gemdb.songs.search.stages import source_for
 from tests.dtw import naive
 
 ROUNDED_CODES = 2  # A stored code is rounded down by up to one, and a query's moved out by one.
@@ -108,7 +109,7 @@ def test_the_stages_of_a_pipeline(songs):
     )
     hum = simulate_track(starter.song("ode-to-joy").melody)
     with songs.snapshot() as snapshot:
-        [(places, _)] = candidates(snapshot, hum, pipeline)
+        [(places, _)] = source_for(hum, pipeline).candidates(Scope(snapshot))
     ratio, *met, distance = places.matrix(pipeline.measures).T
     short = np.abs(ratio) <= np.float32(0.2)
     boosted = short & (sum(values <= 0 for values in met) >= 2)
