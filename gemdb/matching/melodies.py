@@ -13,8 +13,7 @@ from gemdb.matching.candidates import NO_SERIES, Candidates
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.registry import measures
 from gemdb.matching.verifier.values import Alignment, Floats
-from gemdb.music.melody import Melody
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines, Melody
 from gemdb.music.phrases import sample_pitches
 
 FRAMES_A_SECOND = 16  # The durations of `nd` are whole numbers, as the thesis has them.

@@ -8,7 +8,7 @@ from gemdb.matching import vocabulary  # noqa: F401  It registers the measures.
 from gemdb.matching.candidates import Candidates
 from gemdb.matching.features import Features
 from gemdb.matching.melodies import melody_base, melody_features
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines
 
 TUNE = Melody([60, 62, 64, 62, 58, 66], [1, 1, 2, 1, 1, 2])
 

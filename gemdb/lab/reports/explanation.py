@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.audio.hum import RATE, Hum, hum_of_melody, hum_of_track
-from gemdb.audio.query import Query, naming, read_query
-from gemdb.audio.values import PitchTrack
+from gemdb.audio.hum import Hum, hum_of_melody, hum_of_track
+from gemdb.audio.pitch import FRAME_RATE, PitchTrack
+from gemdb.audio.query import Query, read_query, source_of
 from gemdb.common.checks import whole_number
 from gemdb.common.display import Table, clock, count
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 from gemdb.lab.reports import rolls
 from gemdb.lab.reports.fits import Fit, Note, fit_of, notes_of, sung_notes
 from gemdb.lab.reports.losses import Replay
@@ -155,7 +155,7 @@ def explain(
     with database.snapshot() as snapshot:
         number = None if song is None else snapshot.number(song)
         find = partial(search, snapshot, read, k, keyword=keyword, pipeline=chosen)
-        with naming(query):
+        with reading(source_of(query)):
             # A first search compiles kernels and verifies pages, which would distort the times.
             find(page_budget=page_budget)
             matches = find(page_budget=page_budget)
@@ -205,8 +205,8 @@ def _heard(query: ReadQuery, hum: Hum | None) -> tuple[Track | None, list[Note]]
         return None, notes_of(query) if isinstance(query, Melody) else []
     assert hum is not None
     time = np.arange(len(query.pitches), dtype=np.float32) / np.float32(query.rate)
-    frame = hum.time[:-1].searchsorted(time - 0.5 / RATE)
-    kept = (hum.weight[frame] > 0) & (np.abs(hum.time[frame] - time) <= 0.5 / RATE)
+    frame = hum.time[:-1].searchsorted(time - 0.5 / FRAME_RATE)
+    kept = (hum.weight[frame] > 0) & (np.abs(hum.time[frame] - time) <= 0.5 / FRAME_RATE)
     raw = np.where(query.pitches > 0, query.pitches, np.nan)
     return Track(time, raw, np.where(kept, hum.pitch[frame], np.nan)), sung_notes(hum)
 

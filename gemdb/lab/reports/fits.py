@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.audio.hum import RATE, Hum
+from gemdb.audio.hum import Hum
+from gemdb.audio.pitch import FRAME_RATE
 from gemdb.index.ids import (
     line_of,
 )
@@ -98,9 +99,9 @@ def notes_of(melody: Melody) -> list[Note]:
 
 def sung_notes(hum: Hum) -> list[Note]:
     """The hum's likeliest notes, on the clock of the recording, whose pauses are not shortened."""
-    clock = np.arange(len(hum.time)) / RATE
+    clock = np.arange(len(hum.time)) / FRAME_RATE
     return [
-        Note(pitch, *np.interp([start, end - 1 / RATE], clock, hum.time).tolist())
+        Note(pitch, *np.interp([start, end - 1 / FRAME_RATE], clock, hum.time).tolist())
         for pitch, start, end in notes_of(hum.notes())
     ]
 

@@ -35,7 +35,7 @@ from gemdb.lab.reports.queries import (
 )
 from gemdb.lab.reports.report import Block, Chart, Heading, Report
 from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
-from gemdb.music.notes import NOTE
+from gemdb.music.melody import NOTE
 from gemdb.series.database import SeriesDatabase
 from gemdb.songs.database import Database
 from gemdb.songs.search.queries import hear, hum_windows

@@ -12,7 +12,7 @@ import numpy as np
 from gemdb.audio.spans import MOST_PIECES, Spans
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.matching.verifier.values import NEVER, STEP, Anchors, F, Floats, Heard, Paths, Rough
-from gemdb.music.timeline import Timeline, note_at
+from gemdb.music.windows import Timeline, note_at
 
 # Costs, fitted by coordinate descent on real hums to put the right song's place first.
 PITCH_A_SECOND, PITCH_A_NOTE = F(3.0), F(0.3)  # For each semitone of error,

@@ -10,7 +10,7 @@ import numpy as np
 
 from gemdb.matching.verifier.align import MOST_GROUPED
 from gemdb.matching.verifier.values import Anchors, Floats, Heard, Paths
-from gemdb.music.timeline import Timeline
+from gemdb.music.windows import Timeline
 
 Columns = dict[str, Floats]
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from gemdb.audio.hum import Hum
 from gemdb.dtw.jit import lean_kernel
 from gemdb.matching.verifier.values import Anchors
-from gemdb.music.timeline import Timeline, note_at
+from gemdb.music.windows import Timeline, note_at
 
 FRAMES = 16  # Of the PAA. More would need the tempo to be known better than votes know it.
 FLAT = 0.5  # Semitones added to each spread, so that a flat stretch has a ratio.

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.audio.hum import RATE
+from gemdb.audio.pitch import FRAME_RATE
 from gemdb.matching.features import Feature, Features, Ragged, Values
 from gemdb.matching.melodies import SongCandidates, melody_base, melody_features
 from gemdb.matching.transforms import SAME_NOTE
@@ -15,8 +15,8 @@ from gemdb.matching.verifier.network import Network
 from gemdb.matching.verifier.notes import describe_notes
 from gemdb.matching.verifier.rough import align_roughly
 from gemdb.matching.verifier.values import Alignment, Anchors, Heard, Rough
-from gemdb.music.notes import Lines
-from gemdb.music.timeline import Timeline
+from gemdb.music.melody import Lines
+from gemdb.music.windows import Timeline
 
 SAME_TUNE = 0.75  # Two songs with the same notes under this share of the hum are one tune.
 
@@ -82,7 +82,7 @@ class PlaceCandidates(SongCandidates):
         last_notes = notes[steps["note"] + steps["count"] - 1]
         alignment = Alignment(
             self.heard.hum,
-            frames=np.rint(spans.time[np.append(first, last[-1])] * RATE).astype(np.int64),
+            frames=np.rint(spans.time[np.append(first, last[-1])] * FRAME_RATE).astype(np.int64),
             pitch=notes["pitch"][steps["main"]],
             start=notes["onset"][steps["note"]],
             end=last_notes["onset"] + last_notes["duration"],

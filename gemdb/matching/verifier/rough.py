@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemdb.audio.hum import RATE
+from gemdb.audio.pitch import FRAME_RATE
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.ldtw import aligned
 from gemdb.matching.verifier.values import NEVER, Anchors, F, Floats, Heard, Rough
-from gemdb.music.timeline import Timeline, note_at
+from gemdb.music.windows import Timeline, note_at
 
 STRIDE = 6  # Frames of the hum in one rough frame.
-FRAME = STRIDE / RATE  # Seconds.
+FRAME = STRIDE / FRAME_RATE  # Seconds.
 LANES = 16  # Places that are aligned side by side.
 BAND = 0.15  # The radius, as a share of the hum: about how far off a vote's tempo can be.
 OFF_SONG = F(1000)  # The pitch before a song's start and after its end.

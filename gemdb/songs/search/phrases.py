@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.audio.hum import hum_of_track
-from gemdb.audio.values import PitchTrack
+from gemdb.audio.pitch import PitchTrack
 from gemdb.dtw.scaling import rescale
 from gemdb.index.ids import owner_of, start_of, tag_of
 from gemdb.index.stats import Stage, Stats
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.melodies import SongCandidates, melody_base, melody_features
 from gemdb.matching.transforms import less_average
-from gemdb.music.melody import Melody
-from gemdb.music.notes import Lines
+from gemdb.music.melody import Lines, Melody
 from gemdb.music.phrases import LENGTH, song_phrases
 from gemdb.songs.indexes import PHRASE_SCALE
 from gemdb.songs.search.queries import check_length

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.audio.hum import RATE, Hum, hum_of_melody, hum_of_track
+from gemdb.audio.hum import Hum, hum_of_melody, hum_of_track
+from gemdb.audio.pitch import FRAME_RATE, PitchTrack
 from gemdb.audio.spans import MOST_PIECES, Spans, find_spans
-from gemdb.audio.values import PitchTrack
 from gemdb.dtw.jit import kernel
 from gemdb.errors import InputError
 from gemdb.matching.verifier.values import Heard
@@ -70,7 +70,7 @@ def _best_parts(hum: Hum) -> list[Hum]:
     """
     if hum.seconds <= LONGEST_WHOLE:
         return [hum]
-    size = int(PART_SECONDS * RATE)
+    size = int(PART_SECONDS * FRAME_RATE)
     firsts = np.linspace(0, len(hum.pitch) - size, round(hum.seconds / PART_SECONDS * 1.5))
     parts = [hum.part(first, first + size) for first in firsts.astype(int).tolist()]
 

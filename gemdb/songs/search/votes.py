@@ -10,8 +10,7 @@ from gemdb.dtw.jit import helper, kernel
 from gemdb.index.ids import owner_of, start_of, tag_of
 from gemdb.index.results import WindowHits
 from gemdb.matching.verifier.values import Anchors
-from gemdb.music.timeline import Timeline
-from gemdb.music.windows import TAGS_AN_OCTAVE
+from gemdb.music.windows import TAGS_AN_OCTAVE, Timeline
 from gemdb.songs.search.queries import HumWindows
 
 SLICES = 16  # The hum is cut into this many slices of time, and each slice votes once.

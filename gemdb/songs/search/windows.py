@@ -13,9 +13,8 @@ from gemdb.index.results import WindowHits
 from gemdb.index.stats import Stage, Stats
 from gemdb.matching.verifier.places import PlaceCandidates
 from gemdb.matching.verifier.values import Heard
-from gemdb.music.notes import Lines
-from gemdb.music.timeline import Timeline
-from gemdb.music.windows import TAGS_AN_OCTAVE
+from gemdb.music.melody import Lines
+from gemdb.music.windows import TAGS_AN_OCTAVE, Timeline
 from gemdb.songs.search.queries import WINDOWS_A_SECOND, HumWindows, hum_windows
 from gemdb.songs.search.sources import Loss, PageBudget, Scope
 from gemdb.songs.search.votes import best_lines, find_anchors, weigh_hits
