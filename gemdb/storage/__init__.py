@@ -1,4 +1,4 @@
-"""LMDB and msgpack: records, transactions and the format version."""
+"""LMDB and msgpack: transactions, checksummed tables, metadata, and migration."""
 
 from gemdb.storage.handle import CheckReport, Compaction, Embedded, OpenDatabase, Problem
 from gemdb.storage.store import Store, kind_of

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import lmdb.verify
 
@@ -14,9 +15,8 @@ from gemdb.errors import BusyError, ClosedError, DamageError, StorageError
 from gemdb.storage import folder as files
 from gemdb.storage.migration import FORMAT_VERSION, Header, migrate
 from gemdb.storage.records import LmdbRecords
-from gemdb.storage.salvage import salvaged_header
 from gemdb.storage.tables import MemoryMap, Transaction
-from gemdb.storage.tree import Tree
+from gemdb.storage.tree import PageTree, salvaged_header
 
 IDLE_WAIT_SECONDS = 10  # How long compaction waits for this process's transactions to end.
 # Opening checks every page of the tree in a file up to this size, and the branches in a larger one.
@@ -26,8 +26,19 @@ _environments: dict[tuple[int, int], "Environment"] = {}
 _registry_lock = threading.RLock()
 
 
+class Running(NamedTuple):
+    """A transaction in progress: the handle and thread that began it, and whether it writes."""
+
+    store: object
+    thread: int
+    writes: bool
+
+
 class Environment:
-    """Counts its users and their transactions, so that the map never goes away under one."""
+    """LMDB's handle on one folder.
+
+    It counts its users and their transactions, so that the file is never unmapped while in use.
+    """
 
     def __init__(self, folder: Path, name: str, identity: tuple[int, int]):
         self.folder = folder
@@ -38,8 +49,8 @@ class Environment:
         self.header: Header
         #: Guards `running`, and is held while the data file is replaced.
         self.changed = threading.Condition()
-        #: A token for each transaction in progress: its handle, its thread and whether it writes.
-        self.running: list[tuple[object, int, bool]] = []
+        #: The transactions in progress.
+        self.running: list[Running] = []
         #: The snapshots that are open, which include those of unfinished loops.
         self.snapshots: set[lmdb.Transaction] = set()
         #: How many threads wait to be `alone`. Others then begin no new transaction.
@@ -148,9 +159,9 @@ class Environment:
             shutil.copymode(self.folder / files.DATA, target)
             self._sound().copyfd(file.fileno(), compact=True)
 
-    def tree(self) -> Tree:
+    def tree(self) -> PageTree:
         """The pages of the data file. The caller must hold the folder lock."""
-        return Tree(self.folder / files.DATA, self.name)
+        return PageTree(self.folder / files.DATA, self.name)
 
     def require_whole(self) -> None:
         """Check every page, since LMDB would crash on a broken one. Hold the folder lock."""
@@ -244,7 +255,8 @@ class Environment:
         if tree.broken_pages(leaves=data.stat().st_size <= WALKED_BYTES):
             self.header = salvaged_header(tree, self.name)
         else:
-            # First without a lock file, to leave no trace in a database that is not ours to open.
+            # Read the header without a lock file first, so that a folder which turns out to be
+            # foreign or too new is left as it was.
             with (
                 files.open_lmdb(self.folder, readonly=True, lock=False) as peek,
                 peek.begin() as raw,

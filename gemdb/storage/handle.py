@@ -37,6 +37,8 @@ class CheckReport(NamedTuple):
 
 
 class Compaction(NamedTuple):
+    """The size of a database on disk, before and after `compact`."""
+
     bytes_before: int
     bytes_after: int
 
@@ -103,11 +105,14 @@ class Embedded(OpenDatabase):
             yield
 
     def backup(self, path: Location) -> None:
-        """Copy what is committed to a new database at `path`, while others go on writing."""
+        """Copy what is committed to a new database in the folder `path`, while others write."""
         self._store.backup(path)
 
     def compact(self) -> Compaction:
-        """Repack the index and give free space back. Refused while another process has it open."""
+        """Repack the index, give free space back, and return the bytes before and after.
+
+        Raises `BusyError` while another process has the database open.
+        """
         before = self._store.size()
         with self._store.alone():
             pass  # Refuse before the long work, not after it.
@@ -121,7 +126,8 @@ class Embedded(OpenDatabase):
     def check(self, *, repair: bool = False) -> CheckReport:
         """Verify every record, and that the index agrees with the data.
 
-        `repair` rebuilds the index from the data, and drops what is itself damaged.
+        Returns the problems that were found. With `repair`, the index is then rebuilt from the
+        data, and data that is itself damaged is dropped.
         """
         store = self._store
         if repair:

@@ -16,10 +16,10 @@ import lmdb
 from gemdb.common.checks import location
 from gemdb.errors import BusyError, ClosedError, FormatError, InputError, StorageError
 from gemdb.storage import folder as files
-from gemdb.storage.environment import Environment
+from gemdb.storage.environment import Environment, Running
 from gemdb.storage.migration import Header, Settings, migrate
-from gemdb.storage.salvage import salvaged, scratch_file
 from gemdb.storage.tables import Transaction
+from gemdb.storage.tree import salvaged, scratch_file
 
 OPENERS = {"songs": "gemdb.open", "series": "gemdb.open_series"}
 STREAMED_AT_ONCE = 32
@@ -83,7 +83,7 @@ class Store:
         """Commit at the end of the block, or undo it on an exception. Blocks may be nested."""
         parent = self._writing()
         self.require_writable()
-        if parent is None and any(writes for _, _, writes in self._in_this_thread()):
+        if parent is None and any(each.writes for each in self._in_this_thread()):
             raise BusyError(
                 f"this thread is in a transaction on another handle of {self.name}; use that handle"
             )
@@ -129,12 +129,12 @@ class Store:
         environment = self._environment
         if environment.forked:
             return
-        if any(store is self for store, _, _ in self._in_this_thread()):
+        if any(each.store is self for each in self._in_this_thread()):
             raise BusyError(f"{self.name} cannot be closed within its own transaction or query")
         with environment.changed:
             self._closed = True
             environment.changed.wait_for(
-                lambda: all(store is not self for store, _, _ in environment.running)
+                lambda: all(each.store is not self for each in environment.running)
             )
         self._release()
 
@@ -216,6 +216,7 @@ class Store:
             self._environment.replace_data(write)
 
     def _writing(self) -> Transaction | None:
+        """This thread's write transaction, if any. Without one, a closed handle raises."""
         writing = getattr(self._local, "writing", None)
         if writing is None or self._environment.forked:
             self._require_open()
@@ -227,15 +228,16 @@ class Store:
         if self._closed:
             raise ClosedError(f"{self.name} is closed; open it again")
 
-    def _in_this_thread(self) -> list[tuple[object, int, bool]]:
+    def _in_this_thread(self) -> list[Running]:
         thread = threading.get_ident()
-        return [token for token in list(self._environment.running) if token[1] == thread]
+        return [each for each in list(self._environment.running) if each.thread == thread]
 
     @contextmanager
     def _running(self, *, writes: bool) -> Iterator[None]:
+        """Count the block as a transaction in progress, which `close` and `alone` wait for."""
         environment = self._environment
-        token = (self, threading.get_ident(), writes)
-        self._writing()  # Before the lock, which a fork may have left held for good.
+        token = Running(self, threading.get_ident(), writes)
+        self._writing()  # Check for a fork first, since one may leave the lock held for good.
         with environment.changed:
             while environment.pausing and not self._in_this_thread():
                 environment.changed.wait()

@@ -1,16 +1,22 @@
-"""LMDB's B-tree, read without LMDB, which aborts the process when it meets a broken page.
+"""LMDB's B-tree, read without LMDB.
 
-This finds such pages first, and saves the records that can still be reached.
+LMDB aborts the process when it meets a broken page. This module finds such pages first, and copies
+the records that can still be reached to a new file.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import DamageError, FormatError
+from gemdb.storage import folder as files
+from gemdb.storage.migration import HEADER_TABLES, Header
+from gemdb.storage.tables import Transaction, is_intact
 
 # The layout of LMDB 0.9 on a 64-bit machine.
 PAGE = np.dtype([("number", "i8"), ("", "u2"), ("kind", "u2"), ("lower", "u2"), ("upper", "u2")])
@@ -39,7 +45,7 @@ PAGES_AT_ONCE = 4096  # Bounds the memory of a walk.
 Numbers = NDArray[np.int64]
 
 
-class Records(NamedTuple):
+class RecordSpans(NamedTuple):
     """Where keys and values lie in the file."""
 
     key: Numbers
@@ -48,7 +54,7 @@ class Records(NamedTuple):
     value_size: Numbers
 
 
-class Tree:
+class PageTree:
     """The last committed state of a data file. Nobody may commit while it is read."""
 
     def __init__(self, file: Path, name: str):
@@ -95,7 +101,7 @@ class Tree:
                 return max(first, second, key=lambda meta: meta["transaction"])
         raise DamageError(f"{name} is cut off, or its start is damaged; restore it from a backup")
 
-    def _walk(self, tree: np.void, *, leaves: bool) -> Iterator[Records]:
+    def _walk(self, tree: np.void, *, leaves: bool) -> Iterator[RecordSpans]:
         if tree["root"] == -1 and tree["depth"] == 0:
             return
         pages = np.array([tree["root"]])
@@ -112,9 +118,9 @@ class Tree:
         _, nodes = self._nodes(pages, BRANCH)
         return nodes["size"] | nodes["flags"].astype(np.int64) << 32
 
-    def _records(self, pages: Numbers) -> Records:
-        places, nodes = self._nodes(pages, LEAF)
-        key, key_size = places + NODE.itemsize, nodes["key_size"].astype(np.int64)
+    def _records(self, pages: Numbers) -> RecordSpans:
+        offsets, nodes = self._nodes(pages, LEAF)
+        key, key_size = offsets + NODE.itemsize, nodes["key_size"].astype(np.int64)
         value, size = key + key_size, nodes["size"].astype(np.int64)
         large = np.flatnonzero(nodes["flags"] == OWN_PAGES)
         first = self._at(value[large], np.dtype("i8"))
@@ -124,10 +130,14 @@ class Tree:
         whole &= PAGE.itemsize + size[large] <= count * self._page_size
         value[large] = first * self._page_size + PAGE.itemsize
         self._broken += int((~whole).sum())
-        return Records(*(np.delete(part, large[~whole]) for part in (key, key_size, value, size)))
+        return RecordSpans(
+            *(np.delete(part, large[~whole]) for part in (key, key_size, value, size))
+        )
 
     def _nodes(self, pages: Numbers, kind: int) -> tuple[Numbers, NDArray[np.void]]:
-        """The places and heads of the nodes on those pages whose nodes fill them as they claim."""
+        """The offsets and headers of the nodes on these pages. A page that they don't fill exactly
+        is counted as broken.
+        """
         heads, whole = self._heads(pages, kind)
         lower, upper = heads["lower"].astype(np.int64), heads["upper"].astype(np.int64)
         whole &= (lower > PAGE.itemsize) & (lower % 2 == 0)
@@ -137,8 +147,8 @@ class Tree:
         start = pages[page] * self._page_size
         slot = np.arange(len(page)) - (np.cumsum(counts) - counts)[page]
         offset = self._at(start + PAGE.itemsize + 2 * slot, np.dtype("u2")).astype(np.int64)
-        places = start + np.minimum(offset, self._page_size - NODE.itemsize)
-        nodes = self._at(places, NODE)
+        offsets = start + np.minimum(offset, self._page_size - NODE.itemsize)
+        nodes = self._at(offsets, NODE)
         size = NODE.itemsize + nodes["key_size"].astype(np.int64)
         wrong = (offset < upper[page]) | (offset % 2 == 1)
         if kind == LEAF:
@@ -151,19 +161,46 @@ class Tree:
         self._broken += int((~whole).sum())
         # A leaf's records carry checksums, so those that look right are worth saving.
         keep = ~wrong if kind == LEAF else whole[page]
-        return places[keep], nodes[keep]
+        return offsets[keep], nodes[keep]
 
     def _heads(self, pages: Numbers, kind: int) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
         inside = (pages >= 0) & (pages < self._pages)
         heads = self._at(np.where(inside, pages, 0) * self._page_size, PAGE)
         return heads, inside & (heads["number"] == pages) & (heads["kind"] == kind)
 
-    def _at(self, places: Numbers, dtype: np.dtype) -> NDArray:
+    def _at(self, offsets: Numbers, dtype: np.dtype) -> NDArray:
         """Read a `dtype` at each byte offset."""
         count = len(self._bytes) - dtype.itemsize + 1
         raw = np.ndarray(count, f"V{dtype.itemsize}", self._bytes, strides=(1,))
-        return raw[places].view(dtype)
+        return raw[offsets].view(dtype)
 
 
 def _parts(pages: Numbers) -> Iterator[Numbers]:
     return (pages[start : start + PAGES_AT_ONCE] for start in range(0, len(pages), PAGES_AT_ONCE))
+
+
+MAX_KEY_BYTES = 511  # LMDB's limit.
+
+
+@contextmanager
+def salvaged(
+    tree: PageTree, name: str, target: Path, only: tuple[str, ...] = ("",)
+) -> Iterator[Transaction]:
+    """Copy the intact records, of all tables or `only` some, to a new file for writing."""
+    prefixes = tuple(table.encode() for table in only)
+    with files.new_file(target, name) as transaction:
+        for key, value in tree.items():
+            if key.startswith(prefixes) and 0 < len(key) <= MAX_KEY_BYTES and is_intact(key, value):
+                transaction.records.put(key, value)
+        yield transaction
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="gemdb-") as folder:
+        yield Path(folder, files.DATA)
+
+
+def salvaged_header(tree: PageTree, name: str) -> Header:
+    with scratch_file() as file, salvaged(tree, name, file, HEADER_TABLES) as transaction:
+        return Header.read(transaction)

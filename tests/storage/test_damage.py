@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gemdb
-from gemdb.storage import Store, header
+from gemdb.storage import Store, migration
 from tests.storage.conftest import SEEDS, Child, files_in
 
 PAGE = 4096
@@ -62,11 +62,11 @@ def test_foreign_files_are_refused(kind, tmp_path):
         kind.open(tmp_path / "photos" / "cat.jpg")
 
 
-def test_a_newer_format_is_refused(kind, tmp_path, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(header, "FORMAT_VERSION", 2)
-        kind.open(tmp_path).close()
-    assert_refused_untouched(kind, tmp_path, gemdb.FormatError, "format 2.*upgrade")
+def test_a_newer_format_is_refused(kind, tmp_path):
+    newer = migration.FORMAT_VERSION + 1
+    with kind.open(tmp_path) as db, db._store.write() as transaction:
+        migration.Header.read(transaction)._replace(format=newer).write(transaction)
+    assert_refused_untouched(kind, tmp_path, gemdb.FormatError, f"format {newer}.*upgrade")
 
 
 def test_the_other_kind_is_refused(kind, path):
