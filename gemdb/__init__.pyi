@@ -8,8 +8,13 @@ from .songs.hums import KeptHums as KeptHums
 from .songs.browsing import Listing as Listing
 from .songs.segments import Phrase as Phrase, Phrases as Phrases, Segment as Segment
 from .songs.sources import Skipped as Skipped, parse_songs as parse_songs
-from .songs.database import Database as Database, open as open
+from .songs.database import Database as Database, SongDatabase as SongDatabase, open as open
 from .series.distances import ldtw as ldtw, ldtw_matrix as ldtw_matrix, warping_path as warping_path
+from .cluster.manifest import (
+    database_kind as database_kind,
+    is_sharded as is_sharded,
+    is_vacant as is_vacant,
+)
 from .errors import (
     BusyError as BusyError,
     ClosedError as ClosedError,
@@ -40,6 +45,7 @@ from .matching.collection import Collection as Collection, SeriesMatch as Series
 from .matching.custom import comparison as comparison, measure as measure, transform as transform
 from .matching.files import load_pipeline as load_pipeline, parse_pipeline as parse_pipeline
 from .matching.pipeline import Pipeline as Pipeline
+from .matching.vocabulary import pipeline_names as pipeline_names
 from .music.melody import Melody as Melody, Song as Song
 from .series.recordings.places import Places as Places
 from .series.recordings.recordings import Recordings as Recordings

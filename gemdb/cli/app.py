@@ -1,4 +1,4 @@
-"""The list of commands, and what becomes of their errors."""
+"""The list of commands, and how their errors become exit codes."""
 
 import atexit
 import gc
@@ -11,33 +11,13 @@ from typing import Annotated
 import typer
 
 import gemdb
-from gemdb.cli import (
-    finding,
-    lab,
-    nearest,
-    output,
-    reports,
-    series,
-    serving,
-    sharding,
-    songs,
-    upkeep,
+from gemdb.cli import finding, lab, nearest, output, reports, series, serving, songs, upkeep
+from gemdb.cli.opening import (
+    with_scheduler,
 )
-from gemdb.cli.exits import Exit, exit_code
-from gemdb.cli.opening import with_scheduler
 
 # Each module has a `commands` group, and imports heavy libraries only inside its commands.
-GROUPS = (
-    finding,
-    serving,
-    songs,
-    series,
-    nearest,
-    upkeep,
-    reports,
-    sharding,
-    lab,
-)
+GROUPS = (finding, serving, songs, series, nearest, upkeep, reports, lab)
 
 app = typer.Typer(
     name="gemdb",
@@ -80,17 +60,20 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command, and exit with its code."""
+    """Run the command that `arguments` name (by default `sys.argv`), and exit with its code."""
     if arguments is None:
-        # Loading numba makes a great many objects that last until the end. Looking for garbage
-        # among them, at the start and again at exit, took a quarter of a search's time.
+        # Importing numba makes many objects that live until exit. By default the garbage collector
+        # scans them during the import and again at exit, which takes a quarter of a search's time.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="gemdb")
     except gemdb.Error as error:
         output.fail(str(error))
-        sys.exit(exit_code(error))
+        if isinstance(error, gemdb.MissingExtraError):
+            sys.exit(output.ExitCode.MISSING_EXTRA)
+        is_storage = isinstance(error, gemdb.StorageError)
+        sys.exit(output.ExitCode.DATABASE if is_storage else output.ExitCode.FAILED)
     except OSError as error:
         output.fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        sys.exit(Exit.FAILED)
+        sys.exit(output.ExitCode.FAILED)

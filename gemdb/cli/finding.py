@@ -3,30 +3,29 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.exits import Exit
-from gemdb.cli.opening import AsJson, DatabasePath, open_database, starter_database
+from gemdb.cli.opening import (
+    AsJson,
+    DatabasePath,
+    PipelineName,
+    open_songs,
+    starter_database,
+)
 from gemdb.common.display import count
 from gemdb.errors import reading
 
-if TYPE_CHECKING:
-    from gemdb.songs.search.matches import Matches
-
-_DEMO_SONG, _DEMO_START = "greensleeves", 8.0  # From the middle, to show that any place will do.
+_DEMO_SONG, _DEMO_START = "greensleeves", 8.0  # A hum need not begin where its song does.
 _DEMO_MATCHES = 5
 
 commands = typer.Typer()
 
 Listen = Annotated[bool, typer.Option("--listen", help="Record the hum from the microphone.")]
 Seconds = Annotated[float, typer.Option(metavar="N", help="How long --listen records.")]
-PipelineName = Annotated[
-    str, typer.Option(metavar="NAME", help="default, wang2006, zhu2003, contour, or a file.")
-]
 _LISTEN_SECONDS = 10.0
 
 
@@ -43,8 +42,7 @@ def demo(
     ] = None,
 ) -> None:
     """Find a hum among well-known tunes that come with gemdb."""
-    from gemdb import starter
-    from gemdb.audio.query import read_query, source_of
+    from gemdb.audio.query import read_query
 
     if hum and listen:
         raise typer.BadParameter("give a HUM or --listen, not both")
@@ -54,12 +52,12 @@ def demo(
         if not given:
             output.say(
                 "No recording was given, so this is a synthetic hum, imperfect in pitch and time, "
-                f"from the middle of {starter.song(_DEMO_SONG).title}."
+                f"from the middle of {gemdb.starter.song(_DEMO_SONG).title}."
             )
         output.say("")
-        with reading(source_of(hum)):
-            query = given or starter.hum(_DEMO_SONG, start=_DEMO_START)
-            show_matches(database.search(query, _DEMO_MATCHES))
+        with reading(hum or None):
+            query = given or gemdb.starter.hum(_DEMO_SONG, start=_DEMO_START)
+            _show_matches(database.search(query, _DEMO_MATCHES))
     if not given:
         output.say("\nNow hum one yourself: gemdb demo --listen, or gemdb demo my-hum.m4a")
 
@@ -86,39 +84,41 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the songs that best match each hum."""
-    from gemdb.matching.files import load_pipeline
-
     if listen == bool(hums):
         raise typer.BadParameter("give either a HUM or --listen")
     names = _rejoined(hums) if hums else ["microphone"]
-    loaded = load_pipeline(pipeline)
+    loaded = gemdb.load_pipeline(pipeline)
     failed = False
-    with open_database(path) as database, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with open_songs(path) as database, ThreadPoolExecutor(os.cpu_count()) as pool:
         recording = _record(seconds) if listen else None
 
-        def find(name: str) -> "Matches | gemdb.InputError":
+        def find(name: str) -> "gemdb.Matches | gemdb.InputError":
             try:
-                query = recording or name
-                return database.search(query, k, keyword=keyword, pipeline=loaded)
+                return database.search(recording or name, k, keyword=keyword, pipeline=loaded)
             except gemdb.InputError as error:
                 return error
 
         for name, found in zip(names, pool.map(find, names), strict=True):
             if isinstance(found, gemdb.InputError):
                 failed = True
-                _show_failure(name, found, as_json)
+                if as_json:
+                    output.json_line({"query": name, "error": str(found)})
+                else:
+                    output.fail(f"{name}: {found.detail}")
             elif as_json:
                 output.json_line({"query": name, **found.to_json()})
             else:
                 if len(names) > 1:
                     output.say(f"\n{name}", style="bold underline")
-                show_matches(found, keyword=keyword, rated=loaded.confidence is not None)
+                _show_matches(found, keyword=keyword, rated=loaded.confidence is not None)
     if failed:
-        raise typer.Exit(Exit.FAILED)
+        raise typer.Exit(output.ExitCode.FAILED)
 
 
-def show_matches(matches: "Matches", *, keyword: str | None = None, rated: bool = True) -> None:
-    """Print a verdict and the table of matches. Without a confidence, they are not `rated`."""
+def _show_matches(
+    matches: "gemdb.Matches", *, keyword: str | None = None, rated: bool = True
+) -> None:
+    """Print a verdict and the table of matches. `rated` says whether they have confidences."""
     if not matches:
         among = f" among those with {keyword!r}" if keyword else ""
         output.say(f"No song matches{among}.", style="yellow")
@@ -138,19 +138,12 @@ def show_matches(matches: "Matches", *, keyword: str | None = None, rated: bool 
 
 
 def _rejoined(hums: list[str]) -> list[str]:
-    """Notes that were typed without quotes arrive as one argument each."""
+    """Join notes that were typed without quotes, which the shell passes as one argument each."""
     from gemdb.music.typed import looks_typed
 
     whole = " ".join(hums)
     apart = any(looks_typed(hum) or os.path.exists(hum) for hum in hums)
     return [whole] if looks_typed(whole) and not apart else hums
-
-
-def _show_failure(name: str, error: gemdb.Error, as_json: bool) -> None:
-    if as_json:
-        output.json_line({"query": name, "error": str(error)})
-    else:
-        output.fail(f"{name}: {str(error).removeprefix(f'{name}: ')}")
 
 
 def _record(seconds: float) -> "gemdb.Audio":

@@ -1,20 +1,21 @@
-"""The thesis's tools: `evaluate`, `analyze` and `train`, and the list of `measures`."""
+"""The commands that test and tune a pipeline: `evaluate`, `analyze`, `train` and `measures`."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.finding import PipelineName
-from gemdb.cli.opening import AsJson, DatabasePath, open_database
+from gemdb.cli.opening import (
+    AsJson,
+    DatabasePath,
+    PipelineName,
+    open_songs,
+)
 from gemdb.common.display import count
 from gemdb.errors import require
-
-if TYPE_CHECKING:
-    from gemdb.lab.analysis import Analysis
-    from gemdb.lab.evaluation import Scale
 
 _CHART_ROWS, _CHART_WIDTH = 20, 28  # Two bars and their labels fit in 80 columns.
 
@@ -51,16 +52,19 @@ def evaluate(
     """Measure how often, and how fast, the right song is found."""
     if bool(folds) + bool(grid) + bootstrap > 1:
         raise typer.BadParameter("give one of --folds, --grid and --bootstrap at a time")
-    with open_database(path) as database, output.progress("Searching") as report:
-        options = {"pipeline": pipeline, "threads": threads, "progress": report}
-        result = _evaluation(database, hums, options, folds, grid, bootstrap)
-    if as_json:
-        scales = isinstance(result, list)
-        output.json_line({"sizes": [s._asdict() for s in result]} if scales else result.to_json())
+    with open_songs(path) as database, output.progress("Searching") as report:
+        tool: Any = gemdb.bootstrap if bootstrap else gemdb.evaluate
+        if folds or grid:
+            tool = partial(gemdb.cross_validate, **{"folds": folds} if folds else {"grid": grid})
+        result = tool(database, hums, pipeline=pipeline, threads=threads, progress=report)
+    if as_json and bootstrap:
+        output.json_line({"sizes": [scale._asdict() for scale in result]})
+    elif as_json:
+        output.json_line(result.to_json())
     elif bootstrap:
         _show_scales(result)
     else:
-        _show_evaluation(result.to_json())
+        _show_evaluation(result)
 
 
 @commands.command()
@@ -83,8 +87,8 @@ def analyze(
         require("matplotlib", extra="lab")
         _check_folder(chart)
         if chart.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise gemdb.InputError(f"{chart}: a chart must end in .png, .svg or .pdf")
-    with open_database(path) as database, output.progress("Measuring") as report:
+            raise gemdb.InputError("a chart must end in .png, .svg or .pdf", chart)
+    with open_songs(path) as database, output.progress("Measuring") as report:
         analysis = gemdb.analyze(
             database, hums, measure, pipeline=pipeline, loss=loss, threads=threads, progress=report
         )
@@ -117,7 +121,7 @@ def train(
     _check_folder(file)
     if file.exists() and not force:
         raise gemdb.InputError(f"{file} exists; name another with -o, or replace it with --force")
-    with open_database(path) as database, output.progress("Measuring") as report:
+    with open_songs(path) as database, output.progress("Measuring") as report:
         trained = gemdb.train(
             database,
             hums,
@@ -137,39 +141,21 @@ def train(
 @commands.command()
 def measures() -> None:
     """List the names that a pipeline file can use."""
-    from gemdb.matching.vocabulary import glossary
-
     output.say("A measure is a series, any transforms and a comparison: no_stddev_ratio.")
     output.say("_rev exchanges query and candidate, and _abs drops the sign.")
-    for heading, entries in glossary().items():
+    for heading, entries in gemdb.pipeline_names().items():
         output.say("")
         output.table((heading, ""), entries.items())
 
 
-def _evaluation(
-    database: "gemdb.Database",
-    hums: Path,
-    options: dict[str, Any],
-    folds: int | None,
-    grid: int | None,
-    bootstrap: bool,
-) -> Any:
-    if bootstrap:
-        return gemdb.bootstrap(database, hums, **options)
-    if folds:
-        return gemdb.cross_validate(database, hums, folds=folds, **options)
-    if grid:
-        return gemdb.cross_validate(database, hums, grid=grid, **options)
-    return gemdb.evaluate(database, hums, **options)
-
-
 def _check_folder(file: Path) -> None:
-    """Refuse before the long work what would fail after it."""
+    """Refuse a path that cannot be written now, rather than after minutes of work."""
     if file.is_dir() or not file.parent.is_dir():
-        raise gemdb.InputError(f"{file}: name a file in a folder that exists")
+        raise gemdb.InputError("name a file in a folder that exists", file)
 
 
-def _show_evaluation(report: dict[str, Any]) -> None:
+def _show_evaluation(evaluation: "gemdb.Evaluation") -> None:
+    report = evaluation.to_json()
     figures = {"hums": f"{report['queries']:,}", "MRR": f"{report['mrr']:.3f}"}
     figures |= {f"top {k}": f"{report[f'top{k}']:.3f}" for k in (1, 5, 10)}
     for name, key in (("median reading", "reading_seconds"), ("median search", "seconds")):
@@ -188,12 +174,12 @@ def _show_evaluation(report: dict[str, Any]) -> None:
         losses = [(at, n, f"{n / report['queries']:.1%}") for at, n in report["losses"].items()]
         output.say("")
         output.table(("right answers lost", "hums", "share"), losses, right={"hums", "share"})
-    for row in report["results"]:
-        if row["error"]:
-            output.note(f"{row['query']}: {row['error'].removeprefix(row['query'] + ': ')}")
+    for result in evaluation.results:
+        if result.error:
+            output.note(f"{result.example.query}: {result.reason}")
 
 
-def _show_scales(scales: "list[Scale]") -> None:
+def _show_scales(scales: "list[gemdb.Scale]") -> None:
     columns = ("songs", "MRR", "top 1", "top 10")
     rows = [
         (f"{size:,}", *(f"{m:.3f} ± {d:.3f}" for m, d in zip(rest[::2], rest[1::2], strict=True)))
@@ -202,7 +188,7 @@ def _show_scales(scales: "list[Scale]") -> None:
     output.table(columns, rows, right=columns)
 
 
-def _show_analysis(analysis: "Analysis") -> None:
+def _show_analysis(analysis: "gemdb.Analysis") -> None:
     edges, right, wrong = analysis.histogram(_CHART_ROWS)
     scale = _CHART_WIDTH / max(right.max(), wrong.max())
     rows = [

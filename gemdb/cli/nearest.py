@@ -1,6 +1,6 @@
 """The commands that query time series: `knn`, and `locate` for recordings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +8,12 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import AsJson, DatabasePath, open_series
-from gemdb.cli.series import Column, Labels, assignments, shown, value_of
+from gemdb.cli.opening import (
+    AsJson,
+    DatabasePath,
+    open_series,
+)
+from gemdb.cli.series import Column, Labels, assignments, fields_text, number_or_text
 
 commands = typer.Typer()
 
@@ -58,20 +62,17 @@ def knn(
 
     _require_json(paths, as_json)
     with open_series(path) as database:
-        allowed = _filter(where, lambda field: len(database.select({field: lambda _: True})) > 0)
+        allowed = _where(where, lambda field: len(database.select({field: lambda _: True})) > 0)
         options = {"radius": radius, "where": allowed, "exclude": exclude}
         length = None if database.rescale else database.length
         queries = read_series(file, labels=labels, column=column, length=length).rows
         for number, query in enumerate(queries):
-            near = _ask(database, query, k, within, options)
-            ids, distances = near.ids[:k].tolist(), near.distances[:k].tolist()
-            found = [
-                {"id": id, "distance": distance, "metadata": fields}
-                for id, distance, fields in zip(ids, distances, database.metadata(ids), strict=True)
-            ]
+            answer = _ask(database, query, k, within, options)
+            columns = answer["ids"], answer["distances"], database.metadata(answer["ids"])
+            found = _records(("id", "distance", "metadata"), columns)
             for each in found if paths else ():
                 each["path"] = database.warping_path(query, each["id"], radius=radius).tolist()
-            _show(number, found, near.stats, as_json=as_json, titled=len(queries) > 1)
+            _show(number, found, answer["stats"], as_json=as_json, titled=len(queries) > 1)
 
 
 @commands.command()
@@ -98,20 +99,18 @@ def locate(
         recordings = database.recordings
         if not len(recordings):
             raise gemdb.InputError(f"{path} has no recordings; `gemdb knn` searches its series")
-        allowed = _filter(where, lambda f: any(f in recordings.metadata(n) for n in recordings))
+        allowed = _where(where, lambda f: any(f in recordings.metadata(n) for n in recordings))
         options = {"radius": radius, "where": allowed, "exclude": exclude}
         queries = read_series(file, labels=labels, column=column).rows
         for number, query in enumerate(queries):
-            places = _ask(recordings, query, k, within, options)
-            found: list[dict[str, Any]] = [
-                {"recording": name, "offset": int(offset), "distance": float(distance)}
-                | {"metadata": recordings.metadata(name)}
-                for name, offset, distance in list(zip(*places[:3], strict=True))[:k]
-            ]
+            answer = _ask(recordings, query, k, within, options)
+            names = answer["recordings"]
+            columns = names, answer["offsets"], answer["distances"], map(recordings.metadata, names)
+            found = _records(("recording", "offset", "distance", "metadata"), columns)
             for each in found if paths else ():
                 place = each["recording"], each["offset"]
                 each["path"] = recordings.warping_path(query, *place, radius=radius).tolist()
-            _show(number, found, places.stats, as_json=as_json, titled=len(queries) > 1)
+            _show(number, found, answer["stats"], as_json=as_json, titled=len(queries) > 1)
 
 
 def _require_json(paths: bool, as_json: bool) -> None:
@@ -119,38 +118,54 @@ def _require_json(paths: bool, as_json: bool) -> None:
         raise typer.BadParameter("--paths needs --json")
 
 
-def _filter(where: list[str] | None, is_field: Callable[[str], bool]) -> dict[str, list[Any]]:
-    """A typed value matches that text, and the number or truth value that it spells."""
+def _where(where: list[str] | None, is_field: Callable[[str], bool]) -> dict[str, list[Any]]:
+    """Turn the --where options into the `where` of a query.
+
+    A command line has only text, so a value also matches the number or truth value that it spells.
+    """
     allowed: dict[str, list[Any]] = {}
     for typed, text in assignments(where, "--where"):
-        # The names in a table's header were stored in lower case.
+        # Fields that came from a table's header are stored in lower case.
         field = next(filter(is_field, (typed, typed.lower())), None)
         if field is None:
             raise gemdb.InputError(
                 f"nothing has the field {typed!r}; `gemdb list` shows the fields"
             )
-        spelt = {"true": True, "false": False}.get(text.lower(), value_of(text))
+        spelt = {"true": True, "false": False}.get(text.lower(), number_or_text(text))
         allowed.setdefault(field, []).extend([text, spelt])
     return allowed
 
 
-def _ask(source: Any, query: Any, k: int | None, within: float | None, options: Any) -> Any:
+def _ask(
+    searched: "gemdb.SeriesDatabase | gemdb.Recordings",
+    query: Any,
+    k: int | None,
+    within: float | None,
+    options: dict[str, Any],
+) -> dict[str, Any]:
+    """The answer to one query, as JSON. With both `k` and `within`, both limits hold."""
     if within is None:
-        return source.knn(query, k or DEFAULT_K, **options)
-    return source.within(query, within, **options)
+        return searched.knn(query, k or DEFAULT_K, **options).to_json()
+    answer: Any = searched.within(query, within, **options)
+    return {name: rows if name == "stats" else rows[:k] for name, rows in answer.to_json().items()}
+
+
+def _records(names: Iterable[str], columns: Iterable[Iterable[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _show(
-    query: int, found: list[dict[str, Any]], stats: Any, *, as_json: bool, titled: bool
+    query: int, found: list[dict[str, Any]], stats: object, *, as_json: bool, titled: bool
 ) -> None:
     title = f"query {query}" if titled else ""
     if as_json:
-        output.json_line({"query": query, "matches": found, "stats": stats.to_json()})
+        output.json_line({"query": query, "matches": found, "stats": stats})
     elif not found:
         output.say(f"{title}: no match" if titled else "No match.")
     else:
         cells = (
-            each | {"distance": f"{each['distance']:.6g}", "metadata": shown(each["metadata"])}
+            each
+            | {"distance": f"{each['distance']:.6g}", "metadata": fields_text(each["metadata"])}
             for each in found
         )
         rows = [(rank, *each.values()) for rank, each in enumerate(cells, 1)]

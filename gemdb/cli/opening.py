@@ -7,20 +7,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cluster.manifest import Manifest, is_sharded
-from gemdb.storage import kind_of
-
-if TYPE_CHECKING:
-    from gemdb.songs.database import Database
 
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="The database.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+PipelineName = Annotated[
+    str, typer.Option(metavar="NAME", help="default, wang2006, zhu2003, contour, or a file.")
+]
 _Scheduler = Annotated[
     str | None,
     typer.Option(
@@ -33,7 +31,7 @@ scheduler: ContextVar[str | None] = ContextVar("scheduler", default=None)
 
 
 def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `--scheduler` to a command if it takes a database, which all of them call `path`."""
+    """Add the option `--scheduler` to a command that has a database, in its parameter `path`."""
     signature = inspect.signature(command)
     if "path" not in signature.parameters:
         return command
@@ -55,61 +53,49 @@ def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def open_database(
-    path: Path,
-    mode: Literal["read", "change", "create"] = "read",
-    *,
-    kernels: bool = True,
-    series_too: bool = False,
-) -> "Database":
-    """Open a database. Only "create" makes one, so that a mistyped path leaves nothing behind.
+def open_songs(path: Path, *, create: bool = False, kernels: bool = True) -> "gemdb.SongDatabase":
+    """Open a database of songs to read or, with `create`, to add to, making it if it is missing.
 
-    A command that runs no kernel passes `kernels=False`, and never imports numba. One that
-    uses only what every kind of database has passes `series_too`.
+    A command that runs no compiled code passes `kernels=False`, and never imports numba.
     """
-    if is_sharded(path):
-        series = series_too and Manifest.read(path.expanduser()).kind == "series"
-        sharded: Any = gemdb.cluster.open_series if series else gemdb.cluster.open
-        return sharded(path, client=scheduler.get(), readonly=mode == "read")
-    _refuse_scheduler(path)
-    if kernels:
-        announce_compiling()
-    kind = "songs" if mode == "create" else kind_of(path)
-    opener: Any = gemdb.open_series if series_too and kind == "series" else gemdb.open
-    return opener(path, readonly=mode == "read")
+    return _open(path, "songs", kernels, readonly=not create)
 
 
-def open_series(
-    path: Path,
-    mode: Literal["read", "create"] = "read",
-    settings: dict[str, Any] | None = None,
-) -> "gemdb.SeriesDatabase":
-    """Open a database of series, which must have the `settings` or, if it is new, gets them."""
-    options: dict[str, Any] = {"readonly": mode == "read", **(settings or {})}
-    if is_sharded(path):
-        return gemdb.cluster.open_series(path, client=scheduler.get(), **options)
-    _refuse_scheduler(path)
-    announce_compiling()
-    return gemdb.open_series(path, **options)
+def open_series(path: Path, *, create: bool = False, **settings: Any) -> "gemdb.SeriesDatabase":
+    """Open a database of series. A new one gets the `settings`; an old one must have them."""
+    return _open(path, "series", True, readonly=not create, **settings)
 
 
-def _refuse_scheduler(path: Path) -> None:
-    if scheduler.get() is not None:
+def open_either(
+    path: Path, *, change: bool = False, kernels: bool = True
+) -> "gemdb.SongDatabase | gemdb.SeriesDatabase":
+    """Open a database of songs or of series. None is made, so a mistyped path leaves nothing."""
+    return _open(path, None, kernels, readonly=not change)
+
+
+def _open(path: Path, kind: str | None, kernels: bool, **options: Any) -> Any:
+    package: Any = gemdb  # It and `gemdb.cluster` both have `open` and `open_series`.
+    if gemdb.is_sharded(path):
+        package, options["client"] = gemdb.cluster, scheduler.get()
+    elif scheduler.get() is not None:
         raise gemdb.InputError(
             f"--scheduler is for a sharded database, and {path} is none; `gemdb shard` makes one"
         )
+    elif kernels:
+        announce_compiling()
+    kind = kind or gemdb.database_kind(path)
+    opener = package.open_series if kind == "series" else package.open
+    return opener(path, **options)
 
 
 @contextmanager
-def starter_database(path: Path | None = None) -> Iterator["Database"]:
-    """Open a database with the starter tunes in it: at `path`, or else one that is thrown away."""
-    from gemdb import starter
-
+def starter_database(path: Path | None = None) -> Iterator["gemdb.SongDatabase"]:
+    """Open a database with the starter tunes in it: at `path`, or else in a temporary folder."""
     with (
         tempfile.TemporaryDirectory(prefix="gemdb-") as folder,
-        open_database(path or Path(folder, "starter.gem"), "create") as database,
+        open_songs(path or Path(folder, "starter.gem"), create=True) as database,
     ):
-        database.add([song for song in starter.songs() if song.id not in database])
+        database.add([song for song in gemdb.starter.songs() if song.id not in database])
         yield database
 
 

@@ -1,5 +1,6 @@
-"""Results go to standard output; notes, progress and errors to standard error.
+"""What a command prints, and the code that it exits with.
 
+Results go to standard output; notes, progress and errors go to standard error.
 Titles, ids and file names are printed as text: never as markup or terminal escapes.
 """
 
@@ -7,7 +8,7 @@ import json
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from enum import IntEnum
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -17,6 +18,14 @@ from gemdb.common.display import Table, plain
 
 _out = Console(markup=False, highlight=False, emoji=False)
 _err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+class ExitCode(IntEnum):
+    """Typer adds 2 for a wrong command line and 130 for Ctrl-C."""
+
+    FAILED = 1
+    DATABASE = 3
+    MISSING_EXTRA = 4
 
 
 def say(message: str, *, style: str = "") -> None:
@@ -30,10 +39,12 @@ def note(message: str, *, style: str = "dim") -> None:
 
 
 def fail(message: str) -> None:
+    """Report an error. The caller decides whether to go on."""
     note(f"error: {message}", style="red")
 
 
-def json_line(value: Any) -> None:
+def json_line(value: object) -> None:
+    """Print a result as one line of JSON, at once, so that a pipe need not wait for the rest."""
     print(json.dumps(value), flush=True)
 
 
@@ -65,5 +76,6 @@ def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
 
 
 def _plain(message: str) -> str:
+    """Replace control characters, and whatever the terminal's encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     return plain(message).encode(encoding, "replace").decode(encoding)

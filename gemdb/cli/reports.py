@@ -2,18 +2,20 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.finding import PipelineName
-from gemdb.cli.opening import AsJson, DatabasePath, open_database
+from gemdb.cli.opening import (
+    AsJson,
+    DatabasePath,
+    PipelineName,
+    open_either,
+    open_songs,
+)
 from gemdb.errors import require
-
-if TYPE_CHECKING:
-    from gemdb.lab.reports.report import Report
 
 commands = typer.Typer()
 
@@ -45,15 +47,17 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show what the index holds and prunes, and what to change."""
-    _check_page(html)
-    with open_database(path, series_too=True) as database, output.progress("Measuring") as progress:
-        given: Any = None
-        is_songs = isinstance(database, gemdb.Database)
-        if queries:
-            given = _hum_files(queries) if is_songs else _series_rows(queries, database)
-        measure = partial(gemdb.sweep if sweep else gemdb.inspect, k=k, sample=sample)
+    _check_html(html)
+    with open_either(path) as database, output.progress("Measuring") as progress:
+        measure: Any = partial(gemdb.sweep if sweep else gemdb.inspect, k=k, sample=sample)
+        if not queries:
+            given = None
+        elif isinstance(database, gemdb.SongDatabase):
+            files = _hum_files(queries)
+            given = _read_here(files) if gemdb.is_sharded(path) else files
+        else:
+            given = _series_rows(queries, database)
         if hasattr(database, "map_shards"):
-            given = _read_here(given) if queries and is_songs else given
             reports = database.map_shards(partial(measure, queries=given))
         else:
             reports = [measure(database, given, progress=progress)]
@@ -75,19 +79,19 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show why a hum got its answer, and where an expected song was lost."""
-    _check_page(html)
-    with open_database(path) as database:
+    _check_html(html)
+    with open_songs(path) as database:
         report = gemdb.explain(database, hum, song=song, k=k, keyword=keyword, pipeline=pipeline)
     _show(report, html, as_json)
 
 
 def _hum_files(paths: list[Path]) -> list[Path]:
-    """A folder stands for the files in it."""
+    """The paths, with each folder replaced by the files in it."""
     listed = (sorted(path.glob("[!.]*")) if path.is_dir() else [path] for path in paths)
     return [file for files in listed for file in files if not file.is_dir()]
 
 
-def _series_rows(paths: list[Path], database: Any) -> list[Any]:
+def _series_rows(paths: list[Path], database: "gemdb.SeriesDatabase") -> list[Any]:
     from gemdb.series.files import read_series
 
     length = None if database.rescale else database.length
@@ -95,32 +99,29 @@ def _series_rows(paths: list[Path], database: Any) -> list[Any]:
 
 
 def _read_here(files: list[Path]) -> Any:
-    """A worker on another machine can't open this one's files."""
-    from gemdb.lab.reports.queries import read_hums
-
-    hums, refused = read_hums(files)
+    """Read the hums on this machine, since a shard's worker may be on another."""
+    hums, refused = gemdb.read_hums(files)
     for reason in refused:
         output.note(f"Left out: {reason}")
     return hums
 
 
-def _check_page(html: Path | None) -> None:
+def _check_html(html: Path | None) -> None:
     if html is not None:
         require("matplotlib", extra="lab")
-        # If the name is forgotten, the next argument must not be overwritten.
+        # In `--html hum.wav` the page's name was forgotten, and the hum must not be overwritten.
         if html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir():
-            raise gemdb.InputError(f"{html}: a page must end in .html, in a folder that exists")
+            raise gemdb.InputError("a page must end in .html, in a folder that exists", html)
 
 
-def _show(report: "Report", html: Path | None, as_json: bool) -> None:
-    from gemdb.lab.reports.report import Heading, text
-
-    if html is not None:  # First, since a pager may close the output.
+def _show(
+    report: "gemdb.Inspection | gemdb.Sweep | gemdb.Explanation", html: Path | None, as_json: bool
+) -> None:
+    if html is not None:  # Before printing, which fails if a pager is closed early.
         report.save(html)
         output.note(f"Wrote {html}")
     if as_json:
         output.json_line(report.to_json())
     else:
-        for place, block in enumerate(report.written()):
-            style = "bold" if isinstance(block, Heading) else ""
-            output.say("\n" * bool(place) + text(block), style=style)
+        for position, (text, is_heading) in enumerate(report.paragraphs()):
+            output.say("\n" * bool(position) + text, style="bold" if is_heading else "")

@@ -10,13 +10,16 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import AsJson, DatabasePath, open_series
-from gemdb.cluster.manifest import is_sharded, is_vacant
+from gemdb.cli.opening import (
+    AsJson,
+    DatabasePath,
+    open_series,
+)
 from gemdb.common.display import count
 
 commands = typer.Typer()
 
-RECORDINGS_LENGTH = 128  # The length of a new database's series, if it is made for recordings.
+RECORDINGS_LENGTH = 128  # Every database has a series length, even if it holds only recordings.
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE", readable=False, help=".npy, CSV or UCR TSV files.")
@@ -62,13 +65,13 @@ def add_series(
     """Add time series, one a row. DB is made if it is missing."""
     from gemdb.series.files import read_series
 
-    shared = {field: value_of(text) for field, text in assignments(fields, "--set")}
+    shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost, rescale=rescale)
-    if not is_vacant(path.expanduser()):
-        with open_series(path, settings=settings) as database:
+    if not gemdb.is_vacant(path):
+        with open_series(path, **settings) as database:
             length, rescale = database.length, database.rescale
-    hint = None if rescale else length
-    read = [read_series(file, labels=labels, column=column, length=hint) for file in files]
+    expected = None if rescale else length
+    read = [read_series(file, labels=labels, column=column, length=expected) for file in files]
     settings["length"] = length = length or max(max(each.lengths()) for each in read)
     for file, each in zip(files, read, strict=True):
         if not rescale and (others := each.lengths() - {length}):
@@ -76,7 +79,7 @@ def add_series(
                 f"{file} has a series of length {min(others)}, not {length}; "
                 "a database made with --rescale takes any length"
             )
-    with open_series(path, "create", settings) as database, _all_or_nothing(database):
+    with open_series(path, create=True, **settings) as database, _all_or_nothing(database):
         added = [database.add(each.rows, metadata=each.metadata | shared) for each in read]
     for file, each, ids in zip(files, read, added, strict=True):
         if as_json:
@@ -106,15 +109,14 @@ def add_recording(
 ) -> None:
     """Add long recordings, one a file. DB is made if it is missing."""
     from gemdb.series.files import read_recording
-    from gemdb.series.recordings.inputs import samples_of
 
-    shared = {field: value_of(text) for field, text in assignments(fields, "--set")}
+    shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost)
-    if is_vacant(path.expanduser()):
+    if gemdb.is_vacant(path):
         settings.setdefault("length", RECORDINGS_LENGTH)
-    read = [samples_of(read_recording(file, column=column), str(file)) for file in files]
+    read = [read_recording(file, column=column) for file in files]
     names = [name or file.stem for file in files]
-    with open_series(path, "create", settings) as database:
+    with open_series(path, create=True, **settings) as database:
         recordings = database.recordings
         with _all_or_nothing(database):
             for each, samples in zip(names, read, strict=True):
@@ -131,10 +133,11 @@ def add_recording(
 
 
 def list_contents(database: "gemdb.SeriesDatabase", as_json: bool) -> None:
+    """Print each series and each recording, with its metadata."""
     ids = list(database)
     series = list(zip(ids, database.metadata(ids), strict=True))
-    kept = database.recordings
-    recordings = [(name, kept.size(name), kept.metadata(name)) for name in kept]
+    stored = database.recordings
+    recordings = [(name, stored.size(name), stored.metadata(name)) for name in stored]
     if as_json:
         for id, fields in series:
             output.json_line({"id": id, "metadata": fields})
@@ -142,9 +145,9 @@ def list_contents(database: "gemdb.SeriesDatabase", as_json: bool) -> None:
             output.json_line({"recording": name, "samples": size, "metadata": fields})
         return
     if series:
-        output.table(("id", "metadata"), [(id, shown(f)) for id, f in series], right={"id"})
+        output.table(("id", "metadata"), [(id, fields_text(f)) for id, f in series], right={"id"})
     if recordings:
-        rows = [(name, f"{size:,}", shown(fields)) for name, size, fields in recordings]
+        rows = [(name, f"{size:,}", fields_text(fields)) for name, size, fields in recordings]
         output.table(("recording", "samples", "metadata"), rows, right={"samples"})
     total = count(len(recordings), "recording")
     output.note(f"{len(series):,} series of length {database.length}, and {total}")
@@ -168,6 +171,7 @@ def remove_contents(database: "gemdb.SeriesDatabase", given: list[str], kind: st
 
 
 def assignments(given: list[str] | None, option: str) -> Iterator[tuple[str, str]]:
+    """Split each FIELD=VALUE that was given to `option`."""
     for each in given or ():
         field, sign, text = each.partition("=")
         if not (field.strip() and sign):
@@ -175,8 +179,8 @@ def assignments(given: list[str] | None, option: str) -> Iterator[tuple[str, str
         yield field.strip(), text.strip()
 
 
-def value_of(text: str) -> Any:
-    """A number if it is written as Python would write it, so that `007` stays text."""
+def number_or_text(text: str) -> Any:
+    """The number that `text` is, if Python would write it so; else the text, as for `007`."""
     for kind in (int, float):
         with suppress(ValueError):
             if str(number := kind(text)) == text and math.isfinite(number):
@@ -184,13 +188,13 @@ def value_of(text: str) -> Any:
     return text
 
 
-def shown(fields: dict[str, Any]) -> str:
+def fields_text(fields: dict[str, Any]) -> str:
     return ", ".join(f"{field}={value}" for field, value in fields.items())
 
 
 def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, Any]:
-    """The arguments of `gemdb.open_series` that were given."""
-    if is_vacant(path.expanduser()) and None in (options["radius"], normalize):
+    """The options that the user gave, as arguments of `gemdb.open_series`."""
+    if gemdb.is_vacant(path) and None in (options["radius"], normalize):
         raise gemdb.InputError(
             f"there is no database at {path}, and a new one needs --radius and --normalize, "
             "as in --radius 6 --normalize z"
@@ -202,5 +206,5 @@ def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, An
 
 
 def _all_or_nothing(database: "gemdb.SeriesDatabase") -> AbstractContextManager[None]:
-    """A transaction, where there are any."""
-    return nullcontext() if is_sharded(database.path) else database.transaction()
+    """A transaction, unless the database is sharded and so has none."""
+    return nullcontext() if gemdb.is_sharded(database.path) else database.transaction()

@@ -7,9 +7,13 @@ from urllib.parse import quote
 
 import typer
 
+import gemdb
 from gemdb.cli import output
-from gemdb.cli.finding import PipelineName
-from gemdb.cli.opening import open_database, starter_database
+from gemdb.cli.opening import (
+    PipelineName,
+    open_either,
+    starter_database,
+)
 from gemdb.common.display import count
 
 commands = typer.Typer()
@@ -59,11 +63,11 @@ def serve(
     access = Access.on(host, names=tuple(allow_host or ()), token=token, readonly=readonly)
     with ExitStack() as stack:
         listener = stack.enter_context(server.bind(host, port))
-        database = stack.enter_context(
-            starter_database(server.starter_path())
-            if path is None
-            else open_database(path, "read" if readonly else "change", series_too=True)
-        )
+        database: gemdb.SongDatabase | gemdb.SeriesDatabase
+        if path is None:
+            database = stack.enter_context(starter_database(server.starter_path()))
+        else:
+            stack.enter_context(database := open_either(path, change=not readonly))
         app = create_app(database, access=access, hums=hums, pipeline=pipeline)
 
         def ready(address: str) -> None:

@@ -2,14 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 import gemdb
 from gemdb.cli import output, series
-from gemdb.cli.exits import Exit
-from gemdb.cli.opening import AsJson, DatabasePath, announce_compiling, open_database
+from gemdb.cli.opening import (
+    AsJson,
+    DatabasePath,
+    announce_compiling,
+    open_either,
+    open_songs,
+)
 from gemdb.common.display import clock, count
 
 commands = typer.Typer()
@@ -39,13 +44,13 @@ def add(
     """Add songs from files and folders. DB is made if it is missing."""
     missing = [source for source in sources if not os.path.exists(source.expanduser())]
     if missing == sources:
-        raise gemdb.InputError(f"{missing[0]}: no such file or folder")
+        raise gemdb.InputError("no such file or folder", missing[0])
     given = sources if len(sources) > 1 else sources[0]
     part = int(track) if track and track.isdecimal() else track
-    if not os.path.exists(path.expanduser()):
+    if not os.path.exists(path.expanduser()):  # A mistake must not leave an empty database.
         announce_compiling()
         gemdb.validate_source(given, track=part, metadata=metadata)
-    with open_database(path, "create") as database, output.progress("Adding") as report:
+    with open_songs(path, create=True) as database, output.progress("Adding") as report:
         done = database.add(given, track=part, metadata=metadata, progress=report)
     if as_json:
         output.json_line(done.to_json())
@@ -56,19 +61,19 @@ def add(
         counts = ", ".join(f"{len(items):,} {name}" for name, items in done._asdict().items())
         output.say(counts + (f" ({unchanged:,} unchanged)" if unchanged else ""))
     if missing:
-        raise typer.Exit(Exit.FAILED)
+        raise typer.Exit(output.ExitCode.FAILED)
 
 
 @commands.command("list")
 def list_songs(path: DatabasePath, as_json: AsJson = False) -> None:
     """List the songs and where their melodies were found, or the series and recordings."""
-    with open_database(path, kernels=False, series_too=True) as database:
-        if isinstance(database, gemdb.SeriesDatabase):
+    with open_either(path, kernels=False) as database:
+        if not isinstance(database, gemdb.SongDatabase):
             series.list_contents(database, as_json)
             return
         if as_json:
             for song in database:
-                output.json_line(_summary(song))
+                output.json_line(song.to_json())
             return
         rows = [_row(song) for song in database]
     output.table(("id", "title", "notes", "length", "melody"), rows, right={"notes", "length"})
@@ -85,8 +90,8 @@ def remove(
     ] = None,
 ) -> None:
     """Remove songs, series or recordings. If any id is unknown, none is removed."""
-    with open_database(path, "change", series_too=True) as database:
-        if isinstance(database, gemdb.SeriesDatabase):
+    with open_either(path, change=True) as database:
+        if not isinstance(database, gemdb.SongDatabase):
             series.remove_contents(database, ids, kind)
         elif kind is not None:
             raise gemdb.InputError(f"{path} holds songs, so leave --kind out")
@@ -104,20 +109,9 @@ def export(
     ] = None,
 ) -> None:
     """Write songs as MIDI files, with a table of their metadata."""
-    with open_database(path, kernels=False) as database, output.progress("Exporting") as report:
+    with open_songs(path, kernels=False) as database, output.progress("Exporting") as report:
         written = database.export(folder, ids or None, progress=report)
     output.say(f"{count(len(written), 'song')} written to {folder}")
-
-
-def _summary(song: "gemdb.Song") -> dict[str, Any]:
-    return {
-        "id": song.id,
-        "title": song.title,
-        "notes": len(song.melody),
-        "seconds": round(song.melody.seconds, 2),
-        "chosen": song.chosen,
-        "metadata": dict(song.metadata),
-    }
 
 
 def _row(song: "gemdb.Song") -> tuple[object, ...]:

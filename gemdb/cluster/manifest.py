@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gemdb.common.checks import whole_number
 from gemdb.errors import FormatError, InputError
 from gemdb.storage import folder as files
+from gemdb.storage import kind_of
 from gemdb.storage.folder import MANIFEST
 
 FORMAT_VERSION = 1
@@ -100,8 +101,19 @@ def is_sharded(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(Path(os.path.expanduser(path), MANIFEST))
 
 
-def is_vacant(folder: Path) -> bool:
-    """Whether there is nothing here, or only a sharded database that was never finished."""
+def is_vacant(path: str | os.PathLike[str]) -> bool:
+    """Whether a database can be made at `path`: nothing is there, or only an unfinished one."""
+    folder = Path(os.path.expanduser(path))
     if is_sharded(folder):
         return Manifest.read(folder).layout is None
     return files.is_vacant(folder)
+
+
+def database_kind(path: str | os.PathLike[str]) -> str:
+    """Whether the database at `path`, embedded or sharded, holds "songs" or "series".
+
+    Raises a `StorageError` if there is no database.
+    """
+    if is_sharded(path):
+        return Manifest.read(Path(os.path.expanduser(path))).kind
+    return kind_of(path)

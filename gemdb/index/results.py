@@ -62,6 +62,11 @@ class Neighbours(NamedTuple):
     distances: NDArray[np.float64]
     stats: Stats
 
+    def to_json(self) -> dict[str, Any]:
+        """Return `ids`, `distances` and `stats` as lists."""
+        columns = {"ids": self.ids.tolist(), "distances": self.distances.tolist()}
+        return columns | {"stats": self.stats.to_json()}
+
     def table(self) -> Table:
         columns = ("query", "#", "id", "distance")[2 - self.ids.ndim :]
         rows = (

@@ -52,10 +52,12 @@ class Result(NamedTuple):
     seconds: float | None = None
     reading: float | None = None
     error: str | None = None
+    #: The `error` without the name of the query's file.
+    reason: str | None = None
 
     @classmethod
     def refused(cls, example: Example, error: InputError) -> "Result":
-        return cls(example, None, REFUSED, error=str(error))
+        return cls(example, None, REFUSED, error=str(error), reason=error.detail)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gemdb.matching.registry import (
 )
 from gemdb.matching.verifier import measures  # noqa: F401
 
-__all__ = ["comparison", "describe", "glossary", "measure", "transform"]
+__all__ = ["comparison", "describe", "measure", "pipeline_names", "transform"]
 
 
 def describe(name: str) -> str:
@@ -36,7 +36,7 @@ def describe(name: str) -> str:
     return "; ".join(words)
 
 
-def glossary() -> dict[str, dict[str, str]]:
+def pipeline_names() -> dict[str, dict[str, str]]:
     """Every name and its description, under the kinds of name.
 
     The kinds are series, transform, comparison and whole measure. A parameter's default follows the

@@ -1,5 +1,6 @@
 """Melodies and songs, their notes as flat arrays for the kernels, and MIDI pitch."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,6 +20,10 @@ SEMITONES_ABOVE_C = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _LATEST_SECONDS = 1e7
 
 NOTE = np.dtype([("pitch", "<f4"), ("onset", "<f4"), ("duration", "<f4")])  # Times in seconds.
+
+# Metadata may hold bytes and NaN, which JSON cannot. These turn them into text and null.
+_encode_json = json.JSONEncoder(default=repr).encode
+_decode_json = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -139,6 +144,17 @@ class Song:
     def lines(self) -> tuple[Melody, ...]:
         """The melody, then its alternatives."""
         return (self.melody, *self.alternatives)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return a summary, in which the melody is only its count of `notes` and its `seconds`."""
+        return {
+            "id": self.id,
+            "title": self.title,
+            "notes": len(self.melody),
+            "seconds": round(self.melody.seconds, 2),
+            "chosen": list(self.chosen),
+            "metadata": _decode_json(_encode_json(dict(self.metadata))),
+        }
 
 
 class Lines(NamedTuple):

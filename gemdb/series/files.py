@@ -11,6 +11,7 @@ from gemdb.common.tables import Numbers, read_numbers
 from gemdb.common.text import file_errors
 from gemdb.errors import InputError
 from gemdb.series.inputs import MAX_CHANNELS, matrix_of
+from gemdb.series.recordings.inputs import samples_of
 from gemdb.storage.metadata import Columns
 
 LABEL = "label"
@@ -60,14 +61,14 @@ def read_series(
     return SeriesFile(_unpadded(values, table.lines, path), metadata)
 
 
-def read_recording(path: Path, *, column: str | None = None) -> NDArray[Any]:
+def read_recording(path: Path, *, column: str | None = None) -> NDArray[np.float32]:
     """One channel. `column` picks it from a table, by its name or its number from 1."""
     if _is_npy(path):
-        return _array(path)
+        return samples_of(_array(path), str(path))
     table = read_numbers(path, keep_gaps=True)
     if len(table.values) == 1 and not table.header and column is None:
-        return table.values[0]
-    return _channel(table, column, path)
+        return samples_of(table.values[0], str(path))
+    return samples_of(_channel(table, column, path), str(path))
 
 
 def _is_npy(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """Segments as users see them: those of one song, and the phrases nearest to a melody."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,6 +52,14 @@ class Phrases(Tabular, list[Phrase]):
     def __init__(self, found: Iterable[Phrase], stats: Stats):
         super().__init__(found)
         self.stats = stats
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the `phrases`, each with its song's `id` and `title`, and the `stats`."""
+        phrases = [
+            {"id": song.id, "title": song.title, "start": start, "end": end, "distance": distance}
+            for song, start, end, distance in self
+        ]
+        return {"phrases": phrases, "stats": self.stats.to_json()}
 
     def table(self) -> Table:
         rows = (

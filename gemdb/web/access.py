@@ -1,4 +1,4 @@
-"""Who may ask what."""
+"""Who may use the server, and for what."""
 
 import ipaddress
 import secrets
@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request
 from gemdb.errors import InputError
 
 SHORTEST_TOKEN = 12  # Characters. Tries are not limited, so a token must be too long to guess.
-_QUERIES = ("/api/search", "/api/knn")  # Sent by POST, though they change nothing.
+_QUERIES = ("/api/search", "/api/knn")  # SentQuery by POST, though they change nothing.
 _PRIVATE = "/api/labels"  # People's voices: reading them takes the token too.
 
 
@@ -34,7 +34,10 @@ class Access:
         token: str | None = None,
         readonly: bool = False,
     ) -> "Access":
-        """The rules for a server on `host`. One that others can reach always has a token."""
+        """The rules for a server that listens on `host`; the other parameters are the fields.
+
+        If other machines can reach the server and no `token` is given, a random one is made.
+        """
         if token is not None and not (
             len(token) >= SHORTEST_TOKEN and all("!" <= character <= "~" for character in token)
         ):
@@ -44,12 +47,12 @@ class Access:
         if not _is_loopback(host):
             machine = socket.gethostname()
             names = (*names, host, machine, f"{machine}.local")
-        if names:  # On a loopback address, a name means that a proxy brings others in.
+        if names:  # Even on a loopback address: a name there means that a proxy lets others in.
             token = token or secrets.token_urlsafe(18)
-        return cls(frozenset(_name_in(name) for name in names), token, readonly)
+        return cls(frozenset(_host_name(name) for name in names), token, readonly)
 
     def check(self, request: Request) -> None:
-        """Raise unless the request may go on. What is not known to be harmless needs the token."""
+        """Raise an `HTTPException` unless the request is allowed. Any change needs the token."""
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         self._check_host(request)
         _check_origin(request, path)
@@ -65,8 +68,8 @@ class Access:
             )
 
     def _check_host(self, request: Request) -> None:
-        """A website can point a name of its own at this machine, but not an IP address."""
-        name = _name_in(request.headers.get("host", ""))
+        """Refuse unknown names, which a website could point at this machine (DNS rebinding)."""
+        name = _host_name(request.headers.get("host", ""))
         if name != "localhost" and name not in self.names and _address(name) is None:
             raise HTTPException(
                 403, f"this server does not answer to {name!r}; start it with --allow-host NAME"
@@ -81,7 +84,7 @@ class Access:
 
 
 def _check_origin(request: Request, path: str) -> None:
-    """Browsers say which page sent a request. Another site may link to ours, and no more."""
+    """Refuse what a browser says that another site sent, except a link to the front page."""
     headers = request.headers
     origin = headers.get("origin")
     other_origin = origin is not None and origin.partition("://")[2] != headers["host"].lower()
@@ -90,7 +93,7 @@ def _check_origin(request: Request, path: str) -> None:
         raise HTTPException(403, "requests from other websites are refused")
 
 
-def _name_in(host: str) -> str:
+def _host_name(host: str) -> str:
     """`Example.org:80` is `example.org`, and `[::1]:80` is `::1`."""
     name, _, port = host.lower().rpartition(":")
     return (name if name and port.isdecimal() else host.lower()).strip("[]")

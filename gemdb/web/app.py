@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -15,44 +15,45 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 import gemdb
-from gemdb import starter
-from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.web.access import Access
 from gemdb.web.api import finding, labels, series, songs, status
-from gemdb.web.failures import Failure, answer_failures
-from gemdb.web.gate import MAX_QUEUE, Gate
-from gemdb.web.workers import Workers
+from gemdb.web.api.shared import (
+    ThreadPools,
+)
+from gemdb.web.gate import MAX_QUEUE, FailureJson, Gate, answer_failures
 
 STATIC = Path(__file__).parent / "static"
 
 
-class EscapedJson(JSONResponse):
-    """ASCII alone. A title made from a file name may hold stray bytes, which UTF-8 refuses."""
+class AsciiJsonResponse(JSONResponse):
+    """JSON with escapes, since a title from a file's name may hold bytes that are not UTF-8."""
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
 
 
 def create_app(
-    database: Any,
+    database: gemdb.SongDatabase | gemdb.SeriesDatabase,
     *,
     access: Access | None = None,
     hums: str | os.PathLike[str] | None = None,
-    pipeline: PipelineLike = "default",
+    pipeline: gemdb.Pipeline | str | os.PathLike[str] = "default",
     max_queue: int = MAX_QUEUE,
 ) -> FastAPI:
-    """Serve a database of songs or of series, sharded or not. The caller closes it.
+    """Return an ASGI application that serves `database`, sharded or not. The caller closes that.
 
-    Without `access`, there is no token, which suits a loopback address only. Labelled hums are
-    kept in the folder `hums`: by default, the database's path with ".hums" added.
+    `access` says who may do what. Without it there is no token, which suits only a loopback
+    address. Labelled hums are kept in the folder `hums`: by default, the database's path with
+    ".hums" added. `pipeline` ranks every search. With `max_queue` searches and changes running or
+    waiting, further ones are answered with 503.
     """
-    access, workers = access or Access(), Workers()
-    kind: status.Kind = "songs" if hasattr(database, "search") else "series"
+    access, pools = access or Access(), ThreadPools()
+    kind: status.Kind = "songs" if isinstance(database, gemdb.SongDatabase) else "series"
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        workers.close()
+        pools.close()
 
     app = FastAPI(
         title="gemdb",
@@ -60,26 +61,27 @@ def create_app(
         docs_url=None,  # Both of FastAPI's viewers load their scripts from another site.
         redoc_url=None,
         lifespan=lifespan,
-        default_response_class=EscapedJson,
-        responses={"4XX": {"model": Failure}, "5XX": {"model": Failure}},
+        default_response_class=AsciiJsonResponse,
+        responses={"4XX": {"model": FailureJson}, "5XX": {"model": FailureJson}},
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.hums = None
-    routers = [status.routes(database, kind, workers, access)]
-    if kind == "songs":
+    first_query: Callable[[], object]
+    routers = [status.routes(database, kind, pools, access)]
+    if isinstance(database, gemdb.SongDatabase):
         app.state.hums = gemdb.KeptHums(hums) if hums else gemdb.KeptHums.beside(database.path)
-        app.state.hums.rows()  # A table that can't be read is better known now.
-        chosen = load_pipeline(pipeline)
-        first_query = partial(database.search, starter.hum(), pipeline=chosen)
+        app.state.hums.rows()  # Fail now if the table cannot be read, not at the first label.
+        chosen = gemdb.load_pipeline(pipeline)
+        first_query = partial(database.search, gemdb.starter.hum(), pipeline=chosen)
         routers += [
-            finding.routes(database, workers, chosen),
-            songs.routes(database, workers),
-            labels.routes(database, workers, app.state.hums),
+            finding.routes(database, pools, chosen),
+            songs.routes(database, pools),
+            labels.routes(database, pools, app.state.hums),
         ]
     else:
         first_query = partial(database.knn, np.sin(np.arange(database.length)))
-        routers.append(series.routes(database, workers))
-    app.state.warm_up = partial(workers.warm_up, first_query)
+        routers.append(series.routes(database, pools))
+    app.state.warm_up = partial(pools.warm_up, first_query)
     # This only tells OpenAPI of the token. The gate checks it, before any body is read.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     for router in routers:

@@ -19,12 +19,12 @@ GRACE_SECONDS = 5  # For running requests to finish, once the server is told to 
 
 
 def starter_path() -> Path:
-    """Where the starter tunes are served from, so that hums labelled with them are kept."""
+    """A lasting home for the starter database, so that the hums kept beside it are not lost."""
     return user_data_path("gemdb") / "starter.gem"
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Take the port, so that a clash is known at once. Nobody can connect yet."""
+    """Reserve the port, so that one in use fails at once. Nobody can connect until `serve`."""
     listener = None
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(
@@ -68,8 +68,8 @@ def serve(
             f"{certificate}: not a PEM certificate with its key: {error}"
         ) from None
     app.state.warm_up()
-    asyncio.run(_rehearse(app))
-    gc.freeze()  # Else the collector walks numba's objects now and then, in mid-search.
+    asyncio.run(_build_routes(app))
+    gc.freeze()  # Or the garbage collector would pause searches to scan numba's objects.
     listener.listen()
     ready(_address(listener, secure=certificate is not None))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the database is closed.
@@ -77,8 +77,8 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
-async def _rehearse(app: FastAPI) -> None:
-    """FastAPI builds its routes when they are first asked for, which takes a sixth of a search."""
+async def _build_routes(app: FastAPI) -> None:
+    """Send empty requests now. FastAPI builds a route on first use, which slows that request."""
 
     async def receive() -> Message:
         return {"type": "http.request"}

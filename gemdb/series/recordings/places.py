@@ -1,6 +1,6 @@
 """The answer of a search in recordings."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,11 @@ class Places(NamedTuple):
     offsets: NDArray[np.int64]
     distances: NDArray[np.float64]
     stats: Stats
+
+    def to_json(self) -> dict[str, Any]:
+        """Return `recordings`, `offsets`, `distances` and `stats` as lists."""
+        columns = {"offsets": self.offsets.tolist(), "distances": self.distances.tolist()}
+        return {"recordings": self.recordings, **columns, "stats": self.stats.to_json()}
 
     def table(self) -> Table:
         places = zip(self.recordings, self.offsets, self.distances, strict=True)

@@ -3,7 +3,6 @@
 import mimetypes
 import tempfile
 from collections.abc import Iterator
-from itertools import islice
 from typing import IO, Annotated
 
 from fastapi import APIRouter, Form, Query
@@ -11,14 +10,19 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import BaseModel, Field
 
 import gemdb
-from gemdb.web.api.forms import MAX_WORDS, Recording, Sent, Typed
-from gemdb.web.workers import Workers
+from gemdb.web.api.shared import (
+    MAX_PAGE,
+    MAX_WORDS,
+    QueryFile,
+    QueryText,
+    SentQuery,
+    ThreadPools,
+)
 
-MAX_PAGE = 500
 _CHUNK_BYTES = 1 << 20
 
 
-class Label(BaseModel):
+class LabelJson(BaseModel):
     id: str
     query: str = Field(description="The name of the recording in an export.")
     song: str
@@ -27,40 +31,40 @@ class Label(BaseModel):
     kept: str = Field(description="When, in UTC.")
 
 
-class Labels(BaseModel):
+class LabelsJson(BaseModel):
     total: int
-    labels: list[Label]
+    labels: list[LabelJson]
 
 
-def routes(database: gemdb.Database, workers: Workers, hums: gemdb.KeptHums) -> APIRouter:
+def routes(database: gemdb.SongDatabase, pools: ThreadPools, hums: gemdb.KeptHums) -> APIRouter:
     router = APIRouter(prefix="/labels", tags=["labels"])
 
-    def label(id: str, row: dict[str, str]) -> Label:
+    def label(id: str, row: dict[str, str]) -> LabelJson:
         title = database[row["song"]].title if row["song"] in database else None
-        return Label.model_validate(row | {"id": id, "title": title})
+        return LabelJson.model_validate(row | {"id": id, "title": title})
 
     @router.post("", status_code=201)
     async def keep_hum(
         song: Annotated[str, Form(description="The id of the song that was hummed.")],
-        file: Recording = None,
-        text: Typed = "",
+        file: QueryFile = None,
+        text: QueryText = "",
         singer: Annotated[str, Form(max_length=MAX_WORDS)] = "",
-    ) -> Label:
+    ) -> LabelJson:
         """Keep a hum with its label. The same hum again only changes its label."""
-        sent = Sent(file, text)
+        sent = SentQuery(file, text)
         name = sent.name if file else None
 
         def checked() -> bytes:
-            """Only a hum that can be searched for is of use to `evaluate`."""
+            """The hum's bytes. Raises if `evaluate` could not use the hum or its song."""
             content = sent.content()
-            database[song]
+            database[song]  # Raises if there is no such song.
             if file is None:
                 sent.query()  # A slip in typing gets the same message as in a search.
             database.search(content, 1)
             return content
 
-        content = await workers.query(checked)
-        return await workers.change(
+        content = await pools.query(checked)
+        return await pools.change(
             lambda: label(*hums.keep(content, name, song=song, singer=singer.strip()))
         )
 
@@ -68,11 +72,11 @@ def routes(database: gemdb.Database, workers: Workers, hums: gemdb.KeptHums) -> 
     def list_labels(
         start: Annotated[int, Query(ge=0)] = 0,
         count: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 50,
-    ) -> Labels:
+    ) -> LabelsJson:
         """A page of the kept hums, newest first."""
         rows = hums.rows()
-        page = islice(list(reversed(rows.items()))[start:], count)
-        return Labels(total=len(rows), labels=[label(*each) for each in page])
+        page = list(reversed(rows.items()))[start : start + count]
+        return LabelsJson(total=len(rows), labels=[label(*each) for each in page])
 
     @router.get("/export", response_class=StreamingResponse)
     def export_labels() -> StreamingResponse:
@@ -92,14 +96,14 @@ def routes(database: gemdb.Database, workers: Workers, hums: gemdb.KeptHums) -> 
     @router.delete("/{id}", status_code=204)
     async def delete_label(id: str) -> None:
         """Delete a kept hum and its recording."""
-        await workers.change(lambda: hums.delete(id))
+        await pools.change(lambda: hums.delete(id))
 
     @router.delete("", status_code=204)
     async def delete_labels(all: Annotated[bool, Query(description="Must be true.")]) -> None:
         """Delete every kept hum."""
         if not all:
             raise gemdb.InputError("to delete every kept hum, say all=true")
-        await workers.change(lambda: hums.delete(None))
+        await pools.change(lambda: hums.delete(None))
 
     return router
 

@@ -8,48 +8,50 @@ from pydantic import BaseModel, Field
 
 import gemdb
 from gemdb.web.access import Access
-from gemdb.web.api.forms import Stage
+from gemdb.web.api.shared import (
+    StageJson,
+    ThreadPools,
+)
 from gemdb.web.gate import MAX_UPLOAD_BYTES
-from gemdb.web.workers import Workers
 
 Kind = Literal["songs", "series"]
 _SERIES_SETTINGS = ("length", "radius", "normalize", "cost")
 
 
-class Health(BaseModel):
+class HealthJson(BaseModel):
     status: Literal["ok"] = "ok"
     version: str = gemdb.__version__
 
 
-class Statistics(BaseModel):
+class StatisticsJson(BaseModel):
     kind: Kind
     count: int = Field(description="Songs or series in the database.")
     settings: dict[str, Any] = Field(description="Of a database of series.")
     queries: int = Field(description="Answered since the server started.")
-    stats: list[Stage] = Field(description="Their stages, added up.")
+    stats: list[StageJson] = Field(description="Their stages, added up.")
     readonly: bool
     max_upload_bytes: int = MAX_UPLOAD_BYTES
 
 
-def routes(database: Sized, kind: Kind, workers: Workers, access: Access) -> APIRouter:
+def routes(database: Sized, kind: Kind, pools: ThreadPools, access: Access) -> APIRouter:
     router = APIRouter(tags=["status"])
     settings = {name: getattr(database, name) for name in _SERIES_SETTINGS if kind == "series"}
 
     @router.get("/health")
-    def health() -> Health:
+    def health() -> HealthJson:
         """Answers 200 if the database can be read."""
         len(database)
-        return Health()
+        return HealthJson()
 
     @router.get("/statistics")
-    def statistics() -> Statistics:
+    def statistics() -> StatisticsJson:
         """The size of the database, and what each stage has pruned in all queries so far."""
-        return Statistics(
+        return StatisticsJson(
             kind=kind,
             count=len(database),
             settings=settings,
-            queries=workers.queries,
-            stats=Stage.all_of(workers.stats),
+            queries=pools.queries,
+            stats=[StageJson(**stage) for stage in pools.stats.to_json()],
             readonly=access.readonly,
         )
 

@@ -1,0 +1,128 @@
+"""What the routes share: limits, parts of requests and answers, and the threads that work."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Barrier
+from typing import Annotated, TypeVar
+
+from fastapi import File, Form, UploadFile
+from pydantic import BaseModel, Field
+
+import gemdb
+from gemdb.common.display import plain
+from gemdb.common.threads import cores
+from gemdb.errors import InputError
+from gemdb.music.typed import Contour, parse_typed
+
+MAX_WORDS = 200  # Characters in a keyword or a name.
+MAX_NEIGHBOURS = 1000
+MAX_PAGE = 500  # Songs or labels in one answer.
+
+Outcome = TypeVar("Outcome")
+
+QueryFile = Annotated[UploadFile | None, File(description="A recording, MIDI clip or pitch table.")]
+QueryText = Annotated[
+    str, Form(description='In place of a file: a melody such as "E E F G G F E D".')
+]
+
+
+@dataclass(frozen=True)
+class SentQuery:
+    """A query as it was sent: a `file`, or else a typed melody."""
+
+    file: UploadFile | None
+    text: str
+
+    def __post_init__(self) -> None:
+        if (self.file is None) == (not self.text):
+            raise InputError(
+                "send a form with either a recording as 'file' or a typed melody as 'text'"
+            )
+
+    @property
+    def name(self) -> str:
+        return self.text if self.file is None else name_of(self.file)
+
+    def content(self) -> bytes:
+        """The query as a file's bytes. A line break marks text as a melody, however short it is."""
+        if self.file is None:
+            return f"{self.text.strip()}\n".encode(errors="replace")
+        return self.file.file.read()
+
+    def query(self) -> gemdb.Melody | Contour | bytes:
+        """What to search for. It is never a string, which `search` would try to open as a path."""
+        return parse_typed(self.text) if self.file is None else self.content()
+
+
+def name_of(file: UploadFile) -> str:
+    """The sender's name for a file, without any folders. It is never used as a path."""
+    return plain(re.split(r"[/\\]", file.filename or "")[-1])[-MAX_WORDS:] or "upload"
+
+
+class StageJson(BaseModel):
+    """What one stage of a query pruned."""
+
+    name: str
+    candidates_in: int
+    candidates_out: int
+    seconds: float
+    unit: str
+
+
+class MelodyJson(BaseModel):
+    """A melody: MIDI pitches, with their durations and onsets in seconds."""
+
+    pitches: list[float]
+    durations: list[float]
+    onsets: list[float] | None = Field(None, description="By default, the notes leave no gaps.")
+
+    @classmethod
+    def of(cls, melody: gemdb.Melody, part: slice = slice(None)) -> "MelodyJson":
+        """A `part` of the notes, rounded to six decimals to drop the noise of float32."""
+        columns = {name: getattr(melody, name)[part] for name in cls.model_fields}
+        return cls(**{name: v.astype(float).round(6).tolist() for name, v in columns.items()})
+
+    def melody(self) -> gemdb.Melody:
+        return gemdb.Melody(self.pitches, self.durations, self.onsets)
+
+
+class ThreadPools:
+    """The threads that run the server's queries and changes, and a tally of the queries.
+
+    Queries get one thread for each core, so memory use does not grow with the number of clients.
+    Changes have a thread of their own, since they may have to wait for another process.
+    """
+
+    def __init__(self) -> None:
+        self._threads = cores()
+        self._querying = ThreadPoolExecutor(self._threads, "gemdb-query")
+        self._changing = ThreadPoolExecutor(1, "gemdb-change")
+        self.queries, self.stats = 0, gemdb.Stats()
+
+    async def query(self, work: Callable[[], Outcome]) -> Outcome:
+        return await asyncio.wrap_future(self._querying.submit(work))
+
+    async def change(self, work: Callable[[], Outcome]) -> Outcome:
+        return await asyncio.wrap_future(self._changing.submit(work))
+
+    def count(self, stats: gemdb.Stats) -> None:
+        """Add a query to the tally. Only the event loop calls this, so it needs no lock."""
+        self.queries, self.stats = self.queries + 1, gemdb.Stats.total([*self.stats, *stats])
+
+    def warm_up(self, work: Callable[[], object]) -> None:
+        """Do `work` once on every query thread, whose first query is slower than the rest."""
+        together = Barrier(self._threads)  # Makes each call take a different thread.
+
+        def run_once(_: int) -> None:
+            together.wait()
+            work()
+
+        work()  # First on this thread alone, since it may compile.
+        list(self._querying.map(run_once, range(self._threads)))
+
+    def close(self) -> None:
+        self._querying.shutdown()
+        self._changing.shutdown()
