@@ -26,7 +26,7 @@ from gemdb.matching.candidates import Candidates
 from gemdb.matching.collection import Collection
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.pipeline import Outcome, Pipeline
-from gemdb.songs.database import Database
+from gemdb.songs.database import SongDatabase
 from gemdb.songs.search.stages import pipeline_for
 
 DEPTH = 20  # An answer further down counts as not found, as in MIREX.
@@ -162,7 +162,7 @@ def evaluate(
         if 0 < rank <= DEPTH:
             return Result(example, rank, None, seconds, read - began)
         lost_at = TOO_LOW if own else UNTRACED
-        if not own and not options and isinstance(catalogue, Database):
+        if not own and not options and isinstance(catalogue, SongDatabase):
             used = pipeline_for(query, loaded)
             found = candidates_for(catalogue, example._replace(query=query), used)
             lost_at = judge(example, *found, used).lost_at or TOO_LOW

@@ -18,12 +18,12 @@ from gemdb.matching.candidates import Candidates
 from gemdb.matching.collection import Collection
 from gemdb.matching.features import PipelineError
 from gemdb.matching.pipeline import Pipeline
-from gemdb.songs.database import Database
+from gemdb.songs.database import SongDatabase
 from gemdb.songs.search.sources import Scope
 from gemdb.songs.search.stages import source_for
 
 T = TypeVar("T")
-Catalogue = Database | Collection
+Catalogue = SongDatabase | Collection
 ExampleQuery = Query | ArrayLike  # A hum for a database, or a series for a `Collection`.
 Examples = (
     str
@@ -87,7 +87,7 @@ def candidates_for(
     """
     if isinstance(catalogue, Collection):
         return catalogue.candidates(example.query), catalogue.positions[example.answer]
-    if not isinstance(catalogue, Database):
+    if not isinstance(catalogue, SongDatabase):
         raise PipelineError("this needs one unsharded database of songs, or a gemdb.Collection")
     query = read_query(example.query)
     with catalogue.snapshot() as snapshot:

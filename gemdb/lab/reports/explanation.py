@@ -23,7 +23,7 @@ from gemdb.matching.files import PipelineLike
 from gemdb.matching.melodies import SongCandidates
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
-from gemdb.songs.database import Database
+from gemdb.songs.database import SongDatabase
 from gemdb.songs.search.matches import Matches
 from gemdb.songs.search.queries import ReadQuery
 from gemdb.songs.search.sources import Loss, PageBudget
@@ -134,7 +134,7 @@ class Explanation(Report):
 
 
 def explain(
-    database: Database,
+    database: SongDatabase,
     query: Query,
     *,
     song: str | None = None,
@@ -148,7 +148,7 @@ def explain(
     `song` is the id of the song that was expected; the `Explanation` then says which stage lost it.
     `k`, `keyword`, `pipeline` and `page_budget` are those of `search`.
     """
-    if not isinstance(database, Database):
+    if not isinstance(database, SongDatabase):
         raise InputError("explain needs an open database of songs; for series, use inspect")
     k, read = whole_number(k, "k", least=1), read_query(query)
     chosen = pipeline_for(read, pipeline)
