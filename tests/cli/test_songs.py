@@ -74,3 +74,11 @@ def test_a_title_stays_text(cli):
     assert "[red]a[/b] :smile:  [2J  茉莉 b" in cli("list", "songs.gem").out
     assert cli("list", "songs.gem", "--json").json[0]["title"] == title
     assert "[/b] " in cli("remove", "songs.gem", "[/b] ").err
+
+
+def test_metadata_that_json_lacks_is_listed_as_text_and_null(cli):
+    metadata = {"cover": b"png", "tempo": float("nan"), "year": 1824}
+    with gemdb.open("songs.gem") as database:
+        database.add(gemdb.Song("ode", gemdb.Melody([64, 65], [1, 1]), metadata=metadata))
+    [song] = cli("list", "songs.gem", "--json").json
+    assert song["metadata"] == {"cover": "b'png'", "tempo": None, "year": 1824}
