@@ -50,7 +50,11 @@ from .music.melody import Melody as Melody, Song as Song
 from .series.recordings.places import Places as Places
 from .series.recordings.recordings import Recordings as Recordings
 from .songs.search.matches import Match as Match, Matches as Matches
-from .series.database import SeriesDatabase as SeriesDatabase, open_series as open_series
+from .series.database import (
+    BaseSeriesDatabase as BaseSeriesDatabase,
+    SeriesDatabase as SeriesDatabase,
+    open_series as open_series,
+)
 from .storage.handle import CheckReport as CheckReport, Compaction as Compaction, Problem as Problem
 
 __version__: str

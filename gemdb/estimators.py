@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +11,13 @@ from gemdb import errors
 from gemdb.common.checks import whole_number
 from gemdb.dtw.metric import Cost, Normalize
 from gemdb.errors import InputError
+from gemdb.index.index import SeriesIndex
 from gemdb.index.layout import PageLayout
+from gemdb.index.results import Neighbours
 from gemdb.series.inputs import matrix_of
-from gemdb.series.memory import MemoryIndex
+from gemdb.series.rows import RowTable, Tally, chunks_of, rows_per_chunk
 from gemdb.series.settings import require_length
+from gemdb.storage.tables import in_memory
 
 errors.require("sklearn", extra="lab")
 
@@ -35,21 +38,69 @@ class _InputTypeError(InputError, TypeError):
     """scikit-learn's callers expect a TypeError for sparse input, and for objects."""
 
 
+class MemoryIndex:
+    """An index of the series `values` (n, length) that touches no file. A series' id is its row.
+
+    A pickle holds only the series, and the index is built again on loading.
+    """
+
+    def __init__(self, values: NDArray[np.float32], layout: PageLayout):
+        count, length = values.shape
+        self._count, self._chunks = count, chunks_of(length, rows_per_chunk(length))
+        self._index = SeriesIndex("index", layout, self._chunks)
+        writing, self._transaction = in_memory()
+        RowTable(writing, self._chunks).write(0, np.arange(count), values)
+        Tally(count, count, count).write(writing)
+        self._index.add_rows(writing, range(count))
+
+    def values(self) -> NDArray[np.float32]:
+        """A copy of the series, with shape (n, length)."""
+        rows = RowTable(self._transaction, self._chunks)
+        chunks = range(-(-self._count // rows.per_chunk))
+        return np.concatenate([rows.chunk(number)["values"] for number in chunks])
+
+    def nearest(self, queries: NDArray[np.float32], k: int, threads: int) -> list[Neighbours]:
+        """The `k` nearest series to each row of `queries` (m, length)."""
+        return self._index.nearest(self._transaction, queries, k=k, threads=threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemoryIndex, (self.values(), self._index.layout)
+
+
 class _Neighbours(base.BaseEstimator):
+    """What both estimators share: the index of the training series, and `kneighbors`."""
+
     n_neighbors: int
     radius: int | None
     normalize: Normalize
     cost: Cost
     n_jobs: int | None
 
+    @overload
+    def kneighbors(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: Literal[True] = True,
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
+    @overload
+    def kneighbors(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | None = None,
+        *,
+        return_distance: Literal[False],
+    ) -> NDArray[np.int64]: ...
     def kneighbors(
         self,
         X: ArrayLike | None = None,
         n_neighbors: int | None = None,
         return_distance: bool = True,
-    ) -> Any:
-        """The distances and rows of each series' nearest training series, nearest first.
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]] | NDArray[np.int64]:
+        """Find the training series nearest to each row of `X` (m, length), nearest first.
 
+        Returns their distances and their rows in the training set, both of shape (m, n_neighbors),
+        or only the rows if not `return_distance`. `n_neighbors` is by default the estimator's.
         Without `X`, the training series are the queries, and none is its own neighbour.
         """
         if not hasattr(self, "index_"):
@@ -70,7 +121,8 @@ class _Neighbours(base.BaseEstimator):
         distances = np.array([answer.distances for answer in answers])
         if X is None:
             others = rows != np.arange(len(rows))[:, None]
-            others[others.all(axis=1), -1] = False  # Its duplicates have crowded a series out.
+            # A series with many duplicates may be missing from its own answer: drop the last then.
+            others[others.all(axis=1), -1] = False
             rows, distances = rows[others].reshape(-1, k), distances[others].reshape(-1, k)
         return (distances, rows) if return_distance else rows
 
@@ -121,6 +173,7 @@ class KNeighborsClassifier(base.ClassifierMixin, _Neighbours):
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Index the training series `X` (n, length) with the classes `y` (n,), and return self."""
         _require_choice(self.weights, "weights", ("uniform", "distance"))
         series, labels = self._checked(X, y, reset=True)
         with _own_errors():
@@ -130,12 +183,18 @@ class KNeighborsClassifier(base.ClassifierMixin, _Neighbours):
         return self
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
-        """A class for each series. With None, leave-one-out predictions for the training set."""
+        """The class of each row of `X` (m, length), with shape (m,).
+
+        With None, each training series is predicted from all the others (leave-one-out).
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: ArrayLike | None) -> NDArray[np.float64]:
-        """Each class's share of the vote, in the order of `classes_`."""
+        """Each class's share of the vote, with shape (m, classes), in the order of `classes_`.
+
+        `X` is as for `predict`.
+        """
         distances, rows = self.kneighbors(X)
         weights = np.ones_like(distances)
         if self.weights == "distance":  # Neighbours at no distance take the whole vote.
@@ -172,13 +231,15 @@ class KNeighborsTransformer(
         self.cost = cost
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Index the training series `X` (n, length), and return self. `y` is ignored."""
         _require_choice(self.mode, "mode", ("distance", "connectivity"))
         self._fit(self._checked(X, reset=True))
         self._n_features_out = self.n_samples_fit_
         return self
 
     def transform(self, X: ArrayLike) -> csr_matrix:
+        """The graph (m, n) from each row of `X` (m, length) to its nearest training series."""
         has_distances = self.mode == "distance"
         distances, rows = self.kneighbors(X, self.n_neighbors + has_distances)
         values = distances.ravel() if has_distances else np.ones(rows.size)
@@ -193,7 +254,7 @@ def _require_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
 
 @contextmanager
 def _own_errors() -> Iterator[None]:
-    """Make scikit-learn's complaints `gemdb.Error`s too."""
+    """Make scikit-learn's errors about bad input `gemdb.Error`s as well."""
     try:
         yield
     except TypeError as error:

@@ -137,7 +137,7 @@ def _where(where: list[str] | None, is_field: Callable[[str], bool]) -> dict[str
 
 
 def _ask(
-    searched: "gemdb.SeriesDatabase | gemdb.Recordings",
+    searched: "gemdb.BaseSeriesDatabase | gemdb.Recordings",
     query: Any,
     k: int | None,
     within: float | None,

@@ -61,14 +61,14 @@ def open_songs(path: Path, *, create: bool = False, kernels: bool = True) -> "ge
     return _open(path, "songs", kernels, readonly=not create)
 
 
-def open_series(path: Path, *, create: bool = False, **settings: Any) -> "gemdb.SeriesDatabase":
+def open_series(path: Path, *, create: bool = False, **settings: Any) -> "gemdb.BaseSeriesDatabase":
     """Open a database of series. A new one gets the `settings`; an old one must have them."""
     return _open(path, "series", True, readonly=not create, **settings)
 
 
 def open_either(
     path: Path, *, change: bool = False, kernels: bool = True
-) -> "gemdb.SongDatabase | gemdb.SeriesDatabase":
+) -> "gemdb.SongDatabase | gemdb.BaseSeriesDatabase":
     """Open a database of songs or of series. None is made, so a mistyped path leaves nothing."""
     return _open(path, None, kernels, readonly=not change)
 

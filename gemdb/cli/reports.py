@@ -91,7 +91,7 @@ def _hum_files(paths: list[Path]) -> list[Path]:
     return [file for files in listed for file in files if not file.is_dir()]
 
 
-def _series_rows(paths: list[Path], database: "gemdb.SeriesDatabase") -> list[Any]:
+def _series_rows(paths: list[Path], database: "gemdb.BaseSeriesDatabase") -> list[Any]:
     from gemdb.series.files import read_series
 
     length = None if database.rescale else database.length

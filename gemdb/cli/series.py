@@ -132,7 +132,7 @@ def add_recording(
             output.say(f"{each}: {count(recordings.size(each), 'sample')}")
 
 
-def list_contents(database: "gemdb.SeriesDatabase", as_json: bool) -> None:
+def list_contents(database: "gemdb.BaseSeriesDatabase", as_json: bool) -> None:
     """Print each series and each recording, with its metadata."""
     ids = list(database)
     series = list(zip(ids, database.metadata(ids), strict=True))
@@ -153,7 +153,9 @@ def list_contents(database: "gemdb.SeriesDatabase", as_json: bool) -> None:
     output.note(f"{len(series):,} series of length {database.length}, and {total}")
 
 
-def remove_contents(database: "gemdb.SeriesDatabase", given: list[str], kind: str | None) -> None:
+def remove_contents(
+    database: "gemdb.BaseSeriesDatabase", given: list[str], kind: str | None
+) -> None:
     """Remove series by id and recordings by name. `kind` settles a word that could be either."""
     known = set(() if kind == "series" else database.recordings)
     names = [word for word in given if word in known or kind == "recording"]
@@ -205,6 +207,6 @@ def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, An
     return settings
 
 
-def _all_or_nothing(database: "gemdb.SeriesDatabase") -> AbstractContextManager[None]:
+def _all_or_nothing(database: "gemdb.BaseSeriesDatabase") -> AbstractContextManager[None]:
     """A transaction, unless the database is sharded and so has none."""
-    return nullcontext() if gemdb.is_sharded(database.path) else database.transaction()
+    return database.transaction() if isinstance(database, gemdb.SeriesDatabase) else nullcontext()

@@ -63,7 +63,7 @@ def serve(
     access = Access.on(host, names=tuple(allow_host or ()), token=token, readonly=readonly)
     with ExitStack() as stack:
         listener = stack.enter_context(server.bind(host, port))
-        database: gemdb.SongDatabase | gemdb.SeriesDatabase
+        database: gemdb.SongDatabase | gemdb.BaseSeriesDatabase
         if path is None:
             database = stack.enter_context(starter_database(server.starter_path()))
         else:

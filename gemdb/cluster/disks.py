@@ -8,13 +8,15 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import psutil
 
 from gemdb.cluster.manifest import Manifest, ShardLayout, is_sharded
 from gemdb.errors import StorageError
 from gemdb.series.database import SeriesDatabase
+from gemdb.series.recordings.recordings import StoredRecordings
+from gemdb.series.tables import StoredSeries
 from gemdb.songs.database import Database
 from gemdb.storage import Store
 from gemdb.storage import folder as files
@@ -40,7 +42,18 @@ class Shard:
         return Database(self.store)
 
     @cached_property
-    def db(self) -> Any:
+    def series(self) -> StoredSeries:
+        """The series in a shard of series."""
+        return StoredSeries(self.store)
+
+    @cached_property
+    def recordings(self) -> StoredRecordings:
+        """The recordings in a shard of series."""
+        return StoredRecordings(self.store)
+
+    @cached_property
+    def db(self) -> Database | SeriesDatabase:
+        """A shard of either kind, as an embedded database."""
         return self.songs if self.store.kind == "songs" else SeriesDatabase(self.store)
 
     def ask_all(self, function: Callable[..., T], *arguments: object) -> list[T]:

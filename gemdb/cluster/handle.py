@@ -30,7 +30,7 @@ class Sharded(OpenDatabase):
     """An open sharded database. Any number of threads may use one handle."""
 
     def __init__(self, connection: Connection, settings: dict[str, Any]):
-        self._settings = settings
+        """Each kind of database reads what it needs from the manifest's `settings`."""
         self._connection = connection
 
     @classmethod

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from gemdb.cluster.disks import Shard
 from gemdb.cluster.manifest import ShardLayout
-from gemdb.cluster.merging import nearest_of
 from gemdb.cluster.peers import Requests
+from gemdb.cluster.shards import nearest_of
 from gemdb.errors import BusyError, DamageError
 from gemdb.index.ids import owner_of, song_number_of
 from gemdb.index.neighbours import Hits, Neighbours

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gemdb.cluster.manifest import Manifest, ShardLayout, is_sharded, is_vacant
 from gemdb.common.threads import cores
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from gemdb.cluster.disks import Shard
+    from gemdb.cluster.handle import Sharded
     from gemdb.cluster.series import ShardedSeriesDatabase
     from gemdb.cluster.songs import ShardedDatabase
+
+Handle = TypeVar("Handle", bound="Sharded")
 
 WAIT_SECONDS = 10.0  # Dask restarts a worker that has died in about 3.
 OPENERS = {"songs": "gemdb.cluster.open", "series": "gemdb.cluster.open_series"}
@@ -36,9 +40,13 @@ def open(
     """Open the sharded database of songs at `path`. It is made if missing, with that many `shards`.
 
     `client` is a Dask client or a scheduler's address. Without one, a local cluster runs until
-    `close`. A call waits `wait` seconds for a shard that no worker reaches, and then raises.
+    `close`. With `readonly`, nothing is made or changed. A call on the database waits `wait`
+    seconds for a shard that no worker reaches, and then raises `ShardError`.
     """
-    return _open(path, "songs", dict, shards, client, readonly, wait)
+    require("distributed", extra="cluster")
+    from gemdb.cluster.songs import ShardedDatabase
+
+    return _open(ShardedDatabase, path, "songs", dict, shards, client, readonly, wait)
 
 
 def open_series(
@@ -50,7 +58,12 @@ def open_series(
     wait: float = WAIT_SECONDS,
     **settings: Any,
 ) -> "ShardedSeriesDatabase":
-    """As `open`, for series. The `settings` are those of `gemdb.open_series`."""
+    """Open the sharded database of series at `path`, or make it with that many `shards`.
+
+    The `settings` are those of `gemdb.open_series`, and the other arguments those of `open`.
+    """
+    require("distributed", extra="cluster")
+    from gemdb.cluster.series import ShardedSeriesDatabase
     from gemdb.series.settings import DEFAULTS, REQUIRED, require_same, settings_of
 
     if unknown := settings.keys() - {*REQUIRED, *DEFAULTS}:
@@ -60,7 +73,10 @@ def open_series(
         stored = Manifest.read(folder)
         if stored.layout and stored.kind == "series":
             require_same(stored.settings, given, str(path))
-    return _open(path, "series", lambda: settings_of(given), shards, client, readonly, wait)
+    new_settings = partial(settings_of, given)
+    return _open(
+        ShardedSeriesDatabase, path, "series", new_settings, shards, client, readonly, wait
+    )
 
 
 def split(
@@ -73,10 +89,14 @@ def split(
 ) -> "ShardedDatabase | ShardedSeriesDatabase":
     """Copy the embedded database at `source` into a new sharded one at `path`, and open that.
 
-    The source is left as it is, and its writers wait. If the copy is interrupted, call again.
+    `shards`, `client` and `wait` are as for `open`. The source is left as it is, and its writers
+    wait. If the copy is interrupted, call again.
     """
     require("distributed", extra="cluster")
     from gemdb.cluster.disks import Shard
+    from gemdb.cluster.series import ShardedSeriesDatabase
+    from gemdb.cluster.songs import ShardedDatabase
+    from gemdb.series.rows import Tally
 
     folder, layout = folder_of(path), ShardLayout.new(shards)
     with (
@@ -86,17 +106,18 @@ def split(
     ):
         if not is_vacant(folder):
             raise InputError(f"{path} already exists; give the shards a new path")
-        shard = Shard(store)
+        handle: type[ShardedDatabase | ShardedSeriesDatabase]
         with store.read() as transaction:
-            next_number = SongTables(transaction).totals().next_number
-        if store.kind == "series":
-            with shard.db.snapshot() as series:
-                next_number = series.tally().next_id
+            if store.kind == "songs":
+                handle, next_number = ShardedDatabase, SongTables(transaction).totals().next_number
+            else:
+                handle, next_number = ShardedSeriesDatabase, Tally.read(transaction).next_id
         manifest = Manifest(store.kind, dict(store.settings), layout, next_number=next_number)
-        return _start(folder, manifest, client, False, wait, new=True, source=shard)
+        return _start(handle, folder, manifest, client, False, wait, new=True, source=Shard(store))
 
 
 def _open(
+    handle: type[Handle],
     path: Location,
     kind: str,
     settings: Callable[[], dict[str, Any]],
@@ -104,7 +125,8 @@ def _open(
     client: "Client | str | None",
     readonly: bool,
     wait: float,
-) -> Any:
+) -> Handle:
+    """Open a database of this `kind` as a `handle`. `settings()` is called only for a new one."""
     folder = folder_of(path)
     layout = None if shards is None else ShardLayout.new(shards)
     with files.explained(str(path)):
@@ -112,13 +134,11 @@ def _open(
     if new and (readonly or layout is None):
         hint = "" if readonly else ", or pass shards=N to make one"
         raise StorageError(f"there is no sharded database at {path}; check the path{hint}")
-    if new:
-        return _start(folder, Manifest(kind, settings(), layout), client, readonly, wait, new=True)
-    if not is_sharded(folder):
+    if not new and not is_sharded(folder):
         raise FormatError(
             f"{path} is not a sharded database; gemdb.cluster.split makes one from an embedded one"
         )
-    manifest = Manifest.read(folder)
+    manifest = Manifest(kind, settings(), layout) if new else Manifest.read(folder)
     if manifest.kind != kind:
         raise FormatError(f"{path} holds {manifest.kind}; open it with {OPENERS[manifest.kind]}")
     if layout and manifest.layout and layout.shards != manifest.layout.shards:
@@ -126,10 +146,11 @@ def _open(
             f"{path} has {manifest.layout.shards} shards, not {shards}; leave shards out, and "
             f"call db.reshard({shards}) to change their number"
         )
-    return _start(folder, manifest, client, readonly, wait, new=False)
+    return _start(handle, folder, manifest, client, readonly, wait, new=new)
 
 
 def _start(
+    handle: type[Handle],
     folder: Path,
     manifest: Manifest,
     client: "Client | str | None",
@@ -138,18 +159,15 @@ def _start(
     *,
     new: bool,
     source: "Shard | None" = None,
-) -> Any:
+) -> Handle:
+    """Connect to the workers and, if the database is `new`, make it: empty, or from `source`."""
     if isinstance(wait, bool) or not isinstance(wait, Real) or not float(wait) >= 0:
         raise InputError(f"wait must be seconds, 0 or more, not {wait!r}")
-    require("distributed", extra="cluster")
     from gemdb.cluster.connection import Connection
-    from gemdb.cluster.series import ShardedSeriesDatabase
-    from gemdb.cluster.songs import ShardedDatabase
     from gemdb.cluster.workers import Workers
 
     assert manifest.layout is not None
     workers = Workers(client, min(cores(), manifest.layout.shards))
-    handle = ShardedDatabase if manifest.kind == "songs" else ShardedSeriesDatabase
     connection = Connection(folder, workers, readonly=readonly, wait=float(wait))
     try:
         if new:

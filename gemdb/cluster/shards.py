@@ -2,16 +2,19 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from gemdb.cluster import disks
 from gemdb.cluster.manifest import Manifest, ShardLayout
 from gemdb.cluster.peers import LostError, Peers, Requests, Route
 from gemdb.cluster.workers import POLL_SECONDS, Workers, at_once
 from gemdb.errors import ShardError, StorageError
+from gemdb.index.results import Neighbours, Stats
 
 T = TypeVar("T")
 
@@ -174,3 +177,18 @@ class Shards:
 
     def _named(self, shards: Iterable[int]) -> str:
         return ", ".join(f"shard {shard} ({self.layout.name(shard)})" for shard in shards)
+
+
+def nearest_of(parts: Sequence[Neighbours], k: int | None) -> Neighbours:
+    """Join the shards' answers, and keep the `k` nearest, or all if `k` is None.
+
+    Each part answers the same one query, or has a row for each of the same queries.
+    """
+    ids = np.concatenate([part.ids for part in parts], axis=-1)
+    distances = np.concatenate([part.distances for part in parts], axis=-1)
+    order = np.lexsort((ids, distances))[..., :k]
+    return Neighbours(
+        np.take_along_axis(ids, order, -1),
+        np.take_along_axis(distances, order, -1),
+        Stats.total(stage for part in parts for stage in part.stats),
+    )

@@ -1,10 +1,13 @@
-"""A database of time series, with exact nearest neighbours under LDTW."""
+"""A database of time series, with exact nearest neighbours under LDTW.
 
-import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+`BaseSeriesDatabase` checks the arguments of every call, and hands them to a `SeriesBackend`. For
+an embedded database that is `StoredSeries`, in tables.py, which asks the index.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from types import EllipsisType
-from typing import Any
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,21 +15,29 @@ from numpy.typing import ArrayLike, NDArray
 from gemdb.common.checks import whole_number
 from gemdb.dtw.metric import Cost, Normalize
 from gemdb.errors import InputError, NotFoundError
-from gemdb.index.index import Index
-from gemdb.index.neighbours import Neighbours
-from gemdb.index.stats import Stats
+from gemdb.index.results import Neighbours
+from gemdb.index.views import Ints
 from gemdb.series import distances, upkeep
-from gemdb.series.chunks import chunks_of
-from gemdb.series.collection import Collection
-from gemdb.series.inputs import Batch, batch_of, distance_of, ids_of, is_id, new_ids, one_series
-from gemdb.series.recordings.recordings import Recordings
+from gemdb.series.inputs import (
+    NeighbourQuery,
+    OneSeries,
+    SeriesBatch,
+    SeveralSeries,
+    batch_of,
+    distance_of,
+    ids_of,
+    is_id,
+    new_ids,
+    one_series,
+)
+from gemdb.series.recordings.recordings import Recordings, StoredRecordings
 from gemdb.series.recordings.tables import RecordingTables
-from gemdb.series.settings import DEFAULTS, REQUIRED, layout_of, require_same, settings_of
-from gemdb.storage import Embedded, Problem, Store, Transaction
-from gemdb.storage.metadata import Fields, Where, columns_of, tests_of
+from gemdb.series.settings import DEFAULTS, REQUIRED, require_same, settings_of
+from gemdb.series.tables import SeriesTables, StoredSeries
+from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
+from gemdb.storage.metadata import Columns, Fields, Test, Where, columns_of, tests_of
 from gemdb.storage.store import Location
 
-INDEX_TABLE = "index"
 IdsLike = int | Iterable[int] | NDArray[np.integer[Any]]
 
 
@@ -42,11 +53,14 @@ def open_series(
     page_size: int | None = None,
     readonly: bool = False,
 ) -> "SeriesDatabase":
-    """Open the database of series at `path`. It is made if missing, unless `readonly`.
+    """Open the database of series in the folder `path`. It is made if missing, unless `readonly`.
 
-    A new one needs `length`, `radius` (in samples, inclusive) and `normalize` ("z", "mean" or
-    None). `cost` is "squared", the default, or "absolute". With `rescale`, a series of another
-    length is stretched to fit. `frames` and `page_size` tune the index, and change no answer.
+    A new one needs `length` (samples in a series), `radius` (how many samples a warping path may
+    stray from the diagonal, inclusive) and `normalize` ("z", "mean" or None). `cost` is "squared",
+    the default, or "absolute". With `rescale`, a series of another length is stretched to fit.
+    `frames` (values in a series' PAA) and `page_size` (series in a page of the index) change the
+    speed, and no answer.
+
     All of these are stored: reopening needs none, and giving different ones is an error.
     """
     options = {"length": length, "radius": radius, "cost": cost, "rescale": rescale}
@@ -63,52 +77,99 @@ def open_series(
     return SeriesDatabase(store)
 
 
-class SeriesDatabase(Embedded):
-    """Series of one length, by id. Get one from `gemdb.open_series`."""
+class SeriesBackend(Protocol):
+    """Where series are kept: in one folder (`StoredSeries`), or in shards.
 
-    def __init__(self, store: Store):
-        super().__init__(store)
-        self.length: int = store.settings["length"]
-        self.radius: int = store.settings["radius"]
-        self.normalize: Normalize = store.settings["normalize"]
-        self.cost: Cost = store.settings["cost"]
-        self.rescale: bool = store.settings["rescale"]
-        self._chunks = chunks_of(self.length, store.settings["chunk_rows"])
-        self._index = Index(INDEX_TABLE, layout_of(store.settings), self._chunks)
+    Arguments are already checked. Ids have shape (n,), and `columns` has n values for each field.
+    Where an id must be known, an unknown one raises `NotFoundError`, and nothing changes.
+    """
+
+    def add(self, batch: SeriesBatch, ids: Ints | None, columns: Columns, replace: bool) -> Ints:
+        """Store the series under `ids`, or under the next unused ones, and return their ids."""
+
+    def remove(self, ids: Ints) -> None:
+        """Remove these series."""
+
+    def set_metadata(self, ids: Ints, columns: Columns) -> None:
+        """Set these fields of each series, and keep its others."""
+
+    def metadata(self, ids: Ints) -> list[Fields]:
+        """The fields of each series."""
+
+    def get(self, id: int) -> NDArray[np.float32]:
+        """A copy of a series as it was added."""
+
+    def holds(self, ids: Ints) -> NDArray[np.bool_]:
+        """For each id, whether a series has it."""
+
+    def count(self) -> int:
+        """How many series there are."""
+
+    def select(self, tests: Mapping[str, Test]) -> Ints:
+        """The sorted ids of the series that pass the test of every field; with no tests, all."""
+
+    def knn(self, query: NeighbourQuery, k: int) -> Neighbours:
+        """The `k` nearest series, with a row for each query unless `query.single`."""
+
+    def within(self, query: NeighbourQuery, distance: float) -> list[Neighbours]:
+        """For each query, the series at `distance` or nearer."""
+
+
+class _QueryOptions(TypedDict, total=False):
+    """The keyword arguments of `within`, for its overloads."""
+
+    radius: int | None
+    where: Where | None
+    exclude: IdsLike | None
+    threads: int
+
+
+class BaseSeriesDatabase(OpenDatabase):
+    """Series of one length, by id: all that an embedded and a sharded database have in common."""
+
+    def __init__(self, backend: SeriesBackend, recordings: Recordings, settings: Mapping[str, Any]):
+        self.length: int = settings["length"]
+        self.radius: int = settings["radius"]
+        self.normalize: Normalize = settings["normalize"]
+        self.cost: Cost = settings["cost"]
+        self.rescale: bool = settings["rescale"]
+        self._backend = backend
+        self._recordings = recordings
+        self._arguments = {name: settings[name] for name in (*REQUIRED, *DEFAULTS)}
 
     @property
     def recordings(self) -> Recordings:
         """The database's long recordings, which are kept and searched apart from its series."""
-        return Recordings(self._store)
+        return self._recordings
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments with which `open_series` would make a database like this one."""
+        return dict(self._arguments)
 
     def add(
         self,
         series: ArrayLike,
         ids: IdsLike | None = None,
         *,
-        metadata: Any = None,
+        metadata: object = None,
         replace: bool = False,
     ) -> NDArray[np.int64]:
-        """Add one series, or a matrix with one in each row, and return their ids.
+        """Add one series (length,), or a matrix (n, length) of them, and return their n ids.
 
-        Without `ids`, they count on from the highest that there has ever been. An id that is taken
-        raises, unless `replace`. `metadata` is a data frame, a dict for each series, or one dict in
-        which a field has a value for each series or one for all.
+        `ids` are n whole numbers, 0 or more. Without them, ids count on from the highest that
+        there has ever been. An id that is taken raises, unless `replace`. `metadata` is a data
+        frame, a dict for each series, or one dict in which a field has a value for each series or
+        one for all.
         """
         batch = self._batch(series, "the series")
-        given = None if ids is None else new_ids(ids, len(batch.values))
-        columns = columns_of(metadata, len(batch.values))
-        with self._store.write() as transaction:
-            collection = self._collection(transaction)
-            added = collection.add(batch, given, replace=replace)
-            collection.metadata.update(added, columns)
-        return added
+        count = len(batch.values)
+        given = None if ids is None else new_ids(ids, count)
+        return self._backend.add(batch, given, columns_of(metadata, count), replace)
 
     def remove(self, ids: IdsLike) -> None:
         """Remove a series, or several. If any id is unknown, none is removed."""
-        unwanted = ids_of(ids, "ids")
-        with self._store.write() as transaction:
-            self._collection(transaction).remove(unwanted)
+        self._backend.remove(ids_of(ids, "ids"))
 
     def knn(
         self,
@@ -122,43 +183,56 @@ class SeriesDatabase(Embedded):
     ) -> Neighbours:
         """The `k` nearest series, exactly as a full scan finds them. Ties go to the lower id.
 
-        For a matrix of queries, `ids` and `distances` have a row each and `stats` are summed.
-        `radius` may be any up to the database's. Series that fail `where`, as in `select`, and
-        the ids in `exclude` are left out beforehand.
+        For a `query` of shape (length,), the result's `ids` and `distances` have shape (k,). For a
+        matrix (n, length) they have shape (n, k), and `stats` are summed. If fewer than `k` series
+        qualify, they are that much shorter.
+
+        `radius` is the warping band in samples, and may be any up to the database's. Series that
+        fail `where`, as in `select`, and the ids in `exclude` are left out beforehand. The search
+        uses up to `threads` threads.
         """
         k = whole_number(k, "k", least=1)
-        batch = self._batch(query, "the query")
-        answers = self._nearest(batch, k, math.inf, radius, where, exclude, threads)
-        if batch.single:
-            return answers[0]
-        shape = (len(answers), len(answers[0].ids) if answers else 0)
-        return Neighbours(
-            np.array([answer.ids for answer in answers], np.int64).reshape(shape),
-            np.array([answer.distances for answer in answers]).reshape(shape),
-            Stats.total(stage for answer in answers for stage in answer.stats),
-        )
+        return self._backend.knn(self._query(query, radius, where, exclude, threads), k)
 
+    @overload
+    def within(
+        self, query: OneSeries, distance: float, **options: Unpack[_QueryOptions]
+    ) -> Neighbours: ...
+    @overload
+    def within(
+        self, query: SeveralSeries, distance: float, **options: Unpack[_QueryOptions]
+    ) -> list[Neighbours]: ...
+    @overload
+    def within(
+        self, query: ArrayLike, distance: float, **options: Unpack[_QueryOptions]
+    ) -> Neighbours | list[Neighbours]: ...
     def within(
         self,
-        query: ArrayLike,
+        query: ArrayLike | SeveralSeries,
         distance: float,
         *,
         radius: int | None = None,
         where: Where | None = None,
         exclude: IdsLike | None = None,
         threads: int = 1,
-    ) -> Any:
-        """All series at `distance` or nearer, as `knn` gives them; a list for a matrix."""
-        batch = self._batch(query, "the query")
-        answers = self._nearest(batch, None, distance_of(distance), radius, where, exclude, threads)
-        return answers[0] if batch.single else answers
+    ) -> Neighbours | list[Neighbours]:
+        """All series at an LDTW `distance` or nearer, nearest first.
+
+        A `query` of shape (length,) gets one `Neighbours`, and a matrix (n, length) gets a list
+        of n. The other arguments are those of `knn`.
+        """
+        checked = self._query(query, radius, where, exclude, threads)
+        answers = self._backend.within(checked, distance_of(distance))
+        return answers[0] if checked.single else answers
 
     def warping_path(
         self, query: ArrayLike, id: int, *, radius: int | None = None
     ) -> NDArray[np.int64]:
-        """The best path to a series: rows of a sample in the query and the one that it meets.
+        """The best alignment of `query` (length,) with the series `id`.
 
-        With `rescale`, it counts the samples of both as stretched to the database's length.
+        It has shape (steps, 2): a sample of the query, and the sample of the series that it meets.
+        With `rescale`, samples are counted after both are stretched to the database's length.
+        `radius` is in samples, by default the database's.
         """
         pair = (one_series(query, "the query"), self[id])
         first, second = (self._batch(each, "the query").values[0] for each in pair)
@@ -167,20 +241,19 @@ class SeriesDatabase(Embedded):
             first, second, radius=radius, cost=self.cost, normalize=self.normalize
         )
 
-    def metadata(self, ids: IdsLike) -> Any:
+    @overload
+    def metadata(self, ids: int | np.integer[Any]) -> Fields: ...
+    @overload
+    def metadata(self, ids: Iterable[int] | NDArray[np.integer[Any]]) -> list[Fields]: ...
+    def metadata(self, ids: IdsLike | np.integer[Any]) -> Fields | list[Fields]:
         """The fields of a series as a dict or, for several ids, a list of those."""
-        wanted = ids_of(ids, "ids")
-        found = self._metadata(wanted)
+        found = self._backend.metadata(ids_of(ids, "ids"))
         return found[0] if is_id(ids) else found
 
-    def set_metadata(self, ids: IdsLike, metadata: Any) -> None:
-        """Set fields, given as to `add`, and keep the others. None removes one."""
+    def set_metadata(self, ids: IdsLike, metadata: object) -> None:
+        """Set fields of these series, given as to `add`, and keep the others. None removes one."""
         wanted = ids_of(ids, "ids")
-        columns = columns_of(metadata, len(wanted))
-        with self._store.write() as transaction:
-            collection = self._collection(transaction)
-            collection.rows_of(wanted)
-            collection.metadata.update(wanted, columns)
+        self._backend.set_metadata(wanted, columns_of(metadata, len(wanted)))
 
     def select(self, where: Where) -> NDArray[np.int64]:
         """The ids, in ascending order, of the series whose metadata passes every field of `where`.
@@ -188,42 +261,55 @@ class SeriesDatabase(Embedded):
         A field gives the value to have, a collection to have one of, or a function of the value.
         A series that lacks the field fails.
         """
-        tests = tests_of(where)
-        with self.snapshot() as series:
-            return np.sort(
-                series.metadata.select(tests).keys if tests else series.ids.pairs()[:, 0]
-            )
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments with which `open_series` would make a database like this one."""
-        return {name: self._store.settings[name] for name in (*REQUIRED, *DEFAULTS)}
-
-    @contextmanager
-    def snapshot(self) -> Iterator[Collection]:
-        """One consistent state of the rows, ids and index, for tools that look inside."""
-        with self._store.read() as transaction:
-            yield self._collection(transaction)
+        return self._backend.select(tests_of(where))
 
     def __getitem__(self, id: int) -> NDArray[np.float32]:
         """A copy of the series as it was added."""
         if not is_id(id):
             raise NotFoundError(f"no series has the id {id!r}")
-        with self.snapshot() as series:
-            return series.get(int(id))
+        return self._backend.get(int(id))
 
-    def __contains__(self, id: Any) -> bool:
-        with self.snapshot() as series:
-            return is_id(id) and len(series.owners(ids_of(id, "id"))) > 0
+    def __contains__(self, id: object) -> bool:
+        return is_id(id) and bool(self._backend.holds(ids_of(id, "id"))[0])
 
     def __len__(self) -> int:
-        with self.snapshot() as series:
-            return series.tally().series
+        return self._backend.count()
 
     def __iter__(self) -> Iterator[int]:
         """The ids, in ascending order."""
-        with self.snapshot() as series:
-            return iter(series.ids.pairs()[:, 0].tolist())
+        return iter(self._backend.select({}).tolist())
+
+    def _batch(self, series: object, name: str) -> SeriesBatch:
+        return batch_of(series, name, self.length, rescaling=self.rescale)
+
+    def _query(
+        self,
+        query: object,
+        radius: int | None,
+        where: Where | None,
+        exclude: IdsLike | None,
+        threads: int,
+    ) -> NeighbourQuery:
+        batch = self._batch(query, "the query")
+        excluded = None if exclude is None else ids_of(exclude, "exclude")
+        threads = whole_number(threads, "threads", least=1)
+        return NeighbourQuery(
+            batch.values, batch.single, radius, tests_of(where), excluded, threads
+        )
+
+
+class SeriesDatabase(BaseSeriesDatabase, Embedded):
+    """Series of one length, by id, in one folder. Get one from `gemdb.open_series`."""
+
+    def __init__(self, store: Store):
+        self._stored = StoredSeries(store)
+        recordings = Recordings(StoredRecordings(store), store.settings, store.name)
+        BaseSeriesDatabase.__init__(self, self._stored, recordings, store.settings)
+        Embedded.__init__(self, store)
+
+    def snapshot(self) -> AbstractContextManager[SeriesTables]:
+        """One consistent state of the rows, ids and index, for tools that look inside."""
+        return self._stored.reading()
 
     def __repr__(self) -> str:
         return (
@@ -231,50 +317,13 @@ class SeriesDatabase(Embedded):
             f"normalize={self.normalize!r}, cost={self.cost!r})"
         )
 
-    def _nearest(
-        self,
-        queries: Batch,
-        k: int | None,
-        distance: float,
-        radius: int | None,
-        where: Where | None,
-        exclude: IdsLike | None,
-        threads: int,
-    ) -> list[Neighbours]:
-        threads = whole_number(threads, "threads", least=1)
-        tests = tests_of(where)
-        with self.snapshot() as series:
-            if exclude is not None:
-                exclude = series.owners(ids_of(exclude, "exclude"))
-            return self._index.nearest(
-                series.transaction,
-                queries.values,
-                k=k,
-                distance=distance,
-                radius=radius,
-                only=series.metadata.select(tests).owners if tests else None,
-                exclude=exclude,
-                threads=threads,
-            )
-
-    def _metadata(self, ids: NDArray[np.int64]) -> list[Fields]:
-        with self.snapshot() as series:
-            series.rows_of(ids)
-            return series.metadata.get(ids.tolist())
-
-    def _batch(self, series: ArrayLike, name: str) -> Batch:
-        return batch_of(series, name, self.length, rescaling=self.rescale)
-
-    def _collection(self, transaction: Transaction) -> Collection:
-        return Collection(transaction, self._index, self._chunks)
-
     def _problems(self, transaction: Transaction) -> Iterable[Problem]:
         yield from RecordingTables(transaction).problems()
-        yield from upkeep.problems(self._collection(transaction))
+        yield from upkeep.problems(self._stored.tables(transaction))
 
     def _repair(self, transaction: Transaction) -> None:
         RecordingTables(transaction).repair()
-        upkeep.repair(self._collection(transaction))
+        upkeep.repair(self._stored.tables(transaction))
 
     def _repack(self, transaction: Transaction) -> None:
-        upkeep.repack(self._collection(transaction))
+        upkeep.repack(self._stored.tables(transaction))

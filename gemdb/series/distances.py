@@ -9,14 +9,20 @@ from gemdb.dtw.metric import Cost, Metric, Normalize
 from gemdb.errors import InputError
 from gemdb.series.inputs import matrix_of, one_series
 
-ROWS_A_TASK = 128  # Enough to pay for normalising the columns again, few enough to stay in cache.
-MAX_PATH_CELLS = 1 << 31  # A byte each.
+# Each task normalises all of `b` again. This many rows of `a` repay that, and still stay in cache.
+ROWS_PER_TASK = 128
+MAX_PATH_CELLS = 1 << 31  # Tracing a path takes a byte for each cell of the band.
 
 
 def ldtw(
     a: ArrayLike, b: ArrayLike, *, radius: int, cost: Cost = "squared", normalize: Normalize = None
 ) -> float:
-    """The LDTW distance between two series of one length, as a database would measure it.
+    """The LDTW distance between two series of shape (length,), as a database would measure it.
+
+    `radius` is how many samples the warping path may stray from the diagonal, inclusive. With the
+    `cost` "squared", the distance is the root of the summed squared differences along the path,
+    and with "absolute" the sum of the absolute ones. `normalize` is applied to each series first:
+    "mean" subtracts its mean, and "z" also divides by its standard deviation.
 
     >>> ldtw([0, 0, 1, 2], [0, 1, 2, 5], radius=1)
     3.0
@@ -31,7 +37,9 @@ def ldtw(
 def warping_path(
     a: ArrayLike, b: ArrayLike, *, radius: int, cost: Cost = "squared", normalize: Normalize = None
 ) -> NDArray[np.int64]:
-    """The path whose cost is `ldtw(a, b)`: rows of a sample in `a` and the one in `b` it meets.
+    """The alignment whose cost is `ldtw(a, b)`, given the same arguments.
+
+    It has shape (steps, 2): a sample of `a`, and the sample of `b` that it meets.
 
     >>> warping_path([0, 0, 1, 2], [0, 1, 2, 5], radius=1).tolist()
     [[0, 0], [1, 0], [2, 1], [3, 2], [3, 3]]
@@ -57,7 +65,10 @@ def ldtw_matrix(
     normalize: Normalize = None,
     threads: int = 1,
 ) -> NDArray[np.float64]:
-    """The distance from each row of `a` to each row of `b` or, without `b`, of `a` itself.
+    """The distances (n, m) from each row of `a` (n, length) to each row of `b` (m, length).
+
+    Without `b`, the rows of `a` are compared with each other. `threads` share out the rows, and the
+    other arguments are those of `ldtw`.
 
     >>> ldtw_matrix([[0, 0, 1, 2], [0, 1, 2, 5]], radius=1).tolist()
     [[0.0, 3.0], [3.0, 0.0]]
@@ -78,12 +89,12 @@ def ldtw_matrix(
         ) from None
 
     def fill(first: int) -> None:
-        band, skipped = slice(first, first + ROWS_A_TASK), first if b is None else 0
+        band, skipped = slice(first, first + ROWS_PER_TASK), first if b is None else 0
         part = matrix[band, skipped:] = pairs.ldtw_matrix(rows[band], columns[skipped:], metric)
         if b is None:
             matrix[skipped:, band] = part.T
 
-    map_threads(fill, range(0, len(rows), ROWS_A_TASK), threads)
+    map_threads(fill, range(0, len(rows), ROWS_PER_TASK), threads)
     return matrix
 
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from gemdb.common.tables import Numbers, read_numbers
 from gemdb.common.text import file_errors
 from gemdb.errors import InputError
-from gemdb.series.inputs import MAX_CHANNELS, matrix_of
-from gemdb.series.recordings.inputs import samples_of
+from gemdb.series.inputs import MAX_CHANNELS, matrix_of, samples_of
 from gemdb.storage.metadata import Columns
 
 LABEL = "label"

@@ -9,7 +9,7 @@ from gemdb.common.checks import whole_number
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.errors import InputError
 from gemdb.index.layout import PAGE_SIZE, PageLayout
-from gemdb.series.chunks import rows_per_chunk
+from gemdb.series.rows import rows_per_chunk
 
 REQUIRED = ("length", "radius", "normalize")
 DEFAULTS = {"cost": "squared", "rescale": False, "frames": None, "page_size": PAGE_SIZE}
@@ -18,7 +18,7 @@ MAX_PAGE_SIZE = 1 << 16
 
 
 def settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Check a user's settings, and add the others that a database keeps."""
+    """Check the arguments `given` to `open_series`, and return all that a new database stores."""
     if missing := [name for name in REQUIRED if name not in given]:
         raise InputError(
             f"there is no database at this path, and a new one needs {' and '.join(missing)}, "
@@ -40,13 +40,14 @@ def settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_length(length: int) -> int:
+    """Return a `length` in samples, or raise if the index cannot take it."""
     if not 1 <= length <= MAX_LENGTH:
         raise InputError(f"length must be at most {MAX_LENGTH:,} and at least 1, not {length:,}")
     return length
 
 
 def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], database: str) -> None:
-    """Raise if a user who reopens a database asks for other settings than it has."""
+    """Raise if the settings `given` on reopening differ from the `stored` ones of `database`."""
     wanted = settings_of({**stored, **given})
     for name in given:
         if wanted[name] != stored[name]:
@@ -57,6 +58,7 @@ def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], database: 
 
 
 def layout_of(settings: Mapping[str, Any]) -> PageLayout:
+    """The layout of the index of a database with these settings."""
     return PageLayout.series(
         settings["length"],
         settings["radius"],

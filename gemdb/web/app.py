@@ -33,7 +33,7 @@ class AsciiJsonResponse(JSONResponse):
 
 
 def create_app(
-    database: gemdb.SongDatabase | gemdb.SeriesDatabase,
+    database: gemdb.SongDatabase | gemdb.BaseSeriesDatabase,
     *,
     access: Access | None = None,
     hums: str | os.PathLike[str] | None = None,

@@ -58,6 +58,30 @@ def test_ids_and_rows_behave_as_in_one_database(both):
     assert min(shard.size for shard in many.shards()) > 150
 
 
+def test_bad_arguments_get_the_messages_of_one_database(both):
+    query = walks(1)[0]
+    calls = [
+        lambda db: db.knn(query, radius=4),
+        lambda db: db.knn(query, threads=0),
+        lambda db: db.within(query, -1),
+        lambda db: db.metadata([2, 999]),
+        lambda db: db[999],
+        lambda db: db.recordings.read(7),
+        lambda db: db.recordings.append("unknown", query),
+        lambda db: db.recordings.knn(query, exclude=3),
+    ]
+    for call in calls:
+        messages = []
+        for db in both:
+            with pytest.raises((gemdb.InputError, gemdb.NotFoundError)) as caught:
+                call(db)
+            messages.append(str(caught.value))
+        assert messages[0] == messages[1]
+    for report in (gemdb.inspect, gemdb.sweep):
+        with pytest.raises(gemdb.InputError, match="map_shards"):
+            report(both[1])
+
+
 def test_resharding_keeps_series_and_never_reuses_an_id(both):
     one, many = both
     for db in both:
@@ -112,8 +136,8 @@ def test_recordings_equal_one_database_also_after_resharding(both):
     one, many = (db.recordings for db in both)
     long = walks(4, seed=7, length=400)
     for recordings in (one, many):
-        for place, name in enumerate("hgfedcba"):
-            recordings.add(name, long[place % 4], metadata={"day": place})
+        for day, name in enumerate("hgfedcba"):
+            recordings.add(name, long[day % 4], metadata={"day": day})
         recordings.add("g", long[0], replace=True)
         recordings.append("f", long[0][:100])
         recordings.set_metadata("a", {"day": 0})

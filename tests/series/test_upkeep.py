@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import gemdb
-from gemdb.series import chunks, ids
 from tests.dtw import naive
 from tests.series.damage import damage
 
@@ -17,8 +16,8 @@ SETTINGS = {"length": 16, "radius": 2, "normalize": "mean", "page_size": 64}
 
 @pytest.fixture(autouse=True)
 def small_records(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 100 * (8 + 4 * 16))
-    monkeypatch.setattr(ids, "BLOCK_PAIRS", 30)
+    monkeypatch.setattr("gemdb.series.rows.CHUNK_BYTES", 100 * (8 + 4 * 16))
+    monkeypatch.setattr("gemdb.series.rows.BLOCK_PAIRS", 30)
 
 
 @pytest.fixture

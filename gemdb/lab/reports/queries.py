@@ -43,10 +43,10 @@ class ReadHums(NamedTuple):
 
 def require_database(database: object) -> None:
     """Raise unless this is an open, unsharded database."""
-    if not isinstance(database, Database | SeriesDatabase):
-        raise InputError("this needs an open database of songs or of series")
     if hasattr(database, "map_shards"):
         raise InputError("each shard has its own index: use db.map_shards(gemdb.inspect), or sweep")
+    if not isinstance(database, Database | SeriesDatabase):
+        raise InputError("this needs an open database of songs or of series")
 
 
 def is_large(database: Database | SeriesDatabase) -> bool:

@@ -14,7 +14,7 @@ from gemdb.index.index import Index
 from gemdb.index.layout import read_page
 from gemdb.index.owners import holds
 from gemdb.index.views import Ints
-from gemdb.series.collection import Collection
+from gemdb.series.tables import SeriesTables
 from gemdb.storage import Transaction
 
 Matrix = NDArray[np.float32]  # A series or a segment in each row.
@@ -46,7 +46,7 @@ def sample_segments(index: Index, transaction: Transaction, size: int) -> Sample
     return Sample(sample.rows[:size], sample.owners[:size], sample.pages[:size], sample.removed)
 
 
-def sample_series(collection: Collection, size: int) -> tuple[Sample, Ints]:
+def sample_series(collection: SeriesTables, size: int) -> tuple[Sample, Ints]:
     """Up to `size` series, as they are stored, and their ids."""
     sample = sample_segments(collection.index, collection.transaction, size)
     chunks, positions = np.divmod(sample.owners, collection.rows.per_chunk)

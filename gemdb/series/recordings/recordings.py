@@ -3,42 +3,90 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import whole_number
-from gemdb.common.threads import map_threads
 from gemdb.dtw.metric import Metric
 from gemdb.errors import InputError
 from gemdb.series import distances
-from gemdb.series.inputs import MAX_CHANNELS, distance_of, matrix_of, one_series
-from gemdb.series.recordings.inputs import (
-    Exclusion,
-    exclusions_of,
-    name_of,
-    open_offsets,
+from gemdb.series.inputs import (
+    MAX_CHANNELS,
+    OneSeries,
+    SeveralSeries,
+    distance_of,
+    matrix_of,
+    one_series,
     samples_of,
 )
-from gemdb.series.recordings.places import Places
-from gemdb.series.recordings.tables import RecordingTables, Samples
+from gemdb.series.recordings.places import Exclusion, PlaceQuery, Places, exclusions_of, find_places
+from gemdb.series.recordings.tables import RecordingInfo, RecordingTables, Samples, name_taken
 from gemdb.series.settings import require_length
 from gemdb.storage import Store
-from gemdb.storage.metadata import Fields, Where, columns_of_one, tests_of
+from gemdb.storage.metadata import Columns, Fields, Where, columns_of_one, tests_of
 
 Exclusions = Exclusion | Iterable[Exclusion] | None
 
 
+class RecordingsBackend(Protocol):
+    """Where recordings are kept: in one folder (`StoredRecordings`), or in shards.
+
+    Arguments are already checked. An unknown name raises `NotFoundError`, and changes nothing.
+    """
+
+    def add(self, name: str, samples: Samples, metadata: Columns, replace: bool) -> None:
+        """Store a recording. A name that is taken raises, unless `replace`."""
+
+    def append(self, name: str, samples: Samples) -> None:
+        """Put `samples` at the end of a recording."""
+
+    def remove(self, names: list[str]) -> None:
+        """Remove these recordings."""
+
+    def set_metadata(self, name: str, metadata: Columns) -> None:
+        """Set these fields of a recording, and keep its others."""
+
+    def metadata(self, name: str) -> Fields:
+        """A recording's fields."""
+
+    def read(self, name: str, start: int, stop: int | None) -> Samples:
+        """A copy of the samples from `start` to before `stop`, or to the recording's end."""
+
+    def size(self, name: str) -> int:
+        """How many samples a recording has."""
+
+    def holds(self, name: str) -> bool:
+        """Whether a recording has this name."""
+
+    def all(self) -> list[RecordingInfo]:
+        """Every recording, in the order of adding."""
+
+    def search(self, query: PlaceQuery) -> list[Places]:
+        """The answer to each row of the query."""
+
+
+class _PlaceOptions(TypedDict, total=False):
+    """The keyword arguments of `knn` and `within`, for their overloads."""
+
+    radius: int | None
+    where: Where | None
+    exclude: Exclusions
+    threads: int
+
+
 class Recordings:
-    """Recordings of any length, by name.
+    """Recordings of any length, by name. Get them from a database of series, as `db.recordings`.
 
     A query is compared with every window of its own length, each normalised by itself, under the
     database's `radius`, `cost` and `normalize`. A window that touches a NaN is left out.
     """
 
-    def __init__(self, store: Store):
-        self._store = store
+    def __init__(self, backend: RecordingsBackend, settings: Mapping[str, Any], database: str):
+        self._backend = backend
+        self._settings = settings
+        self._database = database
 
     def add(
         self,
@@ -48,167 +96,223 @@ class Recordings:
         metadata: Mapping[str, Any] | None = None,
         replace: bool = False,
     ) -> None:
-        """Add a recording, which may be empty. A name that is taken raises, unless `replace`."""
-        name, values, fields = name_of(name), samples_of(samples), columns_of_one(metadata)
-        with self._writing() as tables:
-            tables.append(tables.create(name, fields, replace=replace), values)
+        """Add a recording of one channel. A `name` that is taken raises, unless `replace`.
+
+        `samples` has shape (n,), and may be empty. NaN and masked values are gaps. `metadata`
+        gives each field a text, a number, True or False.
+        """
+        if not isinstance(name, str) or not name:
+            raise InputError(f"a recording's name must be some text, not {name!r:.60}")
+        self._backend.add(str(name), samples_of(samples), columns_of_one(metadata), replace)
 
     def append(self, name: str, samples: ArrayLike) -> None:
-        """Continue a recording. Windows reach across the join."""
-        values = samples_of(samples)
-        with self._writing() as tables:
-            tables.append(tables.get(name), values)
+        """Continue the recording `name` with `samples` (n,). Windows reach across the join."""
+        self._backend.append(name, samples_of(samples))
 
     def remove(self, names: str | Iterable[str]) -> None:
         """Remove a recording, or several. If any name is unknown, none is removed."""
         several = isinstance(names, Iterable) and not isinstance(names, str)
-        unwanted: list[Any] = list(names) if several else [names]
-        with self._writing() as tables:
-            for recording in [tables.get(name) for name in unwanted]:
-                tables.remove(recording)
+        self._backend.remove(list(names) if several else [names])  # type: ignore[list-item]
 
+    @overload
+    def knn(self, query: OneSeries, k: int = 10, **options: Unpack[_PlaceOptions]) -> Places: ...
+    @overload
+    def knn(
+        self, query: SeveralSeries, k: int = 10, **options: Unpack[_PlaceOptions]
+    ) -> list[Places]: ...
+    @overload
+    def knn(
+        self, query: ArrayLike, k: int = 10, **options: Unpack[_PlaceOptions]
+    ) -> Places | list[Places]: ...
     def knn(
         self,
-        query: ArrayLike,
+        query: ArrayLike | SeveralSeries,
         k: int = 10,
         *,
         radius: int | None = None,
         where: Where | None = None,
         exclude: Exclusions = None,
         threads: int = 1,
-    ) -> Any:
-        """The `k` best `Places`, exactly as a full scan finds them; a list for a matrix.
+    ) -> Places | list[Places]:
+        """The `k` best places for a query, exactly as a full scan finds them.
 
-        Each is the nearest window that overlaps none before it. `where` picks recordings by their
-        metadata. `exclude` leaves out recordings, and windows that touch a `(name, start, stop)`.
-        `threads` share out the queries.
+        Each is the nearest window that overlaps none before it. A `query` of shape (length,), of
+        any length, gets one `Places`, and a matrix (n, length) gets a list of n.
+
+        `radius` is the warping band in samples, by default the database's. `where` picks
+        recordings by their metadata, as in `SeriesDatabase.select`. `exclude` leaves out whole
+        recordings by name, and windows that touch a `(name, start, stop)`. `threads` share out the
+        rows of a matrix.
         """
         k = whole_number(k, "k", least=1)
         return self._search(query, k, math.inf, radius, where, exclude, threads)
 
+    @overload
+    def within(
+        self, query: OneSeries, distance: float, **options: Unpack[_PlaceOptions]
+    ) -> Places: ...
+    @overload
+    def within(
+        self, query: SeveralSeries, distance: float, **options: Unpack[_PlaceOptions]
+    ) -> list[Places]: ...
+    @overload
+    def within(
+        self, query: ArrayLike, distance: float, **options: Unpack[_PlaceOptions]
+    ) -> Places | list[Places]: ...
     def within(
         self,
-        query: ArrayLike,
+        query: ArrayLike | SeveralSeries,
         distance: float,
         *,
         radius: int | None = None,
         where: Where | None = None,
         exclude: Exclusions = None,
         threads: int = 1,
-    ) -> Any:
-        """All places at `distance` or nearer, as `knn` gives them."""
+    ) -> Places | list[Places]:
+        """All places at an LDTW `distance` or nearer. The rest is as for `knn`."""
         return self._search(query, None, distance_of(distance), radius, where, exclude, threads)
 
     def warping_path(
         self, query: ArrayLike, name: str, offset: int, *, radius: int | None = None
     ) -> NDArray[np.int64]:
-        """The best path to the window at `offset`: rows of a sample in the query and one in it."""
+        """The best alignment of `query` (length,) with the window of `name` at sample `offset`.
+
+        It has shape (steps, 2): a sample of the query, and the sample of the window that it meets,
+        counted from the window's start. `radius` is in samples, by default the database's.
+        """
         values, offset = one_series(query, "the query"), whole_number(offset, "offset", least=0)
         window = self.read(name, offset, offset + len(values))
         if len(window) < len(values):
             raise InputError(f"{name!r} ends before a window of {len(values)} at {offset} would")
         window = one_series(window, f"the window at {offset}")
-        return distances.warping_path(values, window, **self._measure(radius))
+        return distances.warping_path(values, window, **self._distance_settings(radius))
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> Samples:
         """A copy of the samples from `start` to before `stop`, or to the end if that is sooner."""
         start = whole_number(start, "start", least=0)
-        with self._reading() as tables:
-            recording = tables.get(name)
-            stop = recording.size if stop is None else whole_number(stop, "stop", least=0)
-            return tables.read(recording, start, min(stop, recording.size))
+        stop = None if stop is None else whole_number(stop, "stop", least=0)
+        return self._backend.read(name, start, stop)
 
     def size(self, name: str) -> int:
-        """How many samples a recording has."""
-        with self._reading() as tables:
-            return tables.get(name).size
+        """How many samples the recording `name` has."""
+        return self._backend.size(name)
 
     def metadata(self, name: str) -> Fields:
-        with self._reading() as tables:
-            return tables.fields(tables.get(name))
+        """The fields of the recording `name`, as a dict."""
+        return self._backend.metadata(name)
 
     def set_metadata(self, name: str, metadata: Mapping[str, Any]) -> None:
-        """Set the given fields, and keep the others. None removes one."""
-        columns = columns_of_one(metadata)
-        with self._writing() as tables:
-            tables.metadata.update(np.array([tables.get(name).number]), columns)
+        """Set the given fields of the recording `name`, and keep the others. None removes one."""
+        self._backend.set_metadata(name, columns_of_one(metadata))
 
     def __getitem__(self, name: str) -> Samples:
+        """A copy of all of a recording's samples."""
         return self.read(name)
 
     def __contains__(self, name: object) -> bool:
-        with self._reading() as tables:
-            return name in tables
+        return isinstance(name, str) and self._backend.holds(name)
 
     def __iter__(self) -> Iterator[str]:
         """The names, in the order of adding."""
-        with self._reading() as tables:
-            return iter([recording.name for recording in tables.all()])
+        return iter([recording.name for recording in self._backend.all()])
 
     def __len__(self) -> int:
-        with self._reading() as tables:
-            return len(tables.all())
+        return len(self._backend.all())
 
     def __repr__(self) -> str:
-        return f"<the recordings of {self._store.name!r}>"
+        return f"<the recordings of {self._database!r}>"
 
     def _search(
         self,
-        query: ArrayLike,
+        query: ArrayLike | SeveralSeries,
         k: int | None,
-        farthest: float,
+        distance: float,
         radius: int | None,
         where: Where | None,
         exclude: Exclusions,
         threads: int,
     ) -> Places | list[Places]:
-        from gemdb.series.recordings.search import best_places
-        from gemdb.series.recordings.sliding import Stretch
-
-        queries = matrix_of(query, "the query")
-        metric = Metric.of(_length_of(queries), **self._measure(radius))
+        values = matrix_of(query, "the query")
+        metric = Metric.of(_length_of(values), **self._distance_settings(radius))
         threads = whole_number(threads, "threads", least=1)
         tests, excluded = tests_of(where), exclusions_of(exclude)
-        with self._reading() as tables:
-            chosen = tables.all()
-            if tests:
-                passing = set(tables.metadata.select(tests).keys.tolist())
-                chosen = [each for each in chosen if each.number in passing]
-            # End to end, with room between them, so that windows of two never count as overlapping.
-            bases = np.cumsum([0, *(each.size + 2 * metric.length for each in chosen)])
-            chunks = [[tables.chunk(each, key) for key in each.chunks()] for each in chosen]
-            stretches = []
-            for each, base, views in zip(chosen, bases.tolist(), chunks, strict=False):
-                addresses = np.array([view.ctypes.data for view in views], np.int64)
-                for offsets in open_offsets(each, metric.length, excluded.get(each.name, ())):
-                    stretches.append(Stretch(addresses, each.per_chunk, base, *offsets))
+        answers = self._backend.search(
+            PlaceQuery(np.atleast_2d(values), metric, k, distance, tests, excluded, threads)
+        )
+        return answers[0] if values.ndim == 1 else answers
 
-            def answer(values: Samples) -> Places:
-                positions, nearness, stats = best_places(values, metric, stretches, k, farthest)
-                homes = bases.searchsorted(positions, side="right") - 1
-                names = [chosen[home].name for home in homes]
-                return Places(names, positions - bases[homes], nearness, stats)
+    def _distance_settings(self, radius: int | None) -> dict[str, Any]:
+        """The database's `radius`, `cost` and `normalize`, unless a query has its own radius."""
+        settings = {name: self._settings[name] for name in ("radius", "cost", "normalize")}
+        return settings if radius is None else {**settings, "radius": radius}
 
-            answers = map_threads(answer, list(np.atleast_2d(queries)), threads)
-        return answers[0] if queries.ndim == 1 else answers
 
-    def _measure(self, radius: int | None) -> dict[str, Any]:
-        settings = self._store.settings
-        radius = settings["radius"] if radius is None else radius
-        return {"radius": radius, "cost": settings["cost"], "normalize": settings["normalize"]}
+class StoredRecordings:
+    """The `RecordingsBackend` of an embedded database, and of one shard."""
+
+    def __init__(self, store: Store):
+        self._store = store
 
     @contextmanager
-    def _reading(self) -> Iterator[RecordingTables]:
+    def reading(self) -> Iterator[RecordingTables]:
+        """One consistent state of the recordings, for the length of a `with` block."""
         with self._store.read() as transaction:
             yield RecordingTables(transaction)
 
     @contextmanager
-    def _writing(self) -> Iterator[RecordingTables]:
+    def writing(self) -> Iterator[RecordingTables]:
+        """The recordings, for changes that are committed when the `with` block ends."""
         with self._store.write() as transaction:
             yield RecordingTables(transaction)
 
+    def add(self, name: str, samples: Samples, metadata: Columns, replace: bool) -> None:
+        with self.writing() as tables:
+            if not replace and name in tables:
+                raise name_taken(name)
+            tables.add(name, tables.next_number(), samples, metadata)
+
+    def append(self, name: str, samples: Samples) -> None:
+        with self.writing() as tables:
+            tables.append(tables.get(name), samples)
+
+    def remove(self, names: list[str]) -> None:
+        with self.writing() as tables:
+            for recording in [tables.get(name) for name in names]:
+                tables.remove(recording)
+
+    def set_metadata(self, name: str, metadata: Columns) -> None:
+        with self.writing() as tables:
+            tables.metadata.update(np.array([tables.get(name).number]), metadata)
+
+    def metadata(self, name: str) -> Fields:
+        with self.reading() as tables:
+            return tables.metadata.get([tables.get(name).number])[0]
+
+    def read(self, name: str, start: int, stop: int | None) -> Samples:
+        with self.reading() as tables:
+            recording = tables.get(name)
+            stop = recording.size if stop is None else min(stop, recording.size)
+            return tables.read(recording, start, stop)
+
+    def size(self, name: str) -> int:
+        with self.reading() as tables:
+            return tables.get(name).size
+
+    def holds(self, name: str) -> bool:
+        with self.reading() as tables:
+            return name in tables
+
+    def all(self) -> list[RecordingInfo]:
+        with self.reading() as tables:
+            return tables.all()
+
+    def search(self, query: PlaceQuery) -> list[Places]:
+        with self.reading() as tables:
+            return find_places(tables, query)
+
 
 def _length_of(queries: Samples) -> int:
+    """The length of the queries. A matrix that looks like the channels of one query is refused."""
     *rows, length = queries.shape
     if rows and length <= MAX_CHANNELS and rows[0] > length:
         raise InputError(

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import InputError, NotFoundError
-from gemdb.series.chunks import CHUNK_BYTES, TALLY_TABLE
+from gemdb.series.rows import CHUNK_BYTES, TALLY_TABLE
 from gemdb.storage.handle import Problem
-from gemdb.storage.metadata import Columns, Fields, MetadataTable
+from gemdb.storage.metadata import Columns, MetadataTable
 from gemdb.storage.tables import Transaction
 
 RECORDS_TABLE, SAMPLES_TABLE = "recordings", "samples"
@@ -20,8 +20,11 @@ CHUNK_BITS = 24  # A chunk's key is its recording's number, and then this many b
 Samples = NDArray[np.float32]
 
 
-class Recording(NamedTuple):
-    """`number` counts up in the order of adding. `size` and `per_chunk` are in samples."""
+class RecordingInfo(NamedTuple):
+    """A recording's record. `number` counts up in the order of adding.
+
+    The recording has `size` samples, which are stored `per_chunk` to a chunk.
+    """
 
     name: str
     number: int
@@ -29,18 +32,29 @@ class Recording(NamedTuple):
     per_chunk: int
 
     def chunks(self) -> range:
+        """The keys of its chunks."""
         first = self.number << CHUNK_BITS
         return range(first, first + -(-self.size // self.per_chunk))
 
     def span(self, key: int) -> range:
-        """The samples in a chunk."""
+        """The offsets of the samples in the chunk with this key."""
         first = (key - self.chunks().start) * self.per_chunk
         return range(first, min(first + self.per_chunk, self.size))
 
 
 def recording_metadata(transaction: Transaction) -> MetadataTable:
-    """It is keyed by a recording's number. Recordings are few, so each has a block to itself."""
+    """The recordings' metadata, by their numbers. They are few, so each has a block to itself."""
     return MetadataTable(transaction, "recording metadata", block_size=1)
+
+
+def no_recording(name: object) -> NotFoundError:
+    """The error for a name that no recording has."""
+    return NotFoundError(f"no recording is named {name!r}")
+
+
+def name_taken(name: str) -> InputError:
+    """The error for a new recording whose name is in use."""
+    return InputError(f"there is already a recording {name!r}; append to it, or replace it")
 
 
 class RecordingTables:
@@ -55,57 +69,55 @@ class RecordingTables:
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self.records
 
-    def all(self) -> list[Recording]:
+    def all(self) -> list[RecordingInfo]:
+        """Every recording, in the order of adding."""
         if next(self.records.damaged(), None) is not None:
             raise self.records.damage("a record fails its checksum")
         return self._intact()
 
-    def get(self, name: str) -> Recording:
+    def get(self, name: str) -> RecordingInfo:
+        """The recording with this name. Raises `NotFoundError` if there is none."""
         if name not in self:
-            raise NotFoundError(f"no recording is named {name!r}")
-        return Recording(*self.records.get(name))
+            raise no_recording(name)
+        return RecordingInfo(*self.records.get(name))
 
-    def put(self, recording: Recording) -> None:
-        self.records.put(recording.name, recording)
+    def next_number(self) -> int:
+        """A number above those of all recordings that there have been."""
+        return int(self._tally.get(NEXT_NUMBER_KEY, 0))
 
-    def create(self, name: str, metadata: Columns, *, replace: bool) -> Recording:
+    def add(self, name: str, number: int, samples: Samples, metadata: Columns) -> None:
+        """Store a recording, instead of any of that name. `number` is `next_number()` or more."""
         if name in self:
-            if not replace:
-                raise InputError(
-                    f"there is already a recording {name!r}; append to it, or replace it"
-                )
             self.remove(self.get(name))
-        number = self._tally.get(NEXT_NUMBER_KEY, 0)
         self._tally.put(NEXT_NUMBER_KEY, number + 1)
         self.metadata.update(np.array([number]), metadata)
-        return Recording(name, number, 0, CHUNK_SAMPLES)
+        self.append(RecordingInfo(name, number, 0, CHUNK_SAMPLES), samples)
 
-    def fields(self, recording: Recording) -> Fields:
-        return self.metadata.get([recording.number])[0]
-
-    def append(self, recording: Recording, samples: Samples) -> None:
+    def append(self, recording: RecordingInfo, samples: Samples) -> None:
+        """Store `samples` (n,) after those that the recording has, and update its record."""
         grown = recording._replace(size=recording.size + len(samples))
         for key in grown.chunks()[recording.size // recording.per_chunk :]:
             span = grown.span(key)
             old = [self.chunk(recording, key)] if span.start < recording.size else []
             new = samples[max(0, span.start - recording.size) : span.stop - recording.size]
             self.samples.put_raw(key, *old, new)
-        self.put(grown)
+        self.records.put(grown.name, grown)
 
-    def remove(self, recording: Recording) -> None:
+    def remove(self, recording: RecordingInfo) -> None:
+        """Delete a recording's samples, record and metadata."""
         for key in recording.chunks():
             self.samples.delete(key)
         self.records.delete(recording.name)
         self.metadata.delete(np.array([recording.number]))
 
-    def chunk(self, recording: Recording, key: int) -> Samples:
-        """A view, which holds until the transaction ends or writes."""
+    def chunk(self, recording: RecordingInfo, key: int) -> Samples:
+        """The samples of one chunk: a view, valid until the transaction ends or writes."""
         data = self.samples.view(key)
         if len(data) != 4 * len(recording.span(key)):
             raise self.samples.damage(f"record {key} has the wrong size")
         return data.view("<f4")
 
-    def read(self, recording: Recording, start: int, stop: int) -> Samples:
+    def read(self, recording: RecordingInfo, start: int, stop: int) -> Samples:
         """A copy of the samples from `start` to before `stop`, which are within the recording."""
         first, skipped = divmod(start, recording.per_chunk)
         keys = recording.chunks()[first : -(-stop // recording.per_chunk)]
@@ -114,20 +126,21 @@ class RecordingTables:
         return samples[skipped : skipped + max(0, stop - start)]
 
     def problems(self) -> Iterator[Problem]:
+        """Find damaged records, samples and metadata."""
         recordings = self._intact()
         for _ in self.records.damaged():
             yield Problem("a recording's name and size are damaged", "a recording")
         for recording, key in self._lost_chunks(recordings):
             span = recording.span(key)
-            place = f"samples {span.start} to {span.stop - 1} of recording {recording.name!r}"
-            yield Problem(f"{place} are damaged", recording.name)
+            what = f"samples {span.start} to {span.stop - 1} of recording {recording.name!r}"
+            yield Problem(f"{what} are damaged", recording.name)
         for numbers in self.metadata.damaged():
             for each in recordings:
                 if each.number in numbers:
                     yield Problem(f"the metadata of recording {each.name!r} is damaged", each.name)
         if self._orphans(recordings):
             yield Problem("there are samples that belong to no recording")
-        if any(each.number >= self._tally.get(NEXT_NUMBER_KEY, 0) for each in recordings):
+        if any(each.number >= self.next_number() for each in recordings):
             yield Problem("the count of recordings is wrong")
 
     def repair(self) -> None:
@@ -135,7 +148,7 @@ class RecordingTables:
         recordings = self._intact()
         self.records.clear()
         for recording in recordings:
-            self.put(recording)
+            self.records.put(recording.name, recording)
         for recording, key in self._lost_chunks(recordings):
             self.samples.put_raw(key, np.full(len(recording.span(key)), np.nan, "<f4"))
         for key in self._orphans(recordings):
@@ -143,13 +156,13 @@ class RecordingTables:
         self.metadata.repair(np.array([each.number for each in recordings], np.int64))
         self._tally.put(NEXT_NUMBER_KEY, recordings[-1].number + 1 if recordings else 0)
 
-    def _intact(self) -> list[Recording]:
-        recordings = (Recording(*record) for record in self.records.values())
+    def _intact(self) -> list[RecordingInfo]:
+        recordings = (RecordingInfo(*record) for record in self.records.values())
         return sorted(recordings, key=lambda recording: recording.number)
 
-    def _lost_chunks(self, recordings: list[Recording]) -> list[tuple[Recording, int]]:
+    def _lost_chunks(self, recordings: list[RecordingInfo]) -> list[tuple[RecordingInfo, int]]:
         sound = set(self.samples.keys()) - set(self.samples.damaged())
         return [(each, key) for each in recordings for key in sorted(set(each.chunks()) - sound)]
 
-    def _orphans(self, recordings: list[Recording]) -> set[int]:
+    def _orphans(self, recordings: list[RecordingInfo]) -> set[int]:
         return set(self.samples.keys()).difference(*(each.chunks() for each in recordings))

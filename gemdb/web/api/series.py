@@ -41,7 +41,7 @@ class IdsJson(BaseModel):
     ids: list[int]
 
 
-def routes(database: gemdb.SeriesDatabase, pools: ThreadPools) -> APIRouter:
+def routes(database: gemdb.BaseSeriesDatabase, pools: ThreadPools) -> APIRouter:
     router = APIRouter(tags=["series"])
 
     @router.post("/knn", response_model=NeighboursJson)

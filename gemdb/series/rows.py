@@ -1,0 +1,148 @@
+"""Series in storage: rows of an id and float32 samples, and the table that finds an id's row.
+
+A row never moves until the database is compacted, so the index knows a series by its row.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.index.views import LABEL_BYTES, Chunks, Ints
+from gemdb.storage.tables import Transaction
+
+ROWS_TABLE, IDS_TABLE = "rows", "ids"
+TALLY_TABLE, TALLY_KEY = "tally", 0
+# Rows are stored in chunks of this size. Larger ones would slow the adding of one series, which
+# rewrites the last chunk. Smaller ones would slow the first query, which looks up every chunk.
+# With LMDB's header and the checksum, a chunk fills whole pages of the file.
+CHUNK_BYTES = (1 << 18) - 24
+BLOCK_PAIRS = 1022  # A block of (id, row) pairs fills whole pages in the same way.
+MAX_ID = 2**63 - 1
+ABSENT = -1  # The row of an id that no series has.
+
+
+class Tally(NamedTuple):
+    """The counts of `series`, and of `rows` with those of removed series included.
+
+    `next_id` is above every id that there has ever been.
+    """
+
+    series: int = 0
+    rows: int = 0
+    next_id: int = 0
+
+    @classmethod
+    def read(cls, transaction: Transaction) -> "Tally":
+        return cls(*transaction.table(TALLY_TABLE).get(TALLY_KEY, ()))
+
+    def write(self, transaction: Transaction) -> None:
+        transaction.table(TALLY_TABLE).put(TALLY_KEY, self)
+
+
+def rows_per_chunk(length: int) -> int:
+    """How many series of `length` samples a new database puts in one chunk."""
+    return max(1, CHUNK_BYTES // (LABEL_BYTES + 4 * length))
+
+
+def chunks_of(length: int, rows: int) -> Chunks:
+    """Tell an index where to find series of `length` samples, stored `rows` to a chunk."""
+    return Chunks(
+        ROWS_TABLE, rows, LABEL_BYTES + 4 * length, lambda within: Tally.read(within).rows
+    )
+
+
+class RowTable:
+    """The rows, within one transaction."""
+
+    def __init__(self, transaction: Transaction, chunks: Chunks):
+        self.table = transaction.table(chunks.table)
+        self.per_chunk = chunks.rows
+        length = (chunks.row_bytes - LABEL_BYTES) // 4
+        self._dtype = np.dtype([("id", "<i8"), ("values", "<f4", (length,))])
+
+    def chunk(self, number: int) -> NDArray[np.void]:
+        """A chunk's "id" and "values" columns: a view, valid until the next write."""
+        return self.table.view(number).view(self._dtype)
+
+    def values(self, row: int) -> NDArray[np.float32]:
+        """A copy of the samples in one row."""
+        number, position = divmod(row, self.per_chunk)
+        return self.chunk(number)["values"][position].copy()
+
+    def write(self, first: int, ids: Ints, values: NDArray[np.float32]) -> None:
+        """Store `ids` (n,) and `values` (n, length) as the rows from number `first` on.
+
+        Any later rows in the last chunk that this writes are dropped.
+        """
+        number, kept = divmod(first, self.per_chunk)
+        chunk = np.empty(min(self.per_chunk, kept + len(ids)), self._dtype)
+        raw = chunk.view(np.uint8)
+        if kept:
+            raw[: kept * chunk.itemsize] = self.table.view(number)[: kept * chunk.itemsize]
+        while len(ids):
+            end = min(self.per_chunk, kept + len(ids))
+            taken = end - kept
+            chunk["id"][kept:end], chunk["values"][kept:end] = ids[:taken], values[:taken]
+            self.table.put_raw(number, raw[: end * chunk.itemsize])
+            ids, values, number, kept = ids[taken:], values[taken:], number + 1, 0
+
+
+class IdTable:
+    """Which row each id is in, within one transaction.
+
+    Sorted (id, row) pairs are kept in blocks, so that looking up one id and looking up a million
+    are both quick. A block's key is the highest id that belongs in it.
+    """
+
+    def __init__(self, transaction: Transaction):
+        self.table = transaction.table(IDS_TABLE)
+
+    def rows(self, ids: Ints) -> Ints:
+        """The row of each id, or `ABSENT`."""
+        rows = np.full(len(ids), ABSENT)
+        for _, pairs, positions in self._blocks_of(ids):
+            if len(pairs):
+                found = pairs.take(pairs[:, 0].searchsorted(ids[positions]), axis=0, mode="clip")
+                rows[positions] = np.where(found[:, 0] == ids[positions], found[:, 1], ABSENT)
+        return rows
+
+    def pairs(self) -> Ints:
+        """Every (id, row), as an array of shape (n, 2) that is sorted by id."""
+        blocks = [_pairs(data) for _, data in self.table.raw_items()]
+        return np.concatenate([_pairs(b""), *blocks])
+
+    def insert(self, ids: Ints, rows: Ints) -> None:
+        """Record the row of each of these ids, which must be new."""
+        for key, pairs, positions in self._blocks_of(ids):
+            pairs = np.concatenate([pairs, np.column_stack([ids[positions], rows[positions]])])
+            pairs = pairs.take(pairs[:, 0].argsort(kind="stable"), axis=0)
+            *earlier, last = np.array_split(pairs, -(-len(pairs) // BLOCK_PAIRS))
+            for block in earlier:
+                self.table.put_raw(int(block[-1, 0]), block)
+            self.table.put_raw(key, last)
+
+    def delete(self, ids: Ints) -> None:
+        """Forget the rows of these ids."""
+        for key, pairs, positions in self._blocks_of(ids):
+            kept = pairs[~np.isin(pairs[:, 0], ids[positions])]
+            if len(kept):
+                self.table.put_raw(key, kept)
+            else:
+                self.table.delete(key)
+
+    def _blocks_of(self, ids: Ints) -> Iterator[tuple[int, Ints, Ints]]:
+        """For each block that some of `ids` belong in: its key, its pairs, and their positions."""
+        order = ids.argsort(kind="stable")
+        ordered = ids[order]
+        start = int(ordered.searchsorted(0))
+        while start < len(ids):
+            key, data = next(self.table.raw_items(int(ordered[start])), (MAX_ID, b""))
+            end = int(ordered.searchsorted(key, side="right"))
+            yield key, _pairs(data), order[start:end]
+            start = end
+
+
+def _pairs(data: bytes) -> Ints:
+    return np.frombuffer(data, "<i8").reshape(-1, 2)
