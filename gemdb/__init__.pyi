@@ -2,7 +2,8 @@
 # ruff: noqa: I001
 
 from . import cluster as cluster, starter as starter
-from .audio.values import Audio as Audio, PitchTrack as PitchTrack
+from .audio.decode import Audio as Audio
+from .audio.pitch import PitchTrack as PitchTrack
 from .songs.adding import AddReport as AddReport, validate_source as validate_source
 from .songs.hums import KeptHums as KeptHums
 from .songs.browsing import Listing as Listing
