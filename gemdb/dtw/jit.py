@@ -28,7 +28,7 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A `kernel` that allocates nothing, and so counts no references, which threads fight over."""
+    """A `kernel` that allocates nothing. It skips reference counting, which slows threads down."""
     return _cached(numba.njit(nogil=True, **LEAN_OPTIONS)(function))
 
 
@@ -78,7 +78,7 @@ class _Cache(FunctionCache):
 
 
 def _imported(module: str, seen: set[str]) -> set[str]:
-    """`module`, and the modules of its package from which it has compiled code, at any remove."""
+    """`module`, and the modules whose kernels or named tuples it imports, directly or not."""
     seen.add(module)
     for value in list(vars(sys.modules[module]).values()):
         home = getattr(value, "__module__", None)

@@ -27,6 +27,8 @@ Emit = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 
 
 class Lanes(types.Type):
+    """numba's type for a vector of `FLOAT_LANES` floats or of `BYTE_LANES` integers."""
+
     def __init__(self, dtype: types.Type):
         self.dtype = dtype
         self.floating = isinstance(dtype, types.Float)
@@ -48,7 +50,7 @@ def _pointer(context: Any, builder: Any, memory: Any, value: Any, offset: Any) -
     return builder.bitcast(builder.gep(value, [offset]), vector.as_pointer())
 
 
-def _spread(builder: Any, value: Any, count: int) -> Any:
+def _broadcast(builder: Any, value: Any, count: int) -> Any:
     blank = ir.VectorType(value.type, count)(ir.Undefined)
     first = builder.insert_element(blank, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None))
@@ -66,6 +68,8 @@ def load(typing: Any, memory: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, memory: Any, offset: Any, lanes: Any) -> Any:
+    """Write `lanes` to where `load` would read them."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _pointer(context, builder, memory, *args[:2]), align=1)
 
@@ -77,9 +81,9 @@ def transpose(typing: Any, rows: Any, lane: Any, column: Any, tile: Any) -> Any:
     """Copy the square at `rows[lane, column]` to `tile[0, lane]`, turning rows into lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def vector(kind: Any, array: Any, *place: Any) -> Any:
+        def vector(kind: Any, array: Any, *position: Any) -> Any:
             array = context.make_array(kind)(context, builder, array)
-            pointer = cgutils.get_item_pointer(context, builder, kind, array, place)
+            pointer = cgutils.get_item_pointer(context, builder, kind, array, position)
             return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), TILE).as_pointer())
 
         whole = ir.IntType(64)
@@ -105,11 +109,11 @@ def transpose(typing: Any, rows: Any, lane: Any, column: Any, tile: Any) -> Any:
 
 
 @intrinsic
-def spread(typing: Any, value: Any) -> Any:
+def broadcast(typing: Any, value: Any) -> Any:
     """`value` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(builder, args[0], signature.return_type.count)
+        return _broadcast(builder, args[0], signature.return_type.count)
 
     return Lanes(value)(value), emit
 
@@ -129,7 +133,7 @@ def at_most(typing: Any, lanes: Any, limit: Any) -> Any:
     """A uint64 with a bit for each lane that does not exceed `limit`, a scalar."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        limits = _spread(builder, args[1], lanes.count)
+        limits = _broadcast(builder, args[1], lanes.count)
         compare = builder.fcmp_ordered if lanes.floating else builder.icmp_unsigned
         bits = builder.bitcast(compare("<=", args[0], limits), ir.IntType(lanes.count))
         return builder.zext(bits, ir.IntType(64))
@@ -172,8 +176,8 @@ def _pick(comparison: str) -> Emit:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-least = _binary(_pick("<"), _llvm("umin"))
-most = _binary(_pick(">"), _llvm("umax"))
+minimum = _binary(_pick("<"), _llvm("umin"))
+maximum = _binary(_pick(">"), _llvm("umax"))
 _operator(operator.add, ir.IRBuilder.fadd, _llvm("uadd.sat"))
 _operator(operator.sub, ir.IRBuilder.fsub, _llvm("usub.sat"))
 _operator(operator.mul, ir.IRBuilder.fmul, ir.IRBuilder.mul)

@@ -8,7 +8,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats
 from gemdb.dtw.jit import helper
-from gemdb.dtw.lanes import FLOAT_LANES, TILE, at_most, least, load, most, spread, store, transpose
+from gemdb.dtw.lanes import (
+    FLOAT_LANES,
+    TILE,
+    at_most,
+    broadcast,
+    load,
+    maximum,
+    minimum,
+    store,
+    transpose,
+)
 from gemdb.dtw.machine import CACHE_LINE
 from gemdb.dtw.metric import Metric
 
@@ -17,16 +27,17 @@ ROUNDING = 1e-9
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, since a vector across two lines is loaded twice."""
+    """An array of zeros that starts on a cache line: a vector across two lines takes two loads."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
-class Block(NamedTuple):
-    """Candidates as `rows[lane]`, and each lane's sum.
+class LdtwBlock(NamedTuple):
+    """Candidates for `ldtw_block` as `rows[lane, sample]`, and each lane's summed cost in `sums`.
 
-    `tile` is a few of their samples, transposed, and `band` is one row of the table's cells.
+    The rest is scratch space: `tile[sample, lane]` is the next few samples, and `band[cell, lane]`
+    is the band's part of one row of the DTW table.
     """
 
     rows: Floats
@@ -35,8 +46,9 @@ class Block(NamedTuple):
     band: Floats
 
     @classmethod
-    def empty(cls, metric: Metric) -> "Block":
-        # An odd number of cache lines to a row, or the rows would all compete for the same sets.
+    def empty(cls, metric: Metric) -> "LdtwBlock":
+        """A block for series of `metric`."""
+        # A row is an odd number of cache lines, or all rows would compete for the same cache sets.
         stride = (-(-metric.length // TILE) | 1) * TILE
         lanes = aligned((stride + 1 + TILE + 2 * metric.radius + 2, FLOAT_LANES), np.float64)
         rows, rest = lanes[:stride].reshape(FLOAT_LANES, stride), lanes[stride + 1 :]
@@ -44,37 +56,41 @@ class Block(NamedTuple):
 
 
 @helper
-def warp_block(outline: Floats, block: Block, metric: Metric, lanes: int, limit: float) -> Any:
-    """Sum the best path's costs in the first `lanes` lanes, and mask those within `limit`.
+def ldtw_block(query: Floats, block: LdtwBlock, metric: Metric, lanes: int, limit: float) -> Any:
+    """LDTW from `query[VALUES/LOWER/UPPER, sample]` to the first `lanes` candidates of `block`.
 
-    On entry `block.sums` holds each lane's envelope distance from the query's `outline`, or zero.
-    What is left of it bounds the rows to come, so the block is given up as soon as no lane can win.
+    Return a uint64 with a bit for each lane whose summed cost is within `limit`. Those lanes'
+    costs are left in `block.sums`.
+
+    On entry, `block.sums` holds each lane's LB_Keogh from the query's envelope, or zero. The part
+    of it that belongs to the remaining samples is a lower bound on their cost. So the block is
+    abandoned early, once that part and the cost so far pass `limit` in every lane.
     """
     length, radius, squared, band = metric.length, metric.radius, metric.squared, block.band
     used = np.uint64((1 << lanes) - 1)
-    zero = spread(0.0)
-    to_come = load(block.sums, 0) * spread(1 - ROUNDING)
+    zero = broadcast(0.0)
+    remaining = load(block.sums, 0) * broadcast(1 - ROUNDING)
     for cell in range(2 * radius + 2):
-        store(band, cell * FLOAT_LANES, spread(0.0 if cell == radius else np.inf))
-    for i in range(length):
+        store(band, cell * FLOAT_LANES, broadcast(0.0 if cell == radius else np.inf))
+    for i in range(length):  # Row i of the table pairs the candidates' sample i with the query.
         if i % TILE == 0:
             for lane in range(0, lanes, TILE):
                 transpose(block.rows, lane, i, block.tile)
         sample = load(block.tile, i % TILE * FLOAT_LANES)
         first, end = max(0, i - radius), min(length, i + radius + 1)
         cells = band[first - i + radius :]
-        gap = most(sample - spread(outline[UPPER, i]), spread(outline[LOWER, i]) - sample)
-        gap = most(gap, zero)
-        if squared:  # Each call is inlined with its cost known.
-            lowest = _warp_row(sample, outline[VALUES, first:end], cells, squared)
-            to_come = to_come - gap * gap
+        gap = maximum(sample - broadcast(query[UPPER, i]), broadcast(query[LOWER, i]) - sample)
+        gap = maximum(gap, zero)
+        if squared:  # The call stands twice so that each copy is compiled for one kind of cost.
+            lowest = _next_row(sample, query[VALUES, first:end], cells, squared)
+            remaining = remaining - gap * gap
         else:
-            lowest = _warp_row(sample, outline[VALUES, first:end], cells, squared)
-            to_come = to_come - gap
+            lowest = _next_row(sample, query[VALUES, first:end], cells, squared)
+            remaining = remaining - gap
         if i % TILE == TILE - 1 and limit < np.inf:
             for cell in range(end - first):
-                lowest = least(lowest, load(cells, cell * FLOAT_LANES))
-            if not at_most(lowest + most(to_come, zero), limit) & used:
+                lowest = minimum(lowest, load(cells, cell * FLOAT_LANES))
+            if not at_most(lowest + maximum(remaining, zero), limit) & used:
                 return np.uint64(0)
     sums = load(band, radius * FLOAT_LANES)
     store(block.sums, 0, sums)
@@ -82,13 +98,13 @@ def warp_block(outline: Floats, block: Block, metric: Metric, lanes: int, limit:
 
 
 @helper
-def _warp_row(sample: Any, query: Floats, cells: Floats, squared: bool) -> Any:
-    """Turn the last row's `cells` into this one's, and return its final cell."""
-    left, diagonal = spread(np.inf), load(cells, 0)
+def _next_row(sample: Any, query: Floats, cells: Floats, squared: bool) -> Any:
+    """DTW's recurrence: overwrite the previous row's `cells` with this row's. Return its last."""
+    left, diagonal = broadcast(np.inf), load(cells, 0)
     for j in range(len(query)):
         above = load(cells, (j + 1) * FLOAT_LANES)
-        step = sample - spread(query[j])
-        cost = step * step if squared else most(step, spread(0.0) - step)
-        left, diagonal = least(least(diagonal, above), left) + cost, above
+        step = sample - broadcast(query[j])
+        cost = step * step if squared else maximum(step, broadcast(0.0) - step)
+        left, diagonal = minimum(minimum(diagonal, above), left) + cost, above
         store(cells, j * FLOAT_LANES, left)
     return left

@@ -17,8 +17,8 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 
 @intrinsic
-def at(typing: Any, address: Any, kind: Any) -> Any:
-    """A pointer to values of a numpy type. This is how kernels read mapped pages in place."""
+def pointer(typing: Any, address: Any, kind: Any) -> Any:
+    """An `address` as a pointer to the numpy type `kind`, to read mapped pages with no copy."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
@@ -50,6 +50,8 @@ def ticks(typing: Any) -> Any:
 
 @intrinsic
 def count_bits(typing: Any, mask: Any) -> Any:
+    """How many bits of a uint64 are set."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ctpop(args[0])
 

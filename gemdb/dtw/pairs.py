@@ -1,38 +1,38 @@
-"""LDTW between every query and every series, with no index."""
+"""LDTW with no index: the distances between all pairs of series, and the path of one pair."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import FLOAT32, VALUES, Floats, addresses_of, gap_cost, outline, read_series
+from gemdb.dtw.bounds import VALUES, Floats, addresses_of, gap_cost, outline, read_series
 from gemdb.dtw.jit import lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
-from gemdb.dtw.ldtw import Block, warp_block
-from gemdb.dtw.metric import Metric
+from gemdb.dtw.ldtw import LdtwBlock, ldtw_block
+from gemdb.dtw.metric import FLOAT32, Metric
 
 
 def ldtw_matrix(queries: NDArray[np.float32], rows: NDArray[np.float32], metric: Metric) -> Floats:
-    """The distance from each of `queries` to each of `rows`, which are finite and of one length."""
+    """The distances `[query, row]`. `queries` and `rows` have a finite series in each row."""
     rows = np.ascontiguousarray(rows, np.float32)
-    outlines, _ = outline(queries, metric, frames=1)
+    planes, _ = outline(queries, metric, frames=1)
     sums = np.empty((len(queries), len(rows)))
-    _fill(outlines, addresses_of(rows), metric, Block.empty(metric), sums)
+    _fill(planes, addresses_of(rows), metric, LdtwBlock.empty(metric), sums)
     return np.sqrt(sums, out=sums) if metric.squared else sums
 
 
 @lean_kernel
 def _fill(
-    outlines: Floats,
+    planes: Floats,
     addresses: NDArray[np.int64],
     metric: Metric,
-    block: Block,
+    block: LdtwBlock,
     sums: Floats,
 ) -> None:
     for first in range(0, len(addresses), FLOAT_LANES):
         lanes = min(FLOAT_LANES, len(addresses) - first)
         for lane in range(lanes):
             read_series(addresses[first + lane], FLOAT32, metric, block.rows[lane])
-        for query in range(len(outlines)):
-            warp_block(outlines[query], block, metric, lanes, np.inf)
+        for query in range(len(planes)):
+            ldtw_block(planes[query], block, metric, lanes, np.inf)
             for lane in range(lanes):
                 sums[query, first + lane] = block.sums[lane]
 
@@ -41,7 +41,10 @@ BOTH, FIRST, SECOND = range(3)  # Which of the series moved on to reach a cell.
 
 
 def best_path(pair: NDArray[np.float32], metric: Metric) -> NDArray[np.int64]:
-    """The cells of a cheapest path between two series. A tie goes to the diagonal step."""
+    """A cheapest warping path between the two rows of `pair`. A tie goes to the diagonal step.
+
+    Each row of the result is a position in the first series and its match in the second.
+    """
     first, second = outline(pair, metric, frames=1)[0][:, VALUES].copy()
     steps = np.empty((metric.length, 2 * metric.radius + 1), np.uint8)
     band = np.full(2 * metric.radius + 2, np.inf)
@@ -58,7 +61,7 @@ def _trace(
     steps: NDArray[np.uint8],
     cells: NDArray[np.int64],
 ) -> int:
-    """Fill `cells` with the path from its end backwards, and count them."""
+    """Note each cell's best step in `steps`, then follow them back into `cells`. Count those."""
     length, radius = metric.length, metric.radius
     band[radius] = 0.0
     for i in range(length):

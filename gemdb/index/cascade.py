@@ -1,79 +1,85 @@
-"""The adaptive multi-level filter: exact nearest neighbours, as one kernel.
+"""The cascade of lower bounds that finds exact nearest neighbours, as one kernel.
 
-Segments pass from the transformed envelope distance to the envelope distance to LDTW. Each stage
-waits for a batch, and each answer found tightens the limit for all three. Where a bound prunes too
-little to pay for itself, the filter turns into a plain scan.
+`scan` tests a page's boxes, and then its segments by LB_PAA (stage 1). `refine` takes those that
+pass through LB_Keogh (stage 2) and LDTW (stage 3). Each test waits until it has a batch.
+
+Every test compares with the query's *limit*: the summed cost of the k-th nearest so far, which for
+the squared cost is the square of its distance. So each neighbour found tightens all the tests.
+Where a bound prunes too little to pay for itself it is skipped, and the cascade becomes a scan.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import (
-    FLOAT32,
     LOOK_AHEAD_BYTES,
     LOWER,
     UPPER,
     VALUES,
     Floats,
-    envelope_distance,
-    envelope_work,
+    envelope_scratch,
     fill_envelope,
+    lb_keogh,
     prefetch_series,
     read_series,
 )
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
-from gemdb.dtw.ldtw import ROUNDING, Block, warp_block
-from gemdb.dtw.machine import at, prefetch, take_bit, ticks
+from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, ldtw_block
+from gemdb.dtw.machine import pointer, prefetch, take_bit, ticks
 from gemdb.dtw.metric import BYTE_LANES, Metric
 from gemdb.index import ids
-from gemdb.index.codes import Page, Sieve, admits, fit_sieve, open_page, sift
-from gemdb.index.heap import offer
+from gemdb.index.codes import (
+    PaaFilter,
+    Page,
+    admits,
+    boxes_within,
+    filter_by_lb_paa,
+    open_page,
+    start_filter,
+)
 from gemdb.index.layout import PageLayout
-from gemdb.index.owners import Admission
+from gemdb.index.owners import OwnerFilter
 from gemdb.index.route import (
     ALL_TICKS,
-    ENVELOPE_TICKS,
-    ENVELOPED,
-    PAGES,
-    SIFTED,
+    AT_LB_KEOGH,
+    AT_LB_PAA,
+    AT_LDTW,
+    COUNTERS,
+    LB_KEOGH_TICKS,
+    LDTW_TICKS,
+    PAGES_REACHED,
+    PAGES_READ,
     SKIP,
-    WARP_TICKS,
-    WARPED,
+    PreparedQueries,
 )
-from gemdb.index.snapshot import Pages
-from gemdb.index.views import LABEL_BYTES, Ints
+from gemdb.index.views import LABEL_BYTES, Ints, PageDirectory, SampleSource
 
-QUEUE = 32  # Segments that gather for the envelope distance, while their samples load.
-SWEEP_QUEUE = 1024
+QUEUE = 32  # Segments that gather for LB_Keogh, while their samples load from memory.
 # Series are read twice as fast in the order of their rows. So when this share of a page passes
-# stage 1, its rows are put off for one sweep at the end.
-SWEEP_SHARE = 0.8
-# What each side of the envelope distance costs, as a width of LDTW's band. A side is tried while
-# it has saved more than that, and now and then besides, since the limit tightens.
-QUERY_ENVELOPE_CELLS, OWN_ENVELOPE_CELLS = 2.0, 16.0
-FREE_TRIES = 200
-RETRY_SHARE = 0.03
-QUERY_SIDE, OWN_SIDE = range(2)
+# LB_PAA, its rows are deferred: they are read after all pages, in order, so many at a time.
+DEFER_SHARE = 0.8
+DEFERRED_QUEUE = 1024
+
+# LB_Keogh can take the envelope of the query or that of the candidate. Each way has a credit of
+# tries, and earns more by the LDTW that it saves. Its cost is given as a width of LDTW's band.
+QUERY_ENVELOPE, CANDIDATE_ENVELOPE = range(2)
+QUERY_ENVELOPE_CELLS, CANDIDATE_ENVELOPE_CELLS = 2.0, 16.0
+FREE_TRIES = 200  # The credit at the start.
+RETRY_SHARE = 0.03  # Out of credit, it is still tried this often, since the limit tightens.
+
+_owner_of = helper(ids.owner_of)
 
 
-class Source(NamedTuple):
-    """An index, and the owners in it that count. Series are in `chunks` of `rows` rows each."""
+class NeighbourHeaps(NamedTuple):
+    """What a batch of queries has found so far, no farther away than `farthest`.
 
-    layout: PageLayout
-    pages: Pages
-    chunks: Ints
-    rows: int
-    admission: Admission
-
-
-class Best(NamedTuple):
-    """For each query, a heap of `sizes` neighbours no farther than `farthest`, and its counters.
-
-    `limits` bounds the summed cost of any segment that can still enter. Threads may share it.
+    The first `sizes[query]` of `distances[query]` and `ids[query]` are a max-heap, by distance and
+    then id. `limits[query]` is the query's limit, and `counts[query]` its counters (see `route`).
     """
 
     distances: Floats
@@ -83,219 +89,314 @@ class Best(NamedTuple):
     farthest: float
     counts: Ints
 
+    @classmethod
+    def empty(cls, queries: int, k: int, farthest: float, metric: Metric) -> "NeighbourHeaps":
+        """Heaps with room for `k` neighbours of each of so many `queries`."""
+        distances, ids = np.empty((queries, k)), np.empty((queries, k), np.int64)
+        sizes, counts = np.zeros(queries, np.int64), np.zeros((queries, COUNTERS), np.int64)
+        limits = np.array([limit_of(farthest, metric.squared)] * queries)
+        return cls(distances, ids, sizes, limits, farthest, counts)
 
-class Work(NamedTuple):
-    """Scratch space: the queue for stage 2, the rows put off, and the block for stage 3."""
 
-    sieve: Sieve
+class Refiner(NamedTuple):
+    """The settings and the scratch space of `refine`.
+
+    Its caller queues candidates in `addresses` (of their samples, which lie `stride` apart) and
+    `ids`. Candidates that are `in_rows` need no entry in `ids`, since a row begins with its id.
+    Those that pass LB_Keogh wait in the lanes of `block`, and their ids in `lane_ids`.
+    """
+
+    metric: Metric
+    in_rows: bool
+    stride: int
     addresses: Ints
     ids: Ints
-    put_off: NDArray[np.uint64]
     credits: Floats
-    outline: Floats
-    envelope: Floats
-    block: Block
+    candidate: Floats
+    envelope_scratch: Floats
+    block: LdtwBlock
     lane_ids: Ints
 
     @classmethod
-    def empty(cls, layout: PageLayout, rows: int) -> "Work":
-        metric = layout.metric
-        addresses, ids = np.empty((2, SWEEP_QUEUE + BYTE_LANES + layout.page_size), np.int64)
+    def empty(cls, metric: Metric, samples: SampleSource, queue: int) -> "Refiner":
+        """A refiner whose queue has room for `queue` candidates."""
         return cls(
-            Sieve.empty(layout),
-            addresses,
-            ids,
-            np.zeros(-(-rows // BYTE_LANES), np.uint64),
-            np.empty(2),
-            np.empty((3, metric.length)),
-            envelope_work(metric),
-            Block.empty(metric),
-            np.empty(FLOAT_LANES, np.int64),
+            metric,
+            samples.in_rows,
+            samples.stride,
+            addresses=np.empty(queue, np.int64),
+            ids=np.empty(queue, np.int64),
+            credits=np.empty(2),
+            candidate=np.empty((3, metric.length)),
+            envelope_scratch=envelope_scratch(metric),
+            block=LdtwBlock.empty(metric),
+            lane_ids=np.empty(FLOAT_LANES, np.int64),
         )
 
 
-_owner_of = helper(ids.owner_of)
+class ScanScratch(NamedTuple):
+    """One thread's scratch space for `scan`. `deferred` has a bit for each row of a series."""
+
+    paa: PaaFilter
+    deferred: NDArray[np.uint64]
+    refiner: Refiner
+
+    @classmethod
+    def empty(cls, layout: PageLayout, samples: SampleSource) -> "ScanScratch":
+        """Scratch space for pages of `layout`, whose samples are in `samples`."""
+        rows = len(samples.chunks) * samples.rows_per_chunk
+        refiner = Refiner.empty(layout.metric, samples, DEFERRED_QUEUE + 64 + layout.page_size)
+        return cls(PaaFilter.empty(layout), np.zeros(-(-rows // 64), np.uint64), refiner)
+
+
+@register_jitable
+def limit_of(distance: float, squared: bool) -> float:
+    """The summed cost that a `distance` stands for, with a margin for rounding."""
+    return distance * (distance if squared else 1.0) * (1 + ROUNDING)
 
 
 @lean_kernel
 def scan(
-    source: Source,
-    visits: Ints,
-    outlines: Floats,
-    spans: Floats,
-    best: Best,
-    work: Work,
-    seeds: bool,
+    layout: PageLayout,
+    directory: PageDirectory,
+    samples: SampleSource,
+    owners: OwnerFilter,
+    queries: PreparedQueries,
+    pages: Ints,
+    may_defer: bool,
+    scratch: ScanScratch,
+    heaps: NeighbourHeaps,
 ) -> None:
-    """Offer `best` the segments in the pages `visits[query]`. `seeds` are never put off."""
-    layout, pages = source.layout, source.pages
-    for query in range(len(visits)):
-        count = best.counts[query]
-        count[ALL_TICKS] -= ticks()
-        work.credits[QUERY_SIDE] = work.credits[OWN_SIDE] = FREE_TRIES
+    """Search the pages `pages[query]` in order, and put each query's neighbours in `heaps`.
+
+    Rows are deferred only if `may_defer`. Seed pages must be read at once, to give a limit.
+    """
+    # One flat loop takes whichever step is due. `refine` is inlined, so with a call in each of
+    # several nested loops it would be compiled several times.
+    for query in range(len(pages)):
+        counts, query_boxes = heaps.counts[query], queries.boxes[query]
+        counts[ALL_TICKS] -= ticks()
+        reset_credits(scratch.refiner)
         page = Page(0, 0, 0, 0, 0)
-        visit = block = lanes = queued = 0
-        word = len(work.put_off)
+        rank = block = queued = waiting = 0
+        word = len(scratch.deferred)  # The next to read of `deferred`; its end while it is empty.
         more = True
         while more:
-            limit = best.limits[query]
+            limit = heaps.limits[query]
             if block < page.blocks:
-                # Until there is a limit, one block at a time: the next may be sifted with one.
+                # Filter the open page. While there is no limit, take a block at a time, since the
+                # neighbours in one may give a limit for the next.
                 end = page.blocks if limit < np.inf else block + 1
-                passed = sift(page, block, end, work.sieve, layout, limit)
-                later = not seeds and not layout.sample_bytes and passed >= SWEEP_SHARE * page.count
-                word = 0 if later else word
+                passed = filter_by_lb_paa(page, block, end, scratch.paa, layout, limit)
+                defer = may_defer and samples.in_rows and passed >= DEFER_SHARE * page.count
+                word = 0 if defer else word
                 while block < end:
-                    queued = _enqueue(source, page, block, later, work, queued)
+                    queued = _queue_block(
+                        layout, samples, owners, page, block, defer, scratch, queued
+                    )
                     block += 1
-            elif visit < visits.shape[1]:
-                number = visits[query, visit]
-                visit += 1
-                if number != SKIP and fit_sieve(
-                    spans[query], pages.boxes[number], layout, limit, work.sieve
+            elif rank < pages.shape[1]:
+                # Open the next page, unless the R-tree or its own boxes rule it out.
+                number = pages[query, rank]
+                rank += 1
+                counts[PAGES_REACHED] += number != SKIP
+                if number != SKIP and boxes_within(
+                    query_boxes, directory.boxes[number], layout, limit
                 ):
-                    page = open_page(pages.addresses[number], pages.counts[number], layout)
-                    block = 0
-                    count[PAGES] += 1
-                    count[SIFTED] += page.count
-            elif word < len(work.put_off):
-                word, queued = _sweep(source, word, work, queued)
+                    start_filter(query_boxes, directory.boxes[number], layout, scratch.paa)
+                    page, block = open_page(directory, number, layout), 0
+                    counts[PAGES_READ] += 1
+                    counts[AT_LB_PAA] += page.count
+            elif word < len(scratch.deferred):
+                word, queued = _queue_deferred(layout, samples, word, scratch, queued)
             else:
                 more = False
             if queued >= QUEUE or not more:
-                lanes = _refine(outlines[query], layout, work, queued, lanes, more, best, query)
+                planes = queries.planes[query]
+                waiting = refine(planes, scratch.refiner, queued, waiting, more, heaps, query)
                 queued = 0
-        count[ALL_TICKS] += ticks()
+        counts[ALL_TICKS] += ticks()
 
 
 @helper
-def _row_address(source: Source, row: int) -> int:
-    chunk, place = divmod(np.uint32(row), np.uint32(source.rows))
-    return (
-        source.chunks[chunk] + place * (LABEL_BYTES + 4 * source.layout.metric.length) + LABEL_BYTES
-    )
+def _row_address(layout: PageLayout, samples: SampleSource, row: int) -> int:
+    """The address of a series' first sample."""
+    chunk, position = divmod(np.uint32(row), np.uint32(samples.rows_per_chunk))
+    return samples.chunks[chunk] + position * (LABEL_BYTES + 4 * layout.metric.length) + LABEL_BYTES
 
 
 @helper
-def _enqueue(source: Source, page: Page, block: int, later: bool, work: Work, queued: int) -> int:
-    """Queue the segments of a block that passed stage 1, or put them off for `later`."""
-    stored, passed = source.layout.sample_bytes, work.sieve.masks[block]
+def _queue_block(
+    layout: PageLayout,
+    samples: SampleSource,
+    owners: OwnerFilter,
+    page: Page,
+    block: int,
+    defer: bool,
+    scratch: ScanScratch,
+    queued: int,
+) -> int:
+    """Queue or `defer` the segments of a block that passed LB_PAA. Return the queue's length."""
+    passed = scratch.paa.masks[block]
     while passed:
         lane, passed = take_bit(passed)
-        segment = at(page.ids, np.int64)[block * BYTE_LANES + lane]
+        segment = pointer(page.ids, np.int64)[block * BYTE_LANES + lane]
         row = _owner_of(segment)
-        if not admits(source.admission, segment):
+        if not admits(owners, segment):
             continue
-        if later:
-            work.put_off[row // BYTE_LANES] |= np.uint64(1) << np.uint64(row % BYTE_LANES)
+        if defer:
+            scratch.deferred[row // 64] |= np.uint64(1) << np.uint64(row % 64)
             continue
-        if stored:
-            address = page.samples + block * stored * BYTE_LANES + lane
-        else:
-            address = _row_address(source, row)
+        if samples.in_rows:
+            address = _row_address(layout, samples, row)
             prefetch(address - LABEL_BYTES)
-        work.addresses[queued], work.ids[queued] = address, segment
+        else:
+            address = page.samples + block * layout.sample_bytes * BYTE_LANES + lane
+        scratch.refiner.addresses[queued], scratch.refiner.ids[queued] = address, segment
         queued += 1
     return queued
 
 
 @helper
-def _sweep(source: Source, word: int, work: Work, queued: int) -> tuple[int, int]:
-    """Queue rows that were put off, from a `word` of their bitmap on, and clear their bits."""
-    while word < len(work.put_off) and queued < SWEEP_QUEUE:
-        rows, work.put_off[word] = work.put_off[word], 0
+def _queue_deferred(
+    layout: PageLayout, samples: SampleSource, word: int, scratch: ScanScratch, queued: int
+) -> tuple[int, int]:
+    """Move deferred rows to the queue, from `word` on. Return the next word and queue's length."""
+    while word < len(scratch.deferred) and queued < DEFERRED_QUEUE:
+        rows, scratch.deferred[word] = scratch.deferred[word], 0
         while rows:
             bit, rows = take_bit(rows)
-            work.addresses[queued] = _row_address(source, word * BYTE_LANES + bit)
+            scratch.refiner.addresses[queued] = _row_address(layout, samples, word * 64 + bit)
             queued += 1
         word += 1
     return word, queued
 
 
 @helper
-def _refine(
-    outline: Floats,
-    layout: PageLayout,
-    work: Work,
-    queued: int,
-    lanes: int,
-    more: bool,
-    best: Best,
-    query: int,
-) -> int:
-    """Stages 2 and 3 on the queue. Return the lanes left waiting, if there is `more` to come."""
-    metric, count = layout.metric, best.counts[query]
-    stride = BYTE_LANES if layout.sample_bytes else FLOAT32
-    ahead, fetched = (
-        1 + LOOK_AHEAD_BYTES // (4 * metric.length),
-        queued if layout.sample_bytes else 0,
-    )
-    began, warping = ticks(), 0
-    for item in range(queued + 1):
-        if item < queued:
-            while fetched < min(item + ahead, queued):
-                prefetch_series(work.addresses[fetched], metric.length)
-                fetched += 1
-            address, values = work.addresses[item], work.block.rows[lanes, : metric.length]
-            read_series(address, stride, metric, values)
-            limit = best.limits[query]
-            bound = envelop(values, outline, metric, work, limit)
-            if bound <= limit:
-                label = (
-                    work.ids[item]
-                    if layout.sample_bytes
-                    else at(address - LABEL_BYTES, np.int64)[0]
-                )
-                work.block.sums[lanes], work.lane_ids[lanes] = bound, label
-                lanes += 1
-        if lanes == FLOAT_LANES or (item == queued and lanes > 0 and not more):
-            warping -= ticks()
-            _warp(outline, metric, work, lanes, best, query)
-            warping += ticks()
-            count[WARPED] += lanes
-            lanes = 0
-    count[ENVELOPED] += queued
-    count[ENVELOPE_TICKS] += ticks() - began - warping
-    count[WARP_TICKS] += warping
-    return lanes
+def reset_credits(refiner: Refiner) -> None:
+    """Forget how well LB_Keogh has pruned so far."""
+    refiner.credits[QUERY_ENVELOPE] = refiner.credits[CANDIDATE_ENVELOPE] = FREE_TRIES
 
 
 @helper
-def envelop(values: Floats, query: Floats, metric: Metric, work: Work, limit: float) -> float:
-    """Stage 2: the distance from the query's envelope; 0 if untried, and infinite if pruned."""
-    credits, cells, own = work.credits, 2 * metric.radius + 1, work.outline
-    bound = 0.0
+def refine(
+    planes: Floats,
+    refiner: Refiner,
+    queued: int,
+    waiting: int,
+    more: bool,
+    heaps: NeighbourHeaps,
+    query: int,
+) -> int:
+    """Take the `queued` candidates through LB_Keogh and LDTW, and into the heap of `query`.
+
+    `planes` is the query with its envelope. LDTW runs on full blocks, so some candidates are left
+    waiting if there are `more` to come. Return their number, which is the next call's `waiting`.
+    """
+    metric, counts = refiner.metric, heaps.counts[query]
+    # Rows lie scattered in memory, so they are fetched ahead. Other samples are in the cache.
+    ahead, fetched = 1 + LOOK_AHEAD_BYTES // (4 * metric.length), 0 if refiner.in_rows else queued
+    began, ldtw_ticks = ticks(), 0
+    for item in range(queued + 1):  # The extra turn is for a last block that is not full.
+        if item < queued:
+            while fetched < min(item + ahead, queued):
+                prefetch_series(refiner.addresses[fetched], metric.length)
+                fetched += 1
+            address, values = refiner.addresses[item], refiner.block.rows[waiting, : metric.length]
+            read_series(address, refiner.stride, metric, values)
+            limit = heaps.limits[query]
+            bound = _adaptive_lb_keogh(values, planes, refiner, limit)
+            if bound <= limit:
+                refiner.block.sums[waiting] = bound
+                if refiner.in_rows:
+                    refiner.lane_ids[waiting] = pointer(address - LABEL_BYTES, np.int64)[0]
+                else:
+                    refiner.lane_ids[waiting] = refiner.ids[item]
+                waiting += 1
+        if waiting == FLOAT_LANES or (item == queued and waiting > 0 and not more):
+            ldtw_ticks -= ticks()
+            _ldtw_into_heap(planes, refiner, waiting, heaps, query)
+            ldtw_ticks += ticks()
+            counts[AT_LDTW] += waiting
+            waiting = 0
+    counts[AT_LB_KEOGH] += queued
+    counts[LB_KEOGH_TICKS] += ticks() - began - ldtw_ticks
+    counts[LDTW_TICKS] += ldtw_ticks
+    return waiting
+
+
+@helper
+def _adaptive_lb_keogh(values: Floats, query: Floats, refiner: Refiner, limit: float) -> float:
+    """LB_Keogh of `values` from the query's envelope, or 0 if it is not worth computing.
+
+    The result is infinite if LB_Keogh, either way round, shows that LDTW is beyond `limit`.
+    """
+    metric, credits, candidate = refiner.metric, refiner.credits, refiner.candidate
+    band, bound = 2 * metric.radius + 1, 0.0
     if limit == np.inf:
         return bound
-    credits[QUERY_SIDE] += RETRY_SHARE
-    if credits[QUERY_SIDE] >= 1:
-        credits[QUERY_SIDE] -= 1
-        bound = envelope_distance(values, query[LOWER], query[UPPER], metric.squared)
+    credits[QUERY_ENVELOPE] += RETRY_SHARE
+    if credits[QUERY_ENVELOPE] >= 1:
+        credits[QUERY_ENVELOPE] -= 1
+        bound = lb_keogh(values, query[LOWER], query[UPPER], metric.squared)
         if bound > limit:
-            credits[QUERY_SIDE] += (cells + QUERY_ENVELOPE_CELLS) / QUERY_ENVELOPE_CELLS
+            credits[QUERY_ENVELOPE] += (band + QUERY_ENVELOPE_CELLS) / QUERY_ENVELOPE_CELLS
             return np.inf
-    credits[OWN_SIDE] += RETRY_SHARE
-    if cells > OWN_ENVELOPE_CELLS and credits[OWN_SIDE] >= 1:
-        credits[OWN_SIDE] -= 1
-        fill_envelope(values, metric.radius, work.envelope, own)
-        if envelope_distance(query[VALUES], own[LOWER], own[UPPER], metric.squared) > limit:
-            credits[OWN_SIDE] += cells / OWN_ENVELOPE_CELLS
+    credits[CANDIDATE_ENVELOPE] += RETRY_SHARE
+    if band > CANDIDATE_ENVELOPE_CELLS and credits[CANDIDATE_ENVELOPE] >= 1:
+        credits[CANDIDATE_ENVELOPE] -= 1
+        fill_envelope(values, metric.radius, refiner.envelope_scratch, candidate)
+        if lb_keogh(query[VALUES], candidate[LOWER], candidate[UPPER], metric.squared) > limit:
+            credits[CANDIDATE_ENVELOPE] += band / CANDIDATE_ENVELOPE_CELLS
             return np.inf
     return bound
 
 
 @helper
-def _warp(outline: Floats, metric: Metric, work: Work, lanes: int, best: Best, query: int) -> None:
-    """Stage 3, on a block."""
-    distances, ids, size = best.distances[query], best.ids[query], best.sizes[query]
-    passed = warp_block(outline, work.block, metric, lanes, best.limits[query])
+def _ldtw_into_heap(
+    planes: Floats, refiner: Refiner, lanes: int, heaps: NeighbourHeaps, query: int
+) -> None:
+    """Compute LDTW for the first `lanes` of the block, keep the nearest, and lower the limit."""
+    metric, sums = refiner.metric, refiner.block.sums
+    distances, ids, size = heaps.distances[query], heaps.ids[query], heaps.sizes[query]
+    passed = ldtw_block(planes, refiner.block, metric, lanes, heaps.limits[query])
     while passed:
         lane, passed = take_bit(passed)
-        distance = math.sqrt(work.block.sums[lane]) if metric.squared else work.block.sums[lane]
-        if distance <= best.farthest:
-            size = offer(distances, ids, size, distance, work.lane_ids[lane])
-    best.sizes[query] = size
+        distance = math.sqrt(sums[lane]) if metric.squared else sums[lane]
+        if distance <= heaps.farthest:
+            size = _push(distances, ids, size, distance, refiner.lane_ids[lane])
+    heaps.sizes[query] = size
     if size == len(ids):
-        limit = (distances[0] ** 2 if metric.squared else distances[0]) * (1 + ROUNDING)
-        if limit < best.limits[query]:
-            best.limits[query] = limit
+        limit = limit_of(distances[0], metric.squared)
+        if limit < heaps.limits[query]:  # Another thread may have set a lower one.
+            heaps.limits[query] = limit
+
+
+@helper
+def _push(distances: Floats, ids: Ints, size: int, distance: float, id: int) -> int:
+    """Add a neighbour to a heap, in place of the farthest if it is full. Return the new size."""
+    hole = size
+    if size == len(ids):
+        if not _ranks_after(distances[0], ids[0], distance, id):
+            return size
+        # Move the hole that the farthest leaves down to a leaf. The newcomer rises from there.
+        hole = 0
+        while 2 * hole + 1 < size:
+            left, right = 2 * hole + 1, min(2 * hole + 2, size - 1)
+            is_right = _ranks_after(distances[right], ids[right], distances[left], ids[left])
+            child = right if is_right else left
+            distances[hole], ids[hole] = distances[child], ids[child]
+            hole = child
+    while hole > 0:
+        parent = (hole - 1) // 2
+        if not _ranks_after(distance, id, distances[parent], ids[parent]):
+            break
+        distances[hole], ids[hole] = distances[parent], ids[parent]
+        hole = parent
+    distances[hole], ids[hole] = distance, id
+    return min(size + 1, len(ids))
+
+
+@helper
+def _ranks_after(distance: float, id: int, other_distance: float, other_id: int) -> bool:
+    return distance > other_distance or (distance == other_distance and id > other_id)

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours for a batch of queries: stages 1 to 3."""
+"""Exact nearest neighbours: the Python that drives the kernel in `gemdb.index.cascade`."""
 
 from time import perf_counter
 from typing import NamedTuple
@@ -7,92 +7,107 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.common.threads import map_threads
-from gemdb.dtw.bounds import Floats
-from gemdb.dtw.ldtw import ROUNDING
 from gemdb.index import route
-from gemdb.index.cascade import Best, Source, Work, scan
+from gemdb.index.cascade import NeighbourHeaps, ScanScratch, scan
+from gemdb.index.layout import PageLayout
+from gemdb.index.owners import OwnerFilter
 from gemdb.index.results import Neighbours
-from gemdb.index.snapshot import Snapshot
-from gemdb.index.views import Ints
+from gemdb.index.views import IndexView, Ints, SampleSource
 
-BATCH = 32  # Queries that share one turn of Python.
-BATCH_RESULTS = 1 << 20  # Room is kept for all that a batch may find.
-CELLS_PER_THREAD = 3e7  # In a full scan. With less, waking a thread takes longer than it saves.
+BATCH = 32  # Queries that share one call of the kernel, and the Python around it.
+BATCH_RESULTS = 1 << 20  # The most neighbours that a batch sets memory aside for.
+# The cells of LDTW's tables that a full scan must have for each thread. With fewer, waking a
+# thread takes longer than it saves.
+CELLS_PER_THREAD = 3e7
 
 
-class Search(NamedTuple):
-    """The `k` nearest that are no farther than `farthest`."""
+class ExactSearch(NamedTuple):
+    """A search of `view` for the `k` nearest segments of `owners`, up to the distance `farthest`.
 
-    snapshot: Snapshot
-    tree: route.TreeSource
-    source: Source
+    `layout` is the view's, with the radius that the search asks for.
+    """
+
+    view: IndexView
+    layout: PageLayout
+    samples: SampleSource
+    owners: OwnerFilter
     k: int
     farthest: float
 
     def run(self, queries: NDArray[np.float32], threads: int) -> list[Neighbours]:
-        """Threads share out the queries, or the pages if there are too few queries."""
+        """The neighbours of each of `queries[query, sample]`.
+
+        The `threads` share out the queries or, if there are too few of those, each query's pages.
+        """
         if len(queries) == 1 or len(queries) < threads:
-            return [self._batch(query[None], threads)[0] for query in queries]
+            return [self._search_batch(query[None], threads)[0] for query in queries]
         size = max(1, min(BATCH, BATCH_RESULTS // self.k, len(queries) // threads**2))
         batches = [queries[start : start + size] for start in range(0, len(queries), size)]
-        answers = map_threads(lambda batch: self._batch(batch, 1), batches, threads)
+        answers = map_threads(lambda batch: self._search_batch(batch, 1), batches, threads)
         return [neighbours for answer in answers for neighbours in answer]
 
-    def _batch(self, queries: NDArray[np.float32], threads: int) -> list[Neighbours]:
+    def _search_batch(self, rows: NDArray[np.float32], threads: int) -> list[Neighbours]:
         began = perf_counter()
-        snapshot, metric = self.snapshot, self.source.layout.metric
-        probes = route.probes_of(queries, self.source.layout)
-        order = route.nearest_pages(probes.points, snapshot)
-        limit = self.farthest * (self.farthest if metric.squared else 1) * (1 + ROUNDING)
-        limits = np.array([limit] * len(queries))
-        shares = [self._best(limits)]
-        seeds = route.seed_pages(snapshot, self.k)
-        scanning = self._read(order[:, :seeds], probes, shares, seeds=True)
-        if order.shape[1] > seeds:
-            rest = route.within_reach(order[:, seeds:], snapshot, self.tree, probes.spans, limits)
-            cells = snapshot.segments * metric.length * (2 * metric.radius + 1)
-            threads = min(threads, rest.shape[1], int(cells / CELLS_PER_THREAD))
-            shares += [self._best(limits) for _ in range(1, threads)]
-            scanning += self._read(rest, probes, shares, seeds=False)
-        routing = (perf_counter() - began - scanning) / len(queries)
-        return self._answers(shares, routing, scanning)
+        view, metric = self.view, self.layout.metric
+        queries = route.prepare(rows, self.layout)
+        pages = route.nearest_pages(queries.points, view)
 
-    def _best(self, limits: Floats) -> Best:
-        rows, shape = len(limits), (len(limits), self.k)
-        sizes, counts = np.zeros(rows, np.int64), np.zeros((rows, route.COUNTERS), np.int64)
-        return Best(
-            np.empty(shape), np.empty(shape, np.int64), sizes, limits, self.farthest, counts
-        )
+        # The nearest few pages give each query a limit.
+        heaps = [NeighbourHeaps.empty(len(rows), self.k, self.farthest, metric)]
+        seeds, limits = route.seed_pages(view, self.k), heaps[0].limits
+        scanning = self._scan(pages[:, :seeds], queries, heaps, may_defer=False)
 
-    def _read(
-        self, visits: Ints, probes: route.Probes, shares: list[Best], *, seeds: bool
+        # The R-tree chooses among the other pages. Each thread has its own heaps, but all threads
+        # lower the same limits.
+        if view.page_count > seeds:
+            rest = route.within_reach(pages[:, seeds:], view, queries.boxes, limits)
+            cells = view.segments * metric.length * (2 * metric.radius + 1)
+            for _ in range(1, min(threads, rest.shape[1], int(cells / CELLS_PER_THREAD))):
+                more = NeighbourHeaps.empty(len(rows), self.k, self.farthest, metric)
+                heaps.append(more._replace(limits=limits))
+            scanning += self._scan(rest, queries, heaps, may_defer=True)
+        routing = (perf_counter() - began - scanning) / len(rows)
+        return self._merge(heaps, routing, scanning)
+
+    def _scan(
+        self,
+        pages: Ints,
+        queries: route.PreparedQueries,
+        heaps: list[NeighbourHeaps],
+        *,
+        may_defer: bool,
     ) -> float:
-        """Deal the pages out to a thread for each of `shares`, and return the seconds it took."""
-        source = self.source
-        spare = self.snapshot.spare_work.setdefault(source.layout, [])
+        """Deal `pages[query]` out to a thread for each of `heaps`. Return the seconds it took."""
+        view, layout, samples, owners = self.view, self.layout, self.samples, self.owners
+        spare = view.spare_scratch.setdefault(layout, [])
 
-        def read(thread: int) -> None:
+        def work(thread: int) -> None:
             try:
-                work = spare.pop()
+                scratch = spare.pop()
             except IndexError:
-                work = Work.empty(source.layout, len(source.chunks) * source.rows)
-            own = np.ascontiguousarray(visits[:, thread :: len(shares)])
-            scan(source, own, probes.outlines, probes.spans, shares[thread], work, seeds)
-            spare.append(work)
+                scratch = ScanScratch.empty(layout, samples)
+            own = np.ascontiguousarray(pages[:, thread :: len(heaps)])
+            scan(
+                layout, view.pages, samples, owners, queries, own, may_defer, scratch, heaps[thread]
+            )
+            spare.append(scratch)
 
         began = perf_counter()
-        map_threads(read, range(len(shares)), len(shares))
+        map_threads(work, range(len(heaps)), len(heaps))
         return perf_counter() - began
 
-    def _answers(self, shares: list[Best], routing: float, scanning: float) -> list[Neighbours]:
-        counts = sum((best.counts for best in shares[1:]), shares[0].counts).tolist()
+    def _merge(
+        self, heaps: list[NeighbourHeaps], routing: float, scanning: float
+    ) -> list[Neighbours]:
+        """Each query's `k` nearest from the heaps of all threads, with its share of the seconds."""
+        counts = sum((heap.counts for heap in heaps[1:]), heaps[0].counts).tolist()
         tick = scanning / max(1, sum(count[route.ALL_TICKS] for count in counts))
-        pages = len(self.snapshot.spreads)
         answers = []
         for row, count in enumerate(counts):
-            ids = np.concatenate([best.ids[row, : best.sizes[row]] for best in shares])
-            distances = np.concatenate([best.distances[row, : best.sizes[row]] for best in shares])
+            ids = np.concatenate([heap.ids[row, : heap.sizes[row]] for heap in heaps])
+            distances = np.concatenate([heap.distances[row, : heap.sizes[row]] for heap in heaps])
             order = np.lexsort((ids, distances))[: self.k]
-            stats = route.stats_of(count, pages, len(order), routing, count[route.ALL_TICKS] * tick)
+            seconds = count[route.ALL_TICKS] * tick
+            stats = route.stats_of(count, self.view.page_count, len(order), routing, seconds)
             answers.append(Neighbours(ids[order], distances[order], stats))
         return answers

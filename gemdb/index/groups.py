@@ -1,7 +1,8 @@
-"""An index as it is stored: a list of runs, each of which is some pages and their directory.
+"""An index as it is stored: a list of page groups, and the set of removed owners.
 
-A run never changes, and its key is random. So whatever is cached under that key is right in any
-transaction that holds the run, even after a rollback or another process's write.
+A page group is some pages that were written together, and a directory with a summary of each. A
+group never changes, and its key is random. So whatever is cached under that key is right in any
+transaction that holds the group, even after a rollback or another process's write.
 """
 
 import secrets
@@ -11,79 +12,85 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.ids import (
-    owner_of,
-)
-from gemdb.index.layout import Bytes, Entries, PageLayout, read_page
+from gemdb.index.ids import owner_of
+from gemdb.index.layout import Bytes, PageLayout, SegmentBatch, read_page
 from gemdb.index.owners import Bitmap, holds
 from gemdb.storage.tables import Table
 
-RUNS_KEY, REMOVED_KEY = 0, 1
-PAGE_BITS = 12  # A run's directory is under its key, and its pages under the keys that follow.
-TAIL = -1  # In place of a cell: new segments, which every query reads.
+GROUPS_KEY, REMOVED_KEY = 0, 1
+KEYS_PER_GROUP = 4096  # Its directory is under the first of them, and its pages under the next.
+KEY_LIMIT = 2**62
+TAIL = -1  # In place of a cell: the newest segments, which are not in the R-tree.
 
 
-class Run(NamedTuple):
+class PageGroup(NamedTuple):
+    """The `key` of a group's directory, its `cell` (see `gemdb.index.growth`) and its size."""
+
     key: int
     cell: int
     segments: int
 
 
-class Packed(NamedTuple):
-    """Pages that are not yet stored, and their `PageLayout.entry` records."""
+class PackedPages(NamedTuple):
+    """Pages that are not yet stored, and a `PageLayout.summary` of each."""
 
     directory: NDArray[np.void]
     pages: list[Bytes]
 
 
 class PageGroups:
-    """The stored index within one transaction."""
+    """Reads and writes the `table` of an index, within one transaction."""
 
     def __init__(self, table: Table, layout: PageLayout):
         self.table = table
         self.layout = layout
 
-    def all(self) -> list[Run]:
-        """The runs, oldest first."""
-        return [Run(*run) for run in self.table.get(RUNS_KEY, [])]
+    def all(self) -> list[PageGroup]:
+        """The index's groups. Those of one cell are oldest first."""
+        return [PageGroup(*group) for group in self.table.get(GROUPS_KEY, [])]
 
-    def save(self, runs: Sequence[Run]) -> None:
-        self.table.put(RUNS_KEY, runs)
+    def save(self, groups: Sequence[PageGroup]) -> None:
+        """Make `groups` the list that `all` returns."""
+        self.table.put(GROUPS_KEY, groups)
 
     def removed(self) -> Bitmap:
+        """The owners that have been removed, and may still have segments in the pages."""
         return np.frombuffer(self.table.get_raw(REMOVED_KEY) or b"", np.uint8).copy()
 
     def save_removed(self, owners: Bitmap) -> None:
+        """Make `owners` the set that `removed` returns."""
         self.table.put_raw(REMOVED_KEY, owners.data)
 
-    def directory(self, runs: Sequence[Run]) -> NDArray[np.void]:
-        """The entries of all pages in `runs`."""
-        data = bytearray().join(self.table.view(run.key).data for run in runs)
-        return np.frombuffer(data, self.layout.entry)
+    def directory(self, groups: Sequence[PageGroup]) -> NDArray[np.void]:
+        """A `PageLayout.summary` of each page in `groups`."""
+        data = bytearray().join(self.table.view(group.key).data for group in groups)
+        return np.frombuffer(data, self.layout.summary)
 
-    def page_keys(self, run: Run) -> range:
-        return range(run.key + 1, run.key + 1 + -(-run.segments // self.layout.page_size))
+    def page_keys(self, group: PageGroup) -> range:
+        """The keys of a group's pages, of which all but the last are full."""
+        return range(group.key + 1, group.key + 1 + -(-group.segments // self.layout.page_size))
 
-    def entries(self, runs: Sequence[Run], removed: Bitmap) -> Iterator[Entries]:
-        """The segments of `runs`, page by page, without those of `removed` owners."""
+    def segments(self, groups: Sequence[PageGroup], removed: Bitmap) -> Iterator[SegmentBatch]:
+        """The segments of `groups`, page by page, without those of `removed` owners."""
         size = self.layout.page_size
-        for run in runs:
-            for number, key in enumerate(self.page_keys(run)):
-                count = min(size, run.segments - number * size)
-                entries = read_page(self.table.view(key), count, self.layout)
+        for group in groups:
+            for number, key in enumerate(self.page_keys(group)):
+                count = min(size, group.segments - number * size)
+                page = read_page(self.table.view(key), count, self.layout)
                 if len(removed):
-                    gone = holds(removed, owner_of(entries.ids))
-                    entries = entries.take(np.flatnonzero(~gone))
-                yield entries
+                    page = page.take(np.flatnonzero(~holds(removed, owner_of(page.ids))))
+                yield page
 
-    def write(self, cell: int, packed: Packed) -> Run:
-        key = (secrets.randbits(62 - PAGE_BITS) + 1) << PAGE_BITS
-        run = Run(key, cell, int(packed.directory["count"].sum()))
+    def write(self, cell: int, packed: PackedPages) -> PageGroup:
+        """Store pages as a new group of `cell`. It joins the index when it is passed to `save`."""
+        key = (secrets.randbelow(KEY_LIMIT // KEYS_PER_GROUP) + 1) * KEYS_PER_GROUP
+        group = PageGroup(key, cell, int(packed.directory["count"].sum()))
         self.table.put_raw(key, packed.directory.tobytes())
-        for page_key, page in zip(self.page_keys(run), packed.pages, strict=True):
+        for page_key, page in zip(self.page_keys(group), packed.pages, strict=True):
             self.table.put_raw(page_key, page)
-        return run
+        return group
 
-    def delete(self, run: Run) -> None:
-        for key in (run.key, *self.page_keys(run)):
+    def delete(self, group: PageGroup) -> None:
+        """Delete a group's directory and pages."""
+        for key in (group.key, *self.page_keys(group)):
             self.table.delete(key)

@@ -1,134 +1,148 @@
-"""An index of segments, for songs and series alike.
+"""The three kinds of index: of series, of phrases and of windows.
 
-The kernels and the R-tree are imported where they are first needed, so that opening is quick.
+The kernels are imported where they are first needed, so that opening a database is quick.
 """
 
 import math
-from collections.abc import Hashable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import whole_number
-from gemdb.dtw.metric import Cost
+from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Cost
 from gemdb.errors import DamageError, InputError
 from gemdb.index.groups import PageGroups
-from gemdb.index.ids import (
-    segment_id,
-)
-from gemdb.index.layout import SEGMENT_PAGE_SIZE, Bytes, Entries, PageLayout
-from gemdb.index.owners import Admission, Bitmap, bitmap
+from gemdb.index.ids import owner_of, segment_id
+from gemdb.index.layout import SEGMENT_PAGE_SIZE, Bytes, PageLayout, SegmentBatch
+from gemdb.index.owners import Bitmap, OwnerFilter, bitmap
 from gemdb.index.results import Neighbours, WindowHits
-from gemdb.index.snapshot import Snapshot
-from gemdb.index.views import Chunks, Ints
+from gemdb.index.views import (
+    LABEL_BYTES,
+    Addresses,
+    Chunks,
+    IndexView,
+    Ints,
+    SampleAddresses,
+    SampleSource,
+    TreeCache,
+)
 from gemdb.storage.tables import Transaction
 
 if TYPE_CHECKING:
     from gemdb.index.growth import Growth
-    from gemdb.index.packing import Latest
-    from gemdb.index.tree import Tree
+
+Locate = Callable[[SegmentBatch], SampleAddresses]
 
 
-class Seen(NamedTuple):
-    """The state that a query last read."""
+class Index(ABC):
+    """Segments in pages, stored in the table `name` and laid out as `layout` says.
 
-    version: Hashable
-    mapping: object
-    snapshot: Snapshot
-
-
-class Index:
-    """The index in the table `name`. It holds only caches, and any number of threads may use it.
-
-    An index of series reads them from `chunks`, where they must be before they are added.
+    The object holds only caches, so any number of threads may use it. Each method works within the
+    `transaction` that it is given. `gemdb.index.ids` explains segment ids and their owners.
     """
 
-    def __init__(self, name: str, layout: PageLayout, chunks: Chunks | None = None):
+    def __init__(self, name: str, layout: PageLayout):
         self.name = name
         self.layout = layout
-        self._chunks = chunks
-        self._latest: Seen | None = None
-        self._latest_tree: tuple[tuple[int, ...], Tree] | None = None
+        self._last_view: IndexView | None = None
+        self._trees: TreeCache = {}
 
     def remove(self, transaction: Transaction, owners: ArrayLike) -> None:
         """Hide all segments of `owners` at once. They leave their pages when those are repacked."""
-        runs = self._runs(transaction)
-        runs.save_removed(bitmap(owners, runs.removed()))
+        groups = self._groups(transaction)
+        groups.save_removed(bitmap(owners, groups.removed()))
 
     def removed(self, transaction: Transaction) -> Bitmap:
         """The owners removed since the last `compact`."""
-        return self._runs(transaction).removed()
+        return self._groups(transaction).removed()
 
     def clear(self, transaction: Transaction) -> None:
         """Empty the index without reading it."""
         transaction.table(self.name).clear()
 
     def compact(self, transaction: Transaction) -> None:
+        """Repack the pages as tightly as they go, without the segments of removed owners."""
         self._growth(transaction).compact()
 
-    def entries(self, transaction: Transaction) -> Iterator[Entries]:
+    def entries(self, transaction: Transaction) -> Iterator[SegmentBatch]:
         """The segments that have not been removed, page by page."""
-        runs = self._runs(transaction)
-        return runs.entries(runs.all(), runs.removed())
+        groups = self._groups(transaction)
+        return groups.segments(groups.all(), groups.removed())
 
     def ids(self, transaction: Transaction) -> Ints:
-        pages = [entries.ids for entries in self.entries(transaction)]
+        """The ids of the segments that have not been removed, in the order of the pages."""
+        pages = [page.ids for page in self.entries(transaction)]
         return np.concatenate([np.zeros(0, np.int64), *pages])
 
     def describe(self, transaction: Transaction) -> NDArray[np.void]:
-        """A `PageLayout.entry` for each page. Its count includes removed segments."""
-        runs = self._runs(transaction)
-        return runs.directory(runs.all())
+        """A `PageLayout.summary` of each page. Its count includes removed segments."""
+        groups = self._groups(transaction)
+        return groups.directory(groups.all())
 
     def check(self, transaction: Transaction) -> list[str]:
         """What is wrong with the stored index: records that are missing or fail their checksums."""
-        self._latest = None
+        self._last_view = None
         try:
-            snapshot = Snapshot(self._runs(transaction))
-            snapshot.views.resolve(transaction.table(self.name))
+            view = IndexView(transaction, self._groups(transaction), self._trees)
+            view.page_addresses.look_up(transaction.table(self.name))
         except DamageError as error:
             return [str(error)]
         return []
 
-    def _runs(self, transaction: Transaction) -> PageGroups:
+    @abstractmethod
+    def _locate(self, transaction: Transaction, segments: SegmentBatch) -> SampleAddresses:
+        """Where the samples of `segments` can be read, in order to pack them."""
+
+    def _chunk_count(self, transaction: Transaction) -> int:
+        """How many chunks outside its pages the index reads samples from."""
+        return 0
+
+    def _groups(self, transaction: Transaction) -> PageGroups:
         return PageGroups(transaction.table(self.name), self.layout)
 
-    def _growth(self, transaction: Transaction, latest: "Latest | None" = None) -> "Growth":
+    def _growth(self, transaction: Transaction, locate: Locate | None = None) -> "Growth":
         from gemdb.index.growth import Growth
         from gemdb.index.packing import Packer
 
-        packer = Packer(transaction, self.layout, self._chunks, latest)
-        return Growth(self._runs(transaction), packer)
+        packer = Packer(self.layout, locate or partial(self._locate, transaction))
+        return Growth(self._groups(transaction), packer)
 
-    def _snapshot(self, transaction: Transaction) -> Snapshot:
-        latest = self._latest
-        if latest and latest.version == transaction.version:
-            return latest.snapshot
-        snapshot = Snapshot(
-            self._runs(transaction),
-            -(-self._chunks.written(transaction) // self._chunks.rows) if self._chunks else 0,
-            latest.snapshot if latest and latest.mapping is transaction.mapping else None,
-        )
-        if transaction.version is not None:
-            self._latest = Seen(transaction.version, transaction.mapping, snapshot)
-        return snapshot
+    def _view(self, transaction: Transaction) -> IndexView:
+        """The index as `transaction` sees it. Transactions of one version share a view."""
+        last = self._last_view
+        if last and last.version == transaction.version:
+            return last
+        groups, chunks = self._groups(transaction), self._chunk_count(transaction)
+        view = IndexView(transaction, groups, self._trees, chunks, last)
+        if transaction.version is not None:  # A write transaction has none, as it may still change.
+            self._last_view = view
+        return view
 
-    def _tree(self, snapshot: Snapshot) -> "Tree":
-        latest = self._latest_tree
-        if not latest or latest[0] != snapshot.packed_runs:
-            from gemdb.index.tree import Tree
 
-            tree = Tree(snapshot.pages.boxes[: snapshot.packed], self.layout)
-            latest = self._latest_tree = (snapshot.packed_runs, tree)
-        return latest[1]
+class ByteIndex(Index):
+    """An index whose pages hold the samples themselves, as a byte each."""
 
     def add(self, transaction: Transaction, ids: Ints, samples: Bytes) -> None:
-        """Add segments of bytes, whose owners must never have been removed."""
+        """Add a segment for each of `ids`, from `samples[segment, sample]`.
+
+        The segments' owners must never have been removed.
+        """
         if len(ids):
-            entries = Entries(np.asarray(ids, np.int64), np.ascontiguousarray(samples, np.uint8))
-            self._growth(transaction).add(entries)
+            batch = SegmentBatch(np.asarray(ids, np.int64), np.ascontiguousarray(samples, np.uint8))
+            self._growth(transaction).add(batch)
+
+    def _locate(self, transaction: Transaction, segments: SegmentBatch) -> SampleAddresses:
+        from gemdb.dtw.bounds import addresses_of
+
+        return SampleAddresses(addresses_of(segments.samples), 1, segments.samples)
+
+
+class ExactIndex(Index):
+    """An index that finds the exact nearest neighbours of float queries."""
 
     def nearest(
         self,
@@ -142,32 +156,36 @@ class Index:
         exclude: ArrayLike | None = None,
         threads: int = 1,
     ) -> list[Neighbours]:
-        """For each row of `queries`, exactly the `k` nearest segments within `distance`.
+        """The nearest segments by LDTW to each of `queries[query, sample]`, as a scan would find.
 
-        `only` and `exclude` are owners. An index of series answers with the ids in their rows.
+        Args:
+            k: The most neighbours of one query, or None for no limit.
+            distance: The greatest distance of a neighbour.
+            radius: The warping radius in samples, if it is to be less than the index's own.
+            only: The owners whose segments may be returned, or None for all.
+            exclude: Owners whose segments may not be returned.
+            threads: The most threads to use.
+
+        Returns:
+            Each query's neighbours. A `PhraseIndex` names them by their segment ids, and a
+            `SeriesIndex` by the ids that are stored in their rows.
         """
-        from gemdb.index.cascade import Source
-        from gemdb.index.exact import Search
+        from gemdb.index.exact import ExactSearch
 
-        layout = self._narrowed(radius)
-        snapshot = self._snapshot(transaction)
-        snapshot.views.resolve(transaction.table(self.name))
-        if self._chunks:
-            snapshot.rows.resolve(transaction.table(self._chunks.table))
-        source = Source(
-            layout,
-            snapshot.pages,
-            snapshot.rows.addresses,
-            self._chunks.rows if self._chunks else 1,
-            Admission.of(snapshot.removed, only, exclude),
-        )
-        most = max(1, snapshot.segments if k is None else min(k, snapshot.segments))
-        search = Search(snapshot, partial(self._tree, snapshot), source, most, float(distance))
-        return search.run(queries, threads)
+        layout = self.layout if radius is None else self._with_radius(radius)
+        view = self._view(transaction)
+        view.page_addresses.look_up(transaction.table(self.name))
+        samples = self._sample_source(transaction, view)
+        owners = OwnerFilter.of(view.removed, only, exclude)
+        k = max(1, view.segments if k is None else min(k, view.segments))
+        return ExactSearch(view, layout, samples, owners, k, float(distance)).run(queries, threads)
 
-    def _narrowed(self, radius: int | None) -> PageLayout:
-        if radius is None:
-            return self.layout
+    @abstractmethod
+    def _sample_source(self, transaction: Transaction, view: IndexView) -> SampleSource:
+        """Where a query reads the samples of the segments that pass LB_PAA."""
+
+    def _with_radius(self, radius: int) -> PageLayout:
+        # The stored envelopes contain those of any smaller radius, so they still give a bound.
         metric = self.layout.metric
         narrower = min(whole_number(radius, "radius", least=0), metric.length - 1)
         if narrower > metric.radius:
@@ -177,16 +195,78 @@ class Index:
             )
         return self.layout._replace(metric=metric._replace(radius=narrower))
 
+
+class SeriesIndex(ExactIndex):
+    """An index of float32 series, which stay in their rows in `chunks`. A row is an owner."""
+
+    def __init__(self, name: str, layout: PageLayout, chunks: Chunks):
+        super().__init__(name, layout)
+        self._chunks = chunks
+
     def add_rows(
         self, transaction: Transaction, rows: range, values: NDArray[np.float32] | None = None
     ) -> None:
-        """Add the series in the last `rows` of the chunks. Their `values` save reading them."""
-        from gemdb.index.packing import Latest
+        """Index `rows`, which must be the last that were written to the chunks.
 
-        if rows:
-            ids = segment_id(np.arange(rows.start, rows.stop))
-            latest = None if values is None else Latest(rows.start, np.ascontiguousarray(values))
-            self._growth(transaction, latest).add(Entries(ids, np.empty((len(ids), 0), np.uint8)))
+        A caller that still has their samples passes `values[row, sample]`, to save reading them.
+        """
+        if not rows:
+            return
+        locate = None
+        if values is not None:
+            locate = partial(self._locate_new, transaction, rows, np.ascontiguousarray(values))
+        ids = segment_id(np.arange(rows.start, rows.stop))
+        self._growth(transaction, locate).add(SegmentBatch(ids, np.empty((len(ids), 0), np.uint8)))
+
+    def _locate(self, transaction: Transaction, segments: SegmentBatch) -> SampleAddresses:
+        numbers, rows = np.divmod(owner_of(segments.ids), self._chunks.rows)
+        keys, positions = np.unique(numbers, return_inverse=True)
+        chunks = Addresses(keys)
+        chunks.look_up(transaction.table(self._chunks.table))
+        addresses = chunks.addresses[positions] + rows * self._chunks.row_bytes + LABEL_BYTES
+        return SampleAddresses(addresses, FLOAT32, chunks)
+
+    def _locate_new(
+        self,
+        transaction: Transaction,
+        new_rows: range,
+        values: NDArray[np.float32],
+        segments: SegmentBatch,
+    ) -> SampleAddresses:
+        """Like `_locate`, but the series of `new_rows` are read from `values`."""
+        positions = owner_of(segments.ids) - new_rows.start
+        addresses = values.ctypes.data + positions * values[0].nbytes
+        older = np.flatnonzero(positions < 0)
+        stored = self._locate(transaction, segments.take(older))
+        addresses[older] = stored.addresses
+        return stored._replace(addresses=addresses)
+
+    def _chunk_count(self, transaction: Transaction) -> int:
+        return -(-self._chunks.written(transaction) // self._chunks.rows)
+
+    def _sample_source(self, transaction: Transaction, view: IndexView) -> SampleSource:
+        view.chunk_addresses.look_up(transaction.table(self._chunks.table))
+        return SampleSource(True, FLOAT32, view.chunk_addresses.addresses, self._chunks.rows)
+
+
+class PhraseIndex(ByteIndex, ExactIndex):
+    """An index of songs' phrases, which are compared less their mean, with `radius` in samples."""
+
+    def __init__(
+        self, name: str, *, radius: int, cost: Cost = "squared", page_size: int = SEGMENT_PAGE_SIZE
+    ):
+        layout = PageLayout.phrases(radius=radius, cost=cost)
+        super().__init__(name, layout._replace(page_size=page_size))
+
+    def _sample_source(self, transaction: Transaction, view: IndexView) -> SampleSource:
+        return SampleSource(in_rows=False, stride=BYTE_LANES)
+
+
+class WindowIndex(ByteIndex):
+    """An index of songs' windows, which are compared as the bytes that they are."""
+
+    def __init__(self, name: str, *, page_size: int = SEGMENT_PAGE_SIZE):
+        super().__init__(name, PageLayout.windows()._replace(page_size=page_size))
 
     def nearest_windows(
         self,
@@ -199,48 +279,23 @@ class Index:
         only: ArrayLike | None = None,
         page_budget: int | None = None,
     ) -> WindowHits:
-        """For each of `windows`, the `k` nearest and all that tie with the last, in no order.
+        """The nearest stored windows by LDTW to each of `windows[row, sample]`.
 
-        A step off the diagonal costs `charge`, and distances from 255 on are dropped. A hit's tag
-        is within `tags[row]`, inclusive, and its owner is among `only`. Each window reads at most
-        `page_budget` pages' worth of those owners' segments; with None the answer is exact.
+        Args:
+            k: How many hits each window gets. Those that tie with the last are returned too.
+            charge: What a step off the diagonal adds to a distance.
+            tags: For each row, the lowest and the highest tag that a hit may have.
+            only: The owners whose segments may be returned, or None for all.
+            page_budget: How many pages' worth of those owners' segments each window may read,
+                nearest page first. With None, the answer is exact.
+
+        Returns:
+            The hits of all rows, in no order. There is none at a distance of 255 or more.
         """
-        from gemdb.index.windows import Wanted, nearest_windows
+        from gemdb.index.windows import HitRules, nearest_windows
 
-        snapshot = self._snapshot(transaction)
+        view = self._view(transaction)
         tags = np.tile([0, 255], (len(windows), 1)) if tags is None else tags
-        admission = Admission.of(snapshot.removed, only, None)
-        wanted = Wanted(int(k), int(charge), np.array(tags, np.uint8, order="C"), admission)
-        resolve = partial(snapshot.views.resolve, transaction.table(self.name))
-        tree = partial(self._tree, snapshot)
-        return nearest_windows(snapshot, tree, resolve, windows, wanted, page_budget)
-
-
-class ByteIndex(Index):
-    """An index whose pages hold the segments' samples, a byte each."""
-
-
-class ExactIndex(Index):
-    """An index that finds the exact nearest neighbours of float queries."""
-
-
-class SeriesIndex(ExactIndex):
-    """An index of float32 series."""
-
-
-class PhraseIndex(ByteIndex, ExactIndex):
-    """An index of phrases."""
-
-    def __init__(
-        self, name: str, *, radius: int, cost: Cost = "squared", page_size: int = SEGMENT_PAGE_SIZE
-    ):
-        super().__init__(
-            name, PageLayout.phrases(radius=radius, cost=cost)._replace(page_size=page_size)
-        )
-
-
-class WindowIndex(ByteIndex):
-    """An index of windows."""
-
-    def __init__(self, name: str, *, page_size: int = SEGMENT_PAGE_SIZE):
-        super().__init__(name, PageLayout.windows()._replace(page_size=page_size))
+        owners = OwnerFilter.of(view.removed, only, None)
+        rules = HitRules(int(k), int(charge), np.array(tags, np.uint8, order="C"), owners)
+        return nearest_windows(view, transaction.table(self.name), windows, rules, page_budget)

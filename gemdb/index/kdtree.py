@@ -16,12 +16,14 @@ Points = NDArray[np.float32]
 
 SAMPLE = 48  # Points looked at to choose where to split.
 BUCKETS = 128  # A split is a counting sort, which has no branches to mispredict.
-DEVIATIONS = 4  # The span of the buckets. A median is within one deviation of the mean.
-MAX_DEPTH = 64
-THREADED_POINTS = 20_000  # Fewer are in order before a thread is of use.
+DEVIATIONS = 4  # Standard deviations that the buckets span. A median is within one of the mean.
+MAX_DEPTH = 64  # Each split halves a part, so no tree is deeper.
+THREADED_POINTS = 20_000  # Fewer are sorted in less time than it takes to wake a thread.
 
 
-class Work(NamedTuple):
+class SplitScratch(NamedTuple):
+    """Scratch space for the counting sort, for `_widest_frame`, and for the stack of parts."""
+
     spare: Ints
     buckets: NDArray[np.uint8]
     starts: Ints
@@ -30,17 +32,19 @@ class Work(NamedTuple):
 
 
 def kd_order(points: Points, page_size: int) -> Ints:
-    """An order in which each page, and each block within a page, is a leaf of a k-d tree.
+    """The positions of `points[point, frame]`, in the order of the leaves of a k-d tree.
 
-    Every page but the last is full. The order is the same on any number of cores.
+    Each page of `page_size` points is a subtree, and each block within it a leaf. Every page but
+    the last is full. The order is the same on any number of cores.
     """
 
     def split(members: Ints, leaf: int) -> None:
         moments, ends = np.empty((2, points.shape[1])), np.empty(MAX_DEPTH, np.int64)
         buckets, starts = np.empty(len(members), np.uint8), np.empty(BUCKETS + 1, np.int64)
-        work = Work(np.empty_like(members), buckets, starts, moments, ends)
-        _split_down_to(leaf, points, page_size, members, work)
+        scratch = SplitScratch(np.empty_like(members), buckets, starts, moments, ends)
+        _split_down_to(leaf, points, page_size, members, scratch)
 
+    # Split once at a time until each core has a part, and then split each part down to blocks.
     order = np.arange(len(points))
     parts = [order]
     while len(parts) < cores() and len(parts[-1]) > max(THREADED_POINTS, page_size):
@@ -54,13 +58,16 @@ def kd_order(points: Points, page_size: int) -> Ints:
 
 @register_jitable
 def left_size(count: int, unit: int) -> int:
-    """How many of `count` go to the first side of a split, in whole units."""
+    """How many of `count` items go to the first side of a split: about half, in whole `unit`s."""
     return ((count + unit - 1) // unit + 1) // 2 * unit
 
 
 @lean_kernel
-def _split_down_to(leaf: int, points: Points, page_size: int, order: Ints, work: Work) -> None:
-    spare, buckets, starts, moments, ends = work
+def _split_down_to(
+    leaf: int, points: Points, page_size: int, order: Ints, scratch: SplitScratch
+) -> None:
+    """Rearrange `order` by splits on the widest frame, until no part has over `leaf` points."""
+    spare, buckets, starts, moments, ends = scratch
     start, depth, ends[0] = 0, 0, len(order)
     while depth >= 0:
         count = ends[depth] - start
@@ -73,8 +80,8 @@ def _split_down_to(leaf: int, points: Points, page_size: int, order: Ints, work:
         for bucket in range(BUCKETS + 1):
             starts[bucket] = 0
         for i in range(count):
-            place = (points[np.uint64(members[i]), frame] - mean) * scale + BUCKETS // 2
-            buckets[i] = int(min(place, BUCKETS - 1)) if place > 0 else 0
+            scaled = (points[np.uint64(members[i]), frame] - mean) * scale + BUCKETS // 2
+            buckets[i] = int(min(scaled, BUCKETS - 1)) if scaled > 0 else 0
         for i in range(count):
             starts[buckets[i] + 1] += 1
         for bucket in range(BUCKETS):

@@ -1,15 +1,17 @@
-"""What an index holds, and how its pages are laid out."""
+"""What a page holds, and how its bytes are laid out."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.metric import BYTE_LANES, WINDOW, Cost, Metric, Normalize
 
+Bytes = NDArray[np.uint8]
+
 PAGE_SIZE = 1024  # Segments. Smaller pages prune better, but each costs a box test and a look-up.
-SERIES_FRAMES = 32  # At length 128, a quarter as many series pass as with 16.
+SERIES_FRAMES = 32  # At length 128, a quarter as many series pass LB_PAA as with 16.
 SEGMENT_FRAMES = 8  # A song has many segments, so each must be small.
 SEGMENT_PAGE_SIZE = 1088  # With its header, a page of 1,024 spills into one more of LMDB's.
 PHRASE_LENGTH = 64
@@ -18,12 +20,15 @@ PHRASE_LENGTH = 64
 class PageLayout(NamedTuple):
     """A page holds up to `page_size` segments, in blocks of 64 with a segment in each lane.
 
-    Its parts, end to end:
+    A page has three parts, end to end:
 
-    - codes, `uint8[planes, blocks, frames, 64]`: each segment's PAA and, if there are three planes,
-      its transformed envelope, on a scale that follows from the page's boxes;
-    - samples, `uint8[blocks, stored, 64]`; `stored` is 0 for series, which are kept as float rows;
-    - ids, `int64[blocks, 64]`.
+    - codes, `uint8[planes, blocks, frames, 64]`. The first plane is each segment's PAA. Two more
+      may follow, with the PAA of its lower and upper envelope. `gemdb.index.codes` has the scale.
+    - samples, `uint8[blocks, sample_bytes, 64]`. Series have none here: they stay in their rows.
+    - segment ids, `int64[blocks, 64]`.
+
+    A database of songs stores the fields after `metric`, in this order, to tell whether its
+    indexes are current.
     """
 
     metric: Metric
@@ -34,12 +39,12 @@ class PageLayout(NamedTuple):
 
     @classmethod
     def windows(cls) -> "PageLayout":
-        """Hum windows. They are so short that their own envelopes would prune next to nothing."""
+        """For windows. They are so short that their own envelopes would prune next to nothing."""
         return cls(WINDOW, SEGMENT_FRAMES, 1, WINDOW.length, SEGMENT_PAGE_SIZE)
 
     @classmethod
     def phrases(cls, *, radius: int, cost: Cost = "squared") -> "PageLayout":
-        """Phrases of songs, compared less their mean."""
+        """For phrases, which are compared less their mean. `radius` is in samples."""
         metric = Metric.of(PHRASE_LENGTH, radius, cost, "mean")
         return cls(metric, SEGMENT_FRAMES, 3, PHRASE_LENGTH, SEGMENT_PAGE_SIZE)
 
@@ -54,25 +59,30 @@ class PageLayout(NamedTuple):
         frames: int | None = None,
         page_size: int = PAGE_SIZE,
     ) -> "PageLayout":
-        """Series of float32, with at most `frames` frames. `page_size` is a multiple of 64."""
+        """For float32 series, which are compared as `Metric.of` says for the first four arguments.
+
+        Their PAA has at most `frames` frames. `page_size` must be a multiple of 64.
+        """
         metric = Metric.of(length, radius, cost, normalize)
         width = -(-metric.length // (frames or min(SERIES_FRAMES, -(-metric.length // 2))))
         return cls(metric, -(-metric.length // width), 3, 0, page_size)
 
     @property
     def boxes(self) -> int:
-        """A page has a box around its PAA points, and may have one around its envelopes."""
-        return 1 if self.planes == 1 else 2
+        """A page has one bounding box for the plane of PAA points, and one for both envelopes'."""
+        return 1 + self.planes // 2
 
     @property
     def frame_width(self) -> int:
+        """The samples in one frame of the PAA."""
         return -(-self.metric.length // self.frames)
 
     @property
-    def entry(self) -> np.dtype[np.void]:
-        """A page's entry in its run's directory.
+    def summary(self) -> np.dtype[np.void]:
+        """What the directory of a page group records about each of its pages.
 
-        `spread` is the segments' RMS distance from `centre`; `boxes` is `[box, low/high, frame]`.
+        `count` is the page's segments, `centre` the mean of their PAA points, and `spread` their
+        root mean square distance from it. `boxes` is `[box, LOW/HIGH, frame]`.
         """
         return np.dtype(
             [
@@ -84,75 +94,58 @@ class PageLayout(NamedTuple):
         )
 
     def page_bytes(self, count: int) -> int:
+        """The size of a page of `count` segments."""
         return blocks_of(count) * BYTE_LANES * (self.planes * self.frames + self.sample_bytes + 8)
 
 
-def blocks_of(count: int) -> int:
-    return -(-count // BYTE_LANES)
-
-
-Bytes = NDArray[np.uint8]
-
-
-class Entries(NamedTuple):
-    """Segments in rows. `samples` has no columns in an index of series."""
+class SegmentBatch(NamedTuple):
+    """Segments' ids, and `samples[segment, sample]` with as many samples as their pages hold."""
 
     ids: NDArray[np.int64]
     samples: Bytes
 
-    def take(self, rows: NDArray[np.int64]) -> "Entries":
-        return Entries(self.ids.take(rows), self.samples.take(rows, axis=0))
+    def take(self, positions: NDArray[np.int64]) -> "SegmentBatch":
+        """A copy of the segments at `positions`."""
+        return SegmentBatch(self.ids.take(positions), self.samples.take(positions, axis=0))
 
     @classmethod
-    def join(cls, parts: Sequence["Entries"]) -> "Entries":
+    def join(cls, parts: Sequence["SegmentBatch"]) -> "SegmentBatch":
+        """The segments of all `parts`, of which there must be at least one."""
         if len(parts) == 1:
             return parts[0]
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-class Parts(NamedTuple):
-    """Views of a page's bytes, as `PageLayout` describes them."""
-
-    codes: Bytes
-    samples: Bytes
-    ids: NDArray[np.int64]
-
-    @classmethod
-    def of(cls, page: Bytes, count: int, layout: PageLayout) -> "Parts":
-        blocks = blocks_of(count)
-        samples = blocks * BYTE_LANES * layout.planes * layout.frames
-        ids = samples + blocks * BYTE_LANES * layout.sample_bytes
-        return cls(
-            page[:samples].reshape(layout.planes, blocks, layout.frames, BYTE_LANES),
-            page[samples:ids].reshape(blocks, layout.sample_bytes, BYTE_LANES),
-            page[ids:].view("<i8")[:count],
-        )
+def blocks_of(count: int) -> int:
+    """The blocks that `count` segments take up."""
+    return -(-count // BYTE_LANES)
 
 
-def write_page(entries: Entries, codes: Bytes, layout: PageLayout) -> Bytes:
-    """Lay out segments and their `codes[segment, plane, frame]`."""
-    count = len(entries.ids)
-    page = np.zeros(layout.page_bytes(count), np.uint8)
-    parts = Parts.of(page, count, layout)
-    parts.codes[:] = _in_blocks(codes).transpose(2, 0, 3, 1)
-    parts.samples[:] = _in_blocks(entries.samples).transpose(0, 2, 1)
-    parts.ids[:] = entries.ids
-    return page
-
-
-def read_page(page: Bytes, count: int, layout: PageLayout) -> Entries:
-    """A copy of the segments in a page."""
-    parts = Parts.of(page, count, layout)
-    rows = parts.samples.transpose(0, 2, 1).copy()
-    return Entries(
-        parts.ids.copy(), rows.reshape(len(rows) * BYTE_LANES, layout.sample_bytes)[:count]
+def write_page(segments: SegmentBatch, codes: Bytes) -> Bytes:
+    """The bytes of a page that holds `segments` and their `codes[segment, plane, frame]`."""
+    parts = (
+        _in_blocks(codes).transpose(2, 0, 3, 1),
+        _in_blocks(segments.samples).transpose(0, 2, 1),
+        _in_blocks(segments.ids.astype("<i8")).view(np.uint8),
     )
+    return np.concatenate([part.ravel() for part in parts])
 
 
-def _in_blocks(rows: Bytes) -> Bytes:
+def read_page(page: Bytes, count: int, layout: PageLayout) -> SegmentBatch:
+    """A copy of the `count` segments in the bytes of a `page`."""
+    blocks, width = blocks_of(count), layout.sample_bytes
+    lanes = blocks * BYTE_LANES
+    after_codes = page[lanes * layout.planes * layout.frames :]
+    samples, ids = after_codes[: lanes * width], after_codes[lanes * width :]
+    rows = samples.reshape(blocks, width, BYTE_LANES).transpose(0, 2, 1).copy()
+    return SegmentBatch(ids.view("<i8")[:count].copy(), rows.reshape(lanes, width)[:count])
+
+
+def _in_blocks(rows: NDArray[Any]) -> NDArray[Any]:
+    """Split the first axis into `[block, lane]`, and fill the last block up with zeros."""
     blocks = blocks_of(len(rows))
     if unused := blocks * BYTE_LANES - len(rows):
-        rows = np.concatenate([rows, np.zeros((unused, *rows.shape[1:]), np.uint8)])
+        rows = np.concatenate([rows, np.zeros((unused, *rows.shape[1:]), rows.dtype)])
     return rows.reshape(blocks, BYTE_LANES, *rows.shape[1:])
 
 

@@ -9,7 +9,7 @@ Bitmap = NDArray[np.uint8]
 
 
 def bitmap(owners: ArrayLike, start: Bitmap | None = None) -> Bitmap:
-    """The set of `owners`, and of those in `start`."""
+    """The set of `owners`, together with those in the set `start`."""
     numbers = np.asarray(owners, np.int64)
     start = np.zeros(0, np.uint8) if start is None else start
     flags = np.zeros(max(8 * len(start), int(numbers.max(initial=-1)) + 1), np.bool_)
@@ -20,7 +20,7 @@ def bitmap(owners: ArrayLike, start: Bitmap | None = None) -> Bitmap:
 
 
 def holds(bits: Bitmap, owners: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Which of `owners` are in the set."""
+    """For each of `owners`, whether it is in the set `bits`."""
     if not len(bits):
         return np.zeros(len(owners), np.bool_)
     return (owners >> 3 < len(bits)) & (
@@ -28,14 +28,17 @@ def holds(bits: Bitmap, owners: NDArray[np.int64]) -> NDArray[np.bool_]:
     )
 
 
-class Admission(NamedTuple):
+class OwnerFilter(NamedTuple):
     """The owners that a query may return: those in `marked` if `only`, or else all the others."""
 
     marked: Bitmap
     only: bool
 
     @classmethod
-    def of(cls, removed: Bitmap, only: ArrayLike | None, exclude: ArrayLike | None) -> "Admission":
+    def of(
+        cls, removed: Bitmap, only: ArrayLike | None, exclude: ArrayLike | None
+    ) -> "OwnerFilter":
+        """Admit the owners in `only` (all, if it is None), less `removed` and `exclude`."""
         barred = removed if exclude is None else bitmap(exclude, removed)
         if only is None:
             return cls(barred, False)

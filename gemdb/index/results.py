@@ -1,7 +1,7 @@
-"""What each stage of a query pruned, and how long it took."""
+"""What a query returns: its neighbours, and what each stage pruned and how long it took."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ class Stats(Tabular, tuple[Stage, ...]):
 
     @classmethod
     def total(cls, stages: Iterable[Stage]) -> "Stats":
-        """Add up the stages that share a name."""
+        """Add up those of `stages` that share a name, in order of first appearance."""
         sums: dict[str, Stage] = {}
         for stage in stages:
             old = sums.get(stage.name, Stage(stage.name, 0, 0, 0.0))
@@ -39,13 +39,15 @@ class Stats(Tabular, tuple[Stage, ...]):
 
     @property
     def seconds(self) -> float:
+        """The time of all stages together."""
         return sum(stage.seconds for stage in self)
 
-    def to_json(self) -> list[dict[str, Any]]:
+    def to_json(self) -> list[dict[str, str | float]]:
+        """Each stage as a dictionary of its fields."""
         return [stage._asdict() for stage in self]
 
     def table(self, queries: int = 1) -> Table:
-        """The stages or, of a total over several `queries`, their means."""
+        """A row for each stage. If these are the totals of several `queries`, it shows means."""
         columns = ("stage", "in", "out", "of", "kept", "ms", "time")
         rows = [
             (name, f"{into / queries:,.0f}", f"{out / queries:,.0f}", unit, percent(out, into))
@@ -56,7 +58,10 @@ class Stats(Tabular, tuple[Stage, ...]):
 
 
 class Neighbours(NamedTuple):
-    """Nearest first, and of two that are as near, the lower id first."""
+    """The `ids` and `distances` of neighbours: nearest first, and the lower id first in a tie.
+
+    For a matrix of queries, both have a row for each query. `stats` says what the search pruned.
+    """
 
     ids: NDArray[np.int64]
     distances: NDArray[np.float64]
@@ -68,10 +73,11 @@ class Neighbours(NamedTuple):
         return columns | {"stats": self.stats.to_json()}
 
     def table(self) -> Table:
+        """A row for each of the first neighbours."""
         columns = ("query", "#", "id", "distance")[2 - self.ids.ndim :]
         rows = (
-            (*place[:-1], place[-1] + 1, id, f"{self.distances[place]:.6g}")
-            for place, id in np.ndenumerate(self.ids)
+            (*position[:-1], position[-1] + 1, id, f"{self.distances[position]:.6g}")
+            for position, id in np.ndenumerate(self.ids)
         )
         return Table.first_of(columns, rows, columns)
 
@@ -83,7 +89,7 @@ class Neighbours(NamedTuple):
 
 
 class WindowHits(NamedTuple):
-    """The window in `row` of a batch is at `distance` from the stored one with `id`."""
+    """For each hit: the `row` of the query's window, the stored one's `id`, and their distance."""
 
     row: NDArray[np.int64]
     id: NDArray[np.int64]

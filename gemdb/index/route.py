@@ -1,14 +1,15 @@
-"""Stage 1 between pages: which pages a batch of queries reads, and in what order.
+"""Which pages a batch of queries reads, and in what order: the first half of stage 1.
 
-The nearest few pages are read first. What they hold limits the distance, and a range query on the
-R-tree with that limit chooses among the rest.
+The few pages with the nearest centres are read first. The neighbours in these *seed* pages give a
+limit on the distance, and a range query on the R-tree with that limit chooses among the rest.
 """
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+import threading
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, outline
 from gemdb.dtw.jit import lean_kernel
@@ -16,65 +17,76 @@ from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.kdtree import Points
 from gemdb.index.layout import PageLayout
 from gemdb.index.results import Stage, Stats
-from gemdb.index.snapshot import Snapshot
-from gemdb.index.views import Ints
+from gemdb.index.views import IndexView, Ints
 
-if TYPE_CHECKING:
-    from gemdb.index.tree import Tree
-
-TreeSource = Callable[[], "Tree"]
-
-EPSILON = 2.0**-52
+EPSILON = 2.0**-52  # The relative precision of float64.
 SEED_PAGES = 4
-SKIP = -1  # In place of a page to visit.
+SKIP = -1  # In place of a page number: the R-tree has ruled this page out.
 # A wide page holds near segments even when its centre is far, so this much of its spread is
 # taken off its distance.
 SPREAD_SHARE = 0.5
 
-# What a scan counts for each query: the pages read, the segments that enter each stage, and the
-# ticks of the CPU's clock in the whole scan and in its last two stages.
-PAGES, SIFTED, ENVELOPED, WARPED, ALL_TICKS, ENVELOPE_TICKS, WARP_TICKS = range(7)
-COUNTERS = 7
+# rtree spends far longer on an entry than a kernel spends on a page's box. So in a large index, a
+# tree entry covers several neighbouring pages, whose own boxes the kernel tests.
+MAX_TREE_ENTRIES = 128
+MAX_TREE_FRAMES = 8  # For each box. Neighbouring frames are summed to fit, which keeps the bound.
+FAR = 1e200  # Beyond any sum of squares of float32 values; rtree takes no infinity.
+
+# What a kernel counts for a query, as positions in an array of counters: the pages that the R-tree
+# passed on and those whose own boxes passed too, the segments that reached each test, and the
+# ticks of the CPU's clock in the whole kernel and in its last two tests.
+COUNTERS = 8
+PAGES_REACHED, PAGES_READ, AT_LB_PAA, AT_LB_KEOGH, AT_LDTW = range(5)
+ALL_TICKS, LB_KEOGH_TICKS, LDTW_TICKS = range(5, COUNTERS)
 
 
-class Probes(NamedTuple):
-    """Queries as the stages take them.
+class PreparedQueries(NamedTuple):
+    """Normalised queries, in the forms that the tests need.
 
-    `outlines` is `[query, plane, sample]` and `points` their PAA. `spans` is what each holds
-    against a page's boxes, `[query, box, low/high, frame]`.
+    `planes[query, VALUES/LOWER/UPPER, sample]` is each query with its envelope, and
+    `points[query, frame]` is its PAA. `boxes[query, box, LOW/HIGH, frame]` is what each of a
+    page's boxes is compared with: for POINTS the PAA of the query's envelope, and for ENVELOPES
+    the query's own PAA.
     """
 
-    outlines: Floats
+    planes: Floats
     points: Points
-    spans: Floats
+    boxes: Floats
 
 
-def probes_of(queries: Points, layout: PageLayout) -> Probes:
-    outlines, summaries = outline(queries, layout.metric, frames=layout.frames)
+def prepare(queries: NDArray[np.float32], layout: PageLayout) -> PreparedQueries:
+    """Work out the envelope and the PAA of each of `queries[query, sample]`."""
+    planes, paa = outline(queries, layout.metric, frames=layout.frames)
     points = np.empty((len(queries), layout.frames), np.float32)
-    spans = np.empty((len(queries), layout.boxes, 2, layout.frames))
-    _fill_probes(outlines, summaries, points, spans)
-    return Probes(outlines, points, spans)
+    boxes = np.empty((len(queries), layout.boxes, 2, layout.frames))
+    _fill_points_and_boxes(planes, paa, points, boxes)
+    return PreparedQueries(planes, points, boxes)
 
 
 @lean_kernel
-def _fill_probes(outlines: Floats, summaries: Floats, points: Points, spans: Floats) -> None:
+def _fill_points_and_boxes(planes: Floats, paa: Floats, points: Points, boxes: Floats) -> None:
     for query in range(len(points)):
         largest = 0.0
-        for value in outlines[query, VALUES]:
+        for value in planes[query, VALUES]:
             largest = abs(value) if abs(value) > largest else largest
-        # The spans are widened by all that sums of these samples can lose to rounding.
-        lost = largest * outlines.shape[2] * 4 * EPSILON
-        summary = summaries[query]
+        # The boxes are widened by the most that a sum of these samples can lose to rounding.
+        lost = largest * planes.shape[2] * 4 * EPSILON
         for frame in range(points.shape[1]):
-            points[query, frame] = summary[VALUES, frame]
-            for box in range(spans.shape[1]):
-                spans[query, box, LOW, frame] = (
-                    summary[LOWER if box == POINTS else VALUES, frame] - lost
-                )
-                spans[query, box, HIGH, frame] = (
-                    summary[UPPER if box == POINTS else VALUES, frame] + lost
-                )
+            points[query, frame] = paa[query, VALUES, frame]
+            for box in range(boxes.shape[1]):
+                low, high = (LOWER, UPPER) if box == POINTS else (VALUES, VALUES)
+                boxes[query, box, LOW, frame] = paa[query, low, frame] - lost
+                boxes[query, box, HIGH, frame] = paa[query, high, frame] + lost
+
+
+def centre_distances(points: Points, centres: Points, spreads: Points) -> Points:
+    """How far each of `points[point, frame]` is from each page, as `[point, page]`.
+
+    The pages have `centres[frame, page]` and `spreads[page]`. This orders pages, and is no bound.
+    """
+    distances = np.empty((len(points), len(spreads)), np.float32)
+    _fill_distances(points, centres, spreads, distances)
+    return distances
 
 
 @lean_kernel
@@ -91,57 +103,110 @@ def _fill_distances(points: Points, centres: Points, spreads: Points, out: Point
             distances[page] = math.sqrt(distances[page]) - np.float32(SPREAD_SHARE) * spreads[page]
 
 
-def centre_distances(points: Points, centres: Points, spreads: Points) -> Points:
-    """`[point, page]`, for ordering only. `centres` is `[frame, page]`."""
-    distances = np.empty((len(points), len(spreads)), np.float32)
-    _fill_distances(points, centres, spreads, distances)
-    return distances
-
-
 def nearest_pages(
-    points: Points, snapshot: Snapshot, budget: int | None = None, among: Ints | None = None
+    points: Points, view: IndexView, budget: int | None = None, among: Ints | None = None
 ) -> Ints:
-    """For each query, nearest first: all pages or those `among`, or a `budget` and the tail."""
-    distances = centre_distances(points, snapshot.centres, snapshot.spreads)
-    if budget is not None and budget < snapshot.packed:
-        distances[:, snapshot.packed :] = -np.inf
-        budget += len(snapshot.spreads) - snapshot.packed
-    else:
-        budget = None
+    """Page numbers as `[query, rank]`, nearest first, for queries with the PAA `points`.
+
+    With a `budget`, a query gets the tail and that many other pages. `among` restricts the choice.
+    """
+    distances = centre_distances(points, view.centres, view.spreads)
+    wanted = view.page_count
+    if budget is not None and budget < view.tree_pages:
+        distances[:, view.tree_pages :] = -np.inf
+        wanted -= view.tree_pages - budget
     distances = distances if among is None else distances[:, among]
-    if budget is None or budget >= distances.shape[1]:
+    if wanted >= distances.shape[1]:
         order = distances.argsort(axis=1)
     else:
-        nearest = distances.argpartition(budget - 1, axis=1)[:, :budget]
+        nearest = distances.argpartition(wanted - 1, axis=1)[:, :wanted]
         ranks = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
         order = np.take_along_axis(nearest, ranks, axis=1)
     return order if among is None else among[order]
 
 
-def seed_pages(snapshot: Snapshot, k: int) -> int:
-    """How many pages to read before the R-tree is asked."""
-    return SEED_PAGES + k // snapshot.layout.page_size
+def seed_pages(view: IndexView, k: int) -> int:
+    """How many pages a search for `k` neighbours reads before it asks the R-tree."""
+    return SEED_PAGES + k // view.layout.page_size
 
 
-def within_reach(
-    visits: Ints, snapshot: Snapshot, tree: TreeSource, spans: Floats, limits: Floats
-) -> Ints:
-    """`visits`, with `SKIP` for the pages that the R-tree rules out."""
-    if not snapshot.packed:
-        return visits.copy()
-    return np.where(tree().reaches(spans, limits, visits), visits, SKIP)
+def within_reach(pages: Ints, view: IndexView, boxes: Floats, limits: Floats) -> Ints:
+    """A copy of `pages[query, rank]`, with `SKIP` for those that the R-tree rules out.
+
+    `boxes` is `PreparedQueries.boxes`, and `limits[query]` is the most summed cost that counts.
+    """
+    if not view.tree_pages:
+        return pages.copy()
+    tree = view.trees.get(view.tree_key)
+    if tree is None:
+        view.trees.clear()
+        tree = view.trees[view.tree_key] = PageTree(view)
+    return np.where(tree.reaches(pages, boxes, limits), pages, SKIP)
+
+
+class PageTree:
+    """The R-tree over the boxes of a view's pages, without the tail.
+
+    It lives in memory, since rtree's files are not crash-safe.
+    """
+
+    def __init__(self, view: IndexView):
+        import rtree  # Slow to load, and of no use to a small index.
+
+        layout = view.layout
+        self._squared, self._frame_width = layout.metric.squared, layout.frame_width
+        self._frames_summed = -(-layout.frames // MAX_TREE_FRAMES)
+        self._first_frames = np.arange(0, layout.frames, self._frames_summed)
+        self._pages = view.tree_pages
+        self._pages_per_entry = -(-self._pages // MAX_TREE_ENTRIES)
+        firsts = np.arange(0, self._pages, self._pages_per_entry)
+        lows, highs = self._corners(view.pages.boxes[: self._pages])
+        lows, highs = np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts)
+        self._lock = threading.Lock()  # Even reads of an rtree crash when they overlap.
+        self._rtree = rtree.index.Index(
+            (np.arange(len(firsts)), lows, highs),
+            properties=rtree.index.Property(dimension=lows.shape[1]),
+        )
+
+    def reaches(self, pages: Ints, boxes: Floats, limits: Floats) -> NDArray[np.bool_]:
+        """A range query: whether each of `pages[query, rank]` may hold a segment within the limit.
+
+        The arguments are those of `within_reach`. Pages of the tail are always reached.
+        """
+        # Each side of a query's box moves out by the gap at which it alone would cost the limit.
+        margin = np.minimum(limits[:, None] / self._frame_width, FAR)
+        margin = np.sqrt(margin * self._frames_summed) if self._squared else margin
+        lows, highs = self._corners(boxes)
+        with self._lock:
+            entries, counts = self._rtree.intersection_v(lows - margin, highs + margin)
+        queries = np.arange(len(boxes))
+        reached = np.zeros((len(boxes), MAX_TREE_ENTRIES), np.bool_)
+        reached[queries.repeat(counts.view(np.int64)), entries] = True
+        positions = queries[:, None] * MAX_TREE_ENTRIES + pages // self._pages_per_entry
+        return reached.take(positions, mode="clip") | (pages >= self._pages)
+
+    def _corners(self, boxes: Floats) -> tuple[Floats, Floats]:
+        """The low and the high corners of `boxes`, as `[row, dimension of the tree]`."""
+        coarse = np.add.reduceat(boxes, self._first_frames, axis=-1)
+        return coarse[:, :, LOW].reshape(len(boxes), -1), coarse[:, :, HIGH].reshape(len(boxes), -1)
 
 
 def stats_of(counts: list[int], pages: int, found: int, routing: float, scanning: float) -> Stats:
-    """The stages' counts, with the seconds of `scanning` shared out by the clock's ticks."""
+    """The statistics of a query that had `pages` to choose from, and `found` so many neighbours.
+
+    `counts` holds the kernel's counters. `routing` is the seconds spent outside the kernel, and
+    `scanning` those inside, which the tests share by their ticks. The test of a page's boxes is
+    too brief to clock, so its time counts as LB_PAA's.
+    """
     tick = scanning / counts[ALL_TICKS] if counts[ALL_TICKS] else 0.0
-    enveloping, warping = counts[ENVELOPE_TICKS] * tick, counts[WARP_TICKS] * tick
-    sifting = max(0.0, scanning - enveloping - warping)
+    lb_keogh, ldtw = counts[LB_KEOGH_TICKS] * tick, counts[LDTW_TICKS] * tick
+    lb_paa = max(0.0, scanning - lb_keogh - ldtw)
     return Stats(
         (
-            Stage("r-tree", pages, counts[PAGES], routing, "pages"),
-            Stage("transformed envelope", counts[SIFTED], counts[ENVELOPED], sifting),
-            Stage("envelope distance", counts[ENVELOPED], counts[WARPED], enveloping),
-            Stage("ldtw", counts[WARPED], found, warping),
+            Stage("r-tree", pages, counts[PAGES_REACHED], routing, "pages"),
+            Stage("page boxes", counts[PAGES_REACHED], counts[PAGES_READ], 0.0, "pages"),
+            Stage("transformed envelope", counts[AT_LB_PAA], counts[AT_LB_KEOGH], lb_paa),
+            Stage("envelope distance", counts[AT_LB_KEOGH], counts[AT_LDTW], lb_keogh),
+            Stage("ldtw", counts[AT_LDTW], found, ldtw),
         )
     )

@@ -1,32 +1,78 @@
-"""Where stored values are in memory, so that kernels can read them with no Python between."""
+"""Where an index's stored values are in memory, so that kernels can read them without Python."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.index.groups import TAIL, PageGroups
+from gemdb.index.layout import PageLayout
 from gemdb.storage.tables import Table, Transaction
 
+if TYPE_CHECKING:
+    from gemdb.index.cascade import ScanScratch
+    from gemdb.index.route import PageTree
+
 Ints = NDArray[np.int64]
-LABEL_BYTES = 8
+#: An index's latest R-tree, under the keys of the page groups that it was built from.
+TreeCache = dict[tuple[int, ...], "PageTree"]
+
+LABEL_BYTES = 8  # Of the id at the start of a series' row.
 
 
-class Views:
-    """The addresses of the values under `keys`, each looked up when it is first needed.
+class Chunks(NamedTuple):
+    """Where an index of series finds them: in `table`, in chunks of `rows` rows.
 
-    They hold for every read transaction of one version, and in a write transaction until its next
-    write. An address that has not been looked up is 0.
+    Row `i` is row `i % rows` of the value under key `i // rows`. Its `row_bytes` are the int64 by
+    which the user knows the series, and then the float32 samples. `written` counts all the rows.
+    """
+
+    table: str
+    rows: int
+    row_bytes: int
+    written: Callable[[Transaction], int]
+
+
+class SampleSource(NamedTuple):
+    """Where a query's kernel reads samples: `in_rows` of chunks, or else in the pages.
+
+    `stride` is as `read_series` takes it, and `chunks` has the address of each chunk.
+    """
+
+    in_rows: bool
+    stride: int
+    chunks: Ints = np.zeros(0, np.int64)
+    rows_per_chunk: int = 0
+
+
+class SampleAddresses(NamedTuple):
+    """The address of each of some segments' samples, whose memory `holder` keeps alive.
+
+    `stride` is as `read_series` takes it.
+    """
+
+    addresses: Ints
+    stride: int
+    holder: object
+
+
+class Addresses:
+    """The addresses of the stored values under `keys`. One that has not been looked up is 0.
+
+    They are valid in every read transaction of one version, and in a write transaction until its
+    next write.
     """
 
     def __init__(self, keys: Ints):
         self.keys = keys
         self.addresses = np.zeros(len(keys), np.int64)
-        self._held: dict[int, NDArray[np.uint8]] = {}  # Small values are copies.
+        # The store hands out small values as copies, which must be kept alive.
+        self._held: dict[int, NDArray[np.uint8]] = {}
         self._complete = False
 
-    def inherit(self, other: "Views", count: int) -> None:
-        """Take over the first `count` addresses, of values that have not been written since.
+    def inherit(self, other: "Addresses", count: int) -> None:
+        """Take the first `count` addresses from `other`. Their values must not have changed.
 
         LMDB does not move a large value that is left alone.
         """
@@ -35,8 +81,8 @@ class Views:
         for position in range(count, len(other.keys)):
             self._held.pop(position, None)
 
-    def resolve(self, table: Table, wanted: Ints | None = None) -> None:
-        """Look up the values at the positions `wanted`, or all of them."""
+    def look_up(self, table: Table, wanted: Ints | None = None) -> None:
+        """Fill in the addresses at the positions `wanted`, or all of them, from `table`."""
         if self._complete:
             return
         missing = self.addresses == 0
@@ -49,14 +95,49 @@ class Views:
             self._complete = True
 
 
-class Chunks(NamedTuple):
-    """Where an index of series finds them.
+class PageDirectory(NamedTuple):
+    """Each page's address, its count of segments, and `boxes[page, box, LOW/HIGH, frame]`."""
 
-    Owner `i` is row `i % rows` of the value under key `i // rows` in `table`. A row is the int64
-    by which the user knows the series, and then its float32 samples. `written` counts the rows.
+    addresses: Ints
+    counts: Ints
+    boxes: NDArray[np.float64]
+
+
+class IndexView:
+    """An index as one transaction sees it, in the arrays that queries need.
+
+    The pages are numbered from 0. The first `tree_pages` are in the R-tree, and the others are the
+    tail. `chunks` counts the chunks of an index of series. `last` is an earlier view of the same
+    index, whose addresses are reused where they are still valid.
     """
 
-    table: str
-    rows: int
-    row_bytes: int
-    written: Callable[[Transaction], int]
+    def __init__(
+        self,
+        transaction: Transaction,
+        stored: PageGroups,
+        trees: TreeCache,
+        chunks: int = 0,
+        last: "IndexView | None" = None,
+    ):
+        groups = sorted(stored.all(), key=lambda group: (group.cell == TAIL, group.cell))
+        keys = [np.arange(span.start, span.stop) for span in map(stored.page_keys, groups)]
+        directory = stored.directory(groups)
+        self.version, self.mapping = transaction.version, transaction.mapping
+        self.layout, self.removed, self.trees = stored.layout, stored.removed(), trees
+        #: Equal for two views only if they have the same pages outside the tail.
+        self.tree_key = tuple(group.key for group in groups if group.cell != TAIL)
+        self.tree_pages = sum(map(len, keys[: len(self.tree_key)]))
+        self.page_count = len(directory)
+        self.segments = sum(group.segments for group in groups)
+        self.page_addresses = Addresses(np.concatenate([np.zeros(0, np.int64), *keys]))
+        self.chunk_addresses = Addresses(np.arange(chunks))
+        counts, boxes = directory["count"].astype(np.int64), directory["boxes"].copy()
+        self.pages = PageDirectory(self.page_addresses.addresses, counts, boxes)
+        self.centres, self.spreads = directory["centre"].T.copy(), directory["spread"].copy()
+        #: Scratch space that earlier exact queries have finished with, by their layout.
+        self.spare_scratch: dict[PageLayout, list[ScanScratch]] = {}
+        if last and last.mapping is self.mapping and last.tree_key == self.tree_key != ():
+            self.page_addresses.inherit(last.page_addresses, self.tree_pages)
+            # Rows move only when the index is rebuilt, so only the last chunk can have changed.
+            full_chunks = max(0, min(len(last.chunk_addresses.keys), chunks) - 1)
+            self.chunk_addresses.inherit(last.chunk_addresses, full_chunks)

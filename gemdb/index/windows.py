@@ -1,6 +1,10 @@
-"""The nearest stored windows for each of a hum's windows: stages 1 to 3 in lanes of bytes."""
+"""The nearest stored windows for each of a hum's windows.
 
-from collections.abc import Callable
+The tests are those of `gemdb.index.cascade`: a page's boxes, LB_PAA, LB_Keogh and LDTW. But windows
+are bytes, so each test runs on the stored blocks as they are, 64 windows at once. Distances are
+whole numbers below 255, so a histogram of them takes the place of a heap.
+"""
+
 from time import perf_counter
 from typing import NamedTuple
 
@@ -8,258 +12,266 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats
-from gemdb.dtw.bytewise import LENGTH, PARTS, SATURATED, Bytes, envelope_distances, warp_bytes
+from gemdb.dtw.bytewise import LENGTH, PARTS, SATURATED, lb_keogh_bytes, ldtw_bytes
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import at_most, store
 from gemdb.dtw.ldtw import ROUNDING, aligned
-from gemdb.dtw.machine import CACHE_LINE, at, count_bits, prefetch, take_bit, ticks
+from gemdb.dtw.machine import CACHE_LINE, count_bits, pointer, prefetch, take_bit, ticks
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index import ids, route
-from gemdb.index.codes import Page, Sieve, admits, fit_sieve, open_page, sift
-from gemdb.index.layout import PageLayout, blocks_of
-from gemdb.index.owners import Admission
+from gemdb.index.codes import (
+    PaaFilter,
+    Page,
+    admits,
+    boxes_within,
+    filter_by_lb_paa,
+    open_page,
+    start_filter,
+)
+from gemdb.index.layout import Bytes, PageLayout, blocks_of
+from gemdb.index.owners import OwnerFilter
 from gemdb.index.results import WindowHits
 from gemdb.index.route import (
     ALL_TICKS,
-    ENVELOPE_TICKS,
-    ENVELOPED,
-    PAGES,
-    SIFTED,
+    AT_LB_KEOGH,
+    AT_LB_PAA,
+    AT_LDTW,
+    LB_KEOGH_TICKS,
+    LDTW_TICKS,
+    PAGES_REACHED,
+    PAGES_READ,
     SKIP,
-    WARP_TICKS,
-    WARPED,
 )
-from gemdb.index.snapshot import Pages, Snapshot
-from gemdb.index.views import Ints
+from gemdb.index.views import IndexView, Ints, PageDirectory
+from gemdb.storage.tables import Table
 
 Masks = NDArray[np.uint64]
 
-HITS_PER_NEIGHBOUR = 6  # Room for hits that a later limit rules out. It grows when it is short.
+HITS_PER_NEIGHBOUR = 6  # Room for hits that a later limit rules out. More is made when it runs out.
 PAGES_PER_TIMING = 7  # Reading the clock on every page would cost a tenth of the scan.
 BLOCK_BYTES = LENGTH * BYTE_LANES
 
+_tag_of = helper(ids.tag_of)
 
-class Wanted(NamedTuple):
-    """The `k` nearest with a tag in `tags[query]`, inclusive, and an owner that is admitted."""
+
+class HitRules(NamedTuple):
+    """Which windows are hits. `WindowIndex.nearest_windows` explains the fields."""
 
     k: int
     charge: int
     tags: Bytes
-    admission: Admission
+    owners: OwnerFilter
 
 
-class Queries(NamedTuple):
-    """A batch of windows, and how many hits each has at each distance up to its limit."""
+class WindowBatch(NamedTuple):
+    """The windows that are searched for, and how far each search has come.
 
-    outlines: Bytes
-    spans: Floats
+    `planes` and `boxes` are those of `PreparedQueries`, with each sample of `planes` repeated in
+    64 lanes. `limits[query]` is the distance of the k-th nearest so far. Up to that limit,
+    `histograms[query, distance]` counts the hits at each distance, and `totals[query]` sums them.
+    """
+
+    planes: Bytes
+    boxes: Floats
     histograms: Ints
     totals: Ints
     limits: Ints
 
 
-class Work(NamedTuple):
-    """Scratch space, with a row for each block of a page."""
+class WindowScratch(NamedTuple):
+    """Scratch space: what is `remaining` of each block's LB_Keogh, and one block's distances."""
 
-    sieve: Sieve
-    to_come: Bytes
+    paa: PaaFilter
+    remaining: Bytes
     distances: Bytes
 
 
 def nearest_windows(
-    snapshot: Snapshot,
-    tree: route.TreeSource,
-    resolve: Callable[[Ints | None], None],
-    windows: Bytes,
-    wanted: Wanted,
-    page_budget: int | None,
+    view: IndexView, table: Table, windows: Bytes, rules: HitRules, page_budget: int | None
 ) -> WindowHits:
-    """`resolve` looks up the addresses of some pages, or of all."""
+    """Do what `WindowIndex.nearest_windows` says, on a `view` of the index in `table`."""
     began = perf_counter()
-    layout, rows = snapshot.layout, len(windows)
-    probes = route.probes_of(windows.astype(np.float32), layout)
-    in_lanes = aligned((*probes.outlines.shape, BYTE_LANES), np.uint8)
-    in_lanes[:] = probes.outlines.astype(np.uint8)[..., None]
-    queries = Queries(
-        in_lanes,
-        probes.spans,
-        np.zeros((rows, SATURATED), np.int64),
-        np.zeros(rows, np.int64),
-        np.full(rows, SATURATED - 1),
+    layout, rows, blocks = view.layout, len(windows), blocks_of(view.layout.page_size)
+    prepared = route.prepare(windows.astype(np.float32), layout)
+    in_lanes = aligned((*prepared.planes.shape, BYTE_LANES), np.uint8)
+    in_lanes[:] = prepared.planes.astype(np.uint8)[..., None]
+    histograms, totals = np.zeros((rows, SATURATED), np.int64), np.zeros(rows, np.int64)
+    queries = WindowBatch(
+        in_lanes, prepared.boxes, histograms, totals, np.full(rows, SATURATED - 1)
     )
-    allowed = np.zeros((0, blocks_of(layout.page_size)), np.uint64)
-    if wanted.admission.only:
-        resolve(None)
-        allowed = np.zeros((len(snapshot.spreads), allowed.shape[1]), np.uint64)
-        _mask_admitted(layout, snapshot.pages, wanted.admission, allowed)
-    order = _choose_pages(snapshot, probes.points, allowed, page_budget)
 
-    work = Work(
-        Sieve.empty(layout),
-        aligned((allowed.shape[1], PARTS, BYTE_LANES), np.uint8),
-        aligned((BYTE_LANES,), np.uint8),
-    )
+    # With `only`, `admitted[page, block]` has a bit for each segment of those owners.
+    admitted = np.zeros((view.page_count if rules.owners.only else 0, blocks), np.uint64)
+    among = None
+    if rules.owners.only:
+        view.page_addresses.look_up(table)
+        _mark_admitted(layout, view.pages, rules.owners, admitted)
+        in_page = np.bitwise_count(admitted).sum(axis=1)
+        among = np.flatnonzero(in_page)
+        if page_budget is not None:
+            # The budget counts admitted segments, so the fewer they are, the more pages it covers.
+            page_budget = -(-page_budget * view.segments // max(1, int(in_page.sum())))
+    pages = route.nearest_pages(prepared.points, view, page_budget, among)
+
+    remaining = aligned((blocks, PARTS, BYTE_LANES), np.uint8)
+    scratch = WindowScratch(PaaFilter.empty(layout), remaining, aligned((BYTE_LANES,), np.uint8))
     counts = np.zeros(route.COUNTERS, np.int64)
-    room = min(wanted.k * HITS_PER_NEIGHBOUR, snapshot.segments) * rows + layout.page_size
+    room = min(rules.k * HITS_PER_NEIGHBOUR, view.segments) * rows + layout.page_size
     found = [np.zeros((0, 3), np.int64)]
 
-    def read(order: Ints) -> float:
-        visits = _by_page(order, len(snapshot.spreads))
-        resolve(visits[:, 1])
+    def read(pages: Ints) -> float:
+        """Add the hits in `pages[query]` to `found`. Return the seconds spent in the kernel."""
+        visits = _by_page(pages, view.page_count)
+        view.page_addresses.look_up(table, visits[:, 1])
+        counts[PAGES_REACHED] += len(visits)
         start = perf_counter()
         while len(visits):
             hits = np.empty((room, 3), np.int64)
             size, done = _scan(
-                layout, snapshot.pages, allowed, visits, queries, wanted, work, hits, counts
+                layout, view.pages, admitted, visits, queries, rules, scratch, hits, counts
             )
             found.append(hits[:size])
             visits = visits[done:]
         return perf_counter() - start
 
-    seeds = route.seed_pages(snapshot, wanted.k)
-    scanning = read(order[:, :seeds])
-    if order[:, seeds:].size:
+    seeds = route.seed_pages(view, rules.k)
+    scanning = read(pages[:, :seeds])
+    if pages[:, seeds:].size:
         limits = queries.limits.astype(np.float64) * (1 + ROUNDING)
-        scanning += read(
-            route.within_reach(order[:, seeds:], snapshot, tree, queries.spans, limits)
-        )
+        scanning += read(route.within_reach(pages[:, seeds:], view, queries.boxes, limits))
+
+    # Drop the hits that were within the limit when they were found, but are not within the last.
     kept = [hits.compress(hits[:, 2] <= queries.limits.take(hits[:, 0]), axis=0) for hits in found]
     row, ids, distance = np.concatenate(kept).T.copy()
     routing = perf_counter() - began - scanning
-    pages = rows * len(snapshot.spreads)
-    return WindowHits(
-        row, ids, distance, route.stats_of(counts.tolist(), pages, len(ids), routing, scanning)
-    )
+    stats = route.stats_of(counts.tolist(), rows * view.page_count, len(ids), routing, scanning)
+    return WindowHits(row, ids, distance, stats)
 
 
-def _by_page(order: Ints, pages: int) -> Ints:
-    """(query, page) pairs with each page's queries together, so that memory sends it once.
+def _by_page(pages: Ints, page_count: int) -> Ints:
+    """Turn `pages[query, rank]` into (query, page) pairs, with each page's queries together.
 
-    A page comes as early as any query has it, so each query still meets its nearest pages early.
+    A page is then loaded from memory once. It comes at the best rank that any query gives it, so
+    each query still meets its nearest pages early.
     """
-    ranks, queries = np.nonzero(order.T != SKIP)
-    numbers = order[queries, ranks]
-    turns = np.empty(pages, np.int64)
-    turns[numbers[::-1]] = np.arange(len(numbers))[::-1]
-    return np.column_stack([queries, numbers]).take(turns[numbers].argsort(), axis=0)
-
-
-def _choose_pages(
-    snapshot: Snapshot, points: route.Points, allowed: Masks, budget: int | None
-) -> Ints:
-    if not len(allowed):
-        return route.nearest_pages(points, snapshot, budget)
-    admitted = np.bitwise_count(allowed).sum(axis=1)
-    if budget is not None:
-        # The budget is for admitted segments, so that the fewer they are, the farther it reaches.
-        budget = -(-budget * snapshot.segments // max(1, int(admitted.sum())))
-    return route.nearest_pages(points, snapshot, budget, np.flatnonzero(admitted))
-
-
-_tag_of = helper(ids.tag_of)
+    ranks, queries = np.nonzero(pages.T != SKIP)
+    numbers = pages[queries, ranks]
+    first_visit = np.empty(page_count, np.int64)
+    first_visit[numbers[::-1]] = np.arange(len(numbers))[::-1]
+    return np.column_stack([queries, numbers]).take(first_visit[numbers].argsort(), axis=0)
 
 
 @lean_kernel
-def _mask_admitted(layout: PageLayout, pages: Pages, admission: Admission, allowed: Masks) -> None:
-    for number in range(len(allowed)):
-        page = open_page(pages.addresses[number], pages.counts[number], layout)
-        for place in range(page.count):
-            if admits(admission, at(page.ids, np.int64)[place]):
-                allowed[number, place // BYTE_LANES] |= np.uint64(1) << np.uint64(
-                    place % BYTE_LANES
-                )
+def _mark_admitted(
+    layout: PageLayout, directory: PageDirectory, owners: OwnerFilter, admitted: Masks
+) -> None:
+    for number in range(len(admitted)):
+        page = open_page(directory, number, layout)
+        for position in range(page.count):
+            if admits(owners, pointer(page.ids, np.int64)[position]):
+                bit = np.uint64(1) << np.uint64(position % BYTE_LANES)
+                admitted[number, position // BYTE_LANES] |= bit
 
 
 @lean_kernel
 def _scan(
     layout: PageLayout,
-    pages: Pages,
-    allowed: Masks,
+    directory: PageDirectory,
+    admitted: Masks,
     visits: Ints,
-    queries: Queries,
-    wanted: Wanted,
-    work: Work,
+    queries: WindowBatch,
+    rules: HitRules,
+    scratch: WindowScratch,
     hits: Ints,
     counts: Ints,
 ) -> tuple[int, int]:
-    """Fill `hits` with (query, id, distance) while there is room. Count the hits and the visits."""
-    size, masks = 0, work.sieve.masks
+    """Search each (query, page) of `visits`, and write rows of (query, id, distance) to `hits`.
+
+    It stops early if `hits` might overflow. Return how many hits and how many visits were made.
+    """
+    size, masks, restricted = 0, scratch.paa.masks, len(admitted) > 0
     for visit in range(len(visits)):
         if size + layout.page_size > len(hits):
             return size, visit
         query, number = visits[visit, 0], visits[visit, 1]
-        outline, limit = queries.outlines[query], queries.limits[query]
-        loose = limit * (1 + ROUNDING)
-        if not fit_sieve(queries.spans[query], pages.boxes[number], layout, loose, work.sieve):
+        planes, limit = queries.planes[query], queries.limits[query]
+        float_limit = limit * (1 + ROUNDING)
+        if not boxes_within(queries.boxes[query], directory.boxes[number], layout, float_limit):
             continue
-        page = open_page(pages.addresses[number], pages.counts[number], layout)
-        following = visits[min(visit + 1, len(visits) - 1), 1]
-        coming = open_page(pages.addresses[following], pages.counts[following], layout)
-        timed = counts[PAGES] % PAGES_PER_TIMING == 0
+        start_filter(queries.boxes[query], directory.boxes[number], layout, scratch.paa)
+        page = open_page(directory, number, layout)
+        next_number = visits[min(visit + 1, len(visits) - 1), 1]
+        next_page = open_page(directory, next_number, layout)
+        timed = counts[PAGES_READ] % PAGES_PER_TIMING == 0
+        counts[PAGES_READ] += 1
+
         began = ticks() if timed else 0
-        for block in range(page.blocks if len(allowed) else 0):
-            masks[block] = allowed[number, block]
-            counts[SIFTED] += count_bits(masks[block])
-        counts[SIFTED] += 0 if len(allowed) else page.count
-        counts[ENVELOPED] += sift(page, 0, page.blocks, work.sieve, layout, loose)
-        counts[PAGES] += 1
-        sifted = ticks() if timed else 0
+        if restricted:
+            for block in range(page.blocks):
+                masks[block] = admitted[number, block]
+                counts[AT_LB_PAA] += count_bits(masks[block])
+        else:
+            counts[AT_LB_PAA] += page.count
+        passed = filter_by_lb_paa(page, 0, page.blocks, scratch.paa, layout, float_limit)
+        counts[AT_LB_KEOGH] += passed
+
+        after_lb_paa = ticks() if timed else 0
         for block in range(page.blocks):
             if masks[block]:
-                samples = at(page.samples + block * BLOCK_BYTES, np.uint8)
-                bounds = envelope_distances(samples, outline, work.to_come[block])
+                samples = pointer(page.samples + block * BLOCK_BYTES, np.uint8)
+                bounds = lb_keogh_bytes(samples, planes, scratch.remaining[block])
                 masks[block] &= at_most(bounds, limit)
-        enveloped = ticks() if timed else 0
+
+        after_lb_keogh = ticks() if timed else 0
         for block in range(page.blocks):
-            if following != number and not len(allowed):
-                share = (coming.ids - coming.codes) // page.blocks
+            if next_number != number and not restricted:
+                # LDTW leaves the memory idle, so fetch a share of the next page with each block.
+                share = (next_page.ids - next_page.codes) // page.blocks
                 for offset in range(block * share, (block + 1) * share, CACHE_LINE):
-                    prefetch(coming.codes + offset)
+                    prefetch(next_page.codes + offset)
             if masks[block]:
-                counts[WARPED] += count_bits(masks[block])
-                size = _warp(page, block, query, queries, wanted, work, hits, size)
+                counts[AT_LDTW] += count_bits(masks[block])
+                size = _ldtw_into_hits(page, block, query, queries, rules, scratch, hits, size)
         if timed:
             ended = ticks()
             counts[ALL_TICKS] += ended - began
-            counts[ENVELOPE_TICKS] += enveloped - sifted
-            counts[WARP_TICKS] += ended - enveloped
+            counts[LB_KEOGH_TICKS] += after_lb_keogh - after_lb_paa
+            counts[LDTW_TICKS] += ended - after_lb_keogh
     return size, len(visits)
 
 
 @helper
-def _warp(
+def _ldtw_into_hits(
     page: Page,
     block: int,
     query: int,
-    queries: Queries,
-    wanted: Wanted,
-    work: Work,
+    queries: WindowBatch,
+    rules: HitRules,
+    scratch: WindowScratch,
     hits: Ints,
     size: int,
 ) -> int:
-    """Stage 3 on a block: note its hits, and lower the limit while `k` hits are nearer."""
-    limit, histogram, mask = (
+    """Compute LDTW for a block, add its hits after the first `size`, and return the new size."""
+    limit, total, histogram = (
         queries.limits[query],
+        queries.totals[query],
         queries.histograms[query],
-        work.sieve.masks[block],
     )
-    samples = at(page.samples + block * BLOCK_BYTES, np.uint8)
-    outline = queries.outlines[query]
-    distances = warp_bytes(samples, outline, work.to_come[block], wanted.charge, mask, limit)
+    samples = pointer(page.samples + block * BLOCK_BYTES, np.uint8)
+    planes, mask = queries.planes[query], scratch.paa.masks[block]
+    distances = ldtw_bytes(samples, planes, scratch.remaining[block], rules.charge, mask, limit)
     mask &= at_most(distances, limit)
-    store(work.distances, 0, distances)
-    total = queries.totals[query]
+    store(scratch.distances, 0, distances)
     while mask:
         lane, mask = take_bit(mask)
-        segment = at(page.ids, np.int64)[block * BYTE_LANES + lane]
+        segment = pointer(page.ids, np.int64)[block * BYTE_LANES + lane]
         tag = _tag_of(segment)
-        if wanted.tags[query, 0] <= tag <= wanted.tags[query, 1] and admits(
-            wanted.admission, segment
-        ):
-            hits[size, 0], hits[size, 1], hits[size, 2] = query, segment, work.distances[lane]
-            histogram[work.distances[lane]] += 1
+        if rules.tags[query, 0] <= tag <= rules.tags[query, 1] and admits(rules.owners, segment):
+            hits[size, 0], hits[size, 1], hits[size, 2] = query, segment, scratch.distances[lane]
+            histogram[scratch.distances[lane]] += 1
             size, total = size + 1, total + 1
-    while total - histogram[limit] >= wanted.k:
+    # Lower the limit for as long as k hits are nearer than it.
+    while total - histogram[limit] >= rules.k:
         total -= histogram[limit]
         limit -= 1
     queries.totals[query], queries.limits[query] = total, limit

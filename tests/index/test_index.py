@@ -3,7 +3,7 @@ import pytest
 
 import gemdb
 from gemdb.common.threads import map_threads
-from gemdb.index import exact, growth, kdtree, packing
+from gemdb.index import exact, growth, kdtree, packing, route
 from gemdb.index.groups import TAIL, PageGroups
 from gemdb.index.ids import (
     segment_id,
@@ -40,19 +40,19 @@ def test_phrases_are_compared_less_their_mean(store, cost):
     naive.assert_scan_agrees(among, IDS[admitted], distances[admitted], 20)
 
 
-def test_streaming_keeps_every_segment_in_few_runs_and_compacting_in_one_a_cell(store):
+def test_streaming_keeps_every_segment_in_few_groups_and_compacting_in_one_a_cell(store):
     index = phrase_index()
     for start in range(0, 5000, 50):
         add(store, index, slice(start, start + 50))
     with store.write() as transaction:
         index.remove(transaction, range(100))
-        runs = PageGroups(transaction.table("p"), index.layout).all()
-        cells = {run.cell for run in runs}
+        groups = PageGroups(transaction.table("p"), index.layout).all()
+        cells = {group.cell for group in groups}
         assert len(cells) > 4
-        assert len(runs) <= 3 * len(cells)
+        assert len(groups) <= 3 * len(cells)
         index.compact(transaction)
-        runs = PageGroups(transaction.table("p"), index.layout).all()
-        assert len({run.cell for run in runs} - {TAIL}) == len(runs)
+        groups = PageGroups(transaction.table("p"), index.layout).all()
+        assert len({group.cell for group in groups} - {TAIL}) == len(groups)
         assert index.describe(transaction)["count"].sum() == 4600
         ids, samples = map(np.concatenate, zip(*index.entries(transaction), strict=True))
     assert (np.sort(ids) == IDS[400:]).all()
@@ -67,8 +67,28 @@ def test_a_small_add_keeps_the_r_tree_and_is_found(store):
         with store.read() as transaction:
             (near,) = index.nearest(transaction, PHRASES[rows][-1:].astype(np.float32), k=1)
         assert near.ids == IDS[rows][-1]
-        trees.append(index._latest_tree[1])
-    assert trees[0] is trees[1]
+        trees += index._trees.values()
+    first, second = trees
+    assert first is second
+
+
+def test_the_r_tree_and_the_page_boxes_are_counted_apart(tmp_path, monkeypatch):
+    rows = naive.walks(20_000, 32)
+    with gemdb.open_series(
+        tmp_path / "db", length=32, radius=2, normalize=None, page_size=64
+    ) as db:
+        db.add(rows)
+        near = db.knn(rows[:20] + 0.3, 3)
+        monkeypatch.setattr(route, "within_reach", lambda pages, *_: pages)
+        without_tree = db.knn(rows[:20] + 0.3, 3)
+    tree, boxes = near.stats[:2]
+    assert (tree.name, boxes.name) == ("r-tree", "page boxes")
+    assert tree.candidates_out < tree.candidates_in / 2
+    assert tree.candidates_out == boxes.candidates_in > boxes.candidates_out
+    # With no range query, the tree is credited with nothing, and the boxes leave the same pages.
+    assert without_tree.stats[0].candidates_out == tree.candidates_in
+    assert without_tree.stats[1].candidates_out == boxes.candidates_out
+    assert (without_tree.ids == near.ids).all()
 
 
 def test_k_d_order_separates_clusters():
@@ -101,7 +121,7 @@ def test_bulk_series_are_routed_to_cells_on_any_number_of_cores(tmp_path, monkey
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_noise_that_no_bound_prunes_is_swept_exactly(tmp_path, monkeypatch, threads):
+def test_noise_that_no_bound_prunes_is_scanned_exactly(tmp_path, monkeypatch, threads):
     monkeypatch.setattr(exact, "CELLS_PER_THREAD", 1)
     rows = np.random.default_rng(0).standard_normal((3000, 40), np.float32)
     with gemdb.open_series(tmp_path / "db", length=40, radius=9, normalize="z", page_size=64) as db:
@@ -109,7 +129,7 @@ def test_noise_that_no_bound_prunes_is_swept_exactly(tmp_path, monkeypatch, thre
         db.remove(range(100))
         for query in rows[:3]:
             near = db.knn(query, 10, threads=threads)
-            assert near.stats[1].candidates_out == 2900
+            assert near.stats[2].candidates_out == 2900
             distances = naive.ldtw(query, rows[100:], 9, normalize="z")
             naive.assert_scan_agrees(near, np.arange(100, 3000), distances, 10)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gemdb.index import tree
+from gemdb.index import route
 from gemdb.index.ids import (
     segment_id,
 )
@@ -57,8 +57,8 @@ def test_hits_are_a_scans_with_all_ties(store, batch, k, charge):
     assert search(store, filled(store, batch), k=k, charge=charge) == scan(k, charge)
 
 
-def test_rough_windows_and_shelves_of_many_pages(store, monkeypatch):
-    monkeypatch.setattr(tree, "MAX_SHELVES", 5)
+def test_rough_windows_and_tree_entries_of_many_pages(store, monkeypatch):
+    monkeypatch.setattr(route, "MAX_TREE_ENTRIES", 5)
     rng = np.random.default_rng(0)
     rough = (VALUES + rng.integers(0, 9, VALUES.shape)).astype(np.uint8)
     rough[::50] = rng.integers(0, 256, rough[::50].shape)
@@ -109,8 +109,16 @@ def test_the_stages_hand_on_what_they_count(store):
     index = filled(store)
     with store.read() as transaction:
         hits = index.nearest_windows(transaction, QUERIES, k=10)
-    pages, sifted, enveloped, warped = hits.stats
-    assert pages.candidates_out < pages.candidates_in
-    assert sifted.candidates_in > sifted.candidates_out == enveloped.candidates_in
-    assert enveloped.candidates_in > enveloped.candidates_out == warped.candidates_in
-    assert warped.candidates_in > warped.candidates_out == len(hits.id)
+    tree, boxes, lb_paa, lb_keogh, ldtw = hits.stats
+    assert tree.candidates_in >= tree.candidates_out == boxes.candidates_in > boxes.candidates_out
+    assert lb_paa.candidates_in > lb_paa.candidates_out == lb_keogh.candidates_in
+    assert lb_keogh.candidates_in > lb_keogh.candidates_out == ldtw.candidates_in
+    assert ldtw.candidates_in > ldtw.candidates_out == len(hits.id)
+
+
+def test_the_r_tree_rules_out_the_pages_of_other_pitches(store):
+    high_and_low = np.concatenate([VALUES[::2] // 4, VALUES[1::2] // 4 + 150])
+    index = filled(store, values=high_and_low)
+    with store.read() as transaction:
+        tree = index.nearest_windows(transaction, high_and_low[:5], k=1).stats[0]
+    assert tree.candidates_out < 0.6 * tree.candidates_in

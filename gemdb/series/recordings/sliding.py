@@ -1,7 +1,8 @@
-"""The filter of `gemdb.index.cascade` on every window of a recording, as one kernel.
+"""The cascade of `gemdb.index.cascade` on every window of a recording, as one kernel.
 
-An index entry for each window would be 26 times the size of the recording. So stage 1 works out
-the windows' PAA as it goes, from sliding sums, with neighbouring windows in the lanes.
+An index entry for each window would be 26 times the size of the recording. So LB_PAA works out the
+windows' PAA as it goes, from sliding sums, with neighbouring windows in the lanes of a vector. The
+windows that pass go to the cascade's own `refine`, for LB_Keogh and LDTW.
 """
 
 import math
@@ -10,38 +11,40 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import FLOAT32, LOWER, UPPER, Floats, outline, read_series
+from gemdb.dtw.bounds import LOWER, UPPER, Floats, outline
 from gemdb.dtw.jit import helper, lean_kernel
-from gemdb.dtw.lanes import FLOAT_LANES, at_most, load, most, spread, store
-from gemdb.dtw.ldtw import aligned, warp_block
-from gemdb.dtw.machine import CACHE_LINE, at, prefetch, take_bit, ticks
+from gemdb.dtw.lanes import FLOAT_LANES, at_most, broadcast, load, maximum, store
+from gemdb.dtw.ldtw import aligned
+from gemdb.dtw.machine import CACHE_LINE, pointer, prefetch, take_bit, ticks
 from gemdb.dtw.metric import Metric
-from gemdb.index.cascade import FREE_TRIES, OWN_SIDE, QUERY_SIDE, Work, envelop
+from gemdb.index.cascade import NeighbourHeaps, Refiner, refine, reset_credits
 from gemdb.index.layout import SERIES_FRAMES
-from gemdb.index.route import ALL_TICKS, ENVELOPE_TICKS, ENVELOPED, SIFTED, WARP_TICKS, WARPED
+from gemdb.index.route import ALL_TICKS, AT_LB_PAA
 from gemdb.index.views import Ints
 
-FRAMES_A_TEST = 4  # Between looks at whether any lane is left.
+FRAMES_A_TEST = 4  # LB_PAA checks after this many frames whether any lane is still in reach.
 # A variance below this share of the mean square has lost too many digits to bound anything.
 TRUSTED_VARIANCE = 1e-5
 SLACK = 1e-8  # Covers the relative error of a frame whose variance is trusted, 50 times over.
 
 
-class Probe(NamedTuple):
-    """A query's outline, and its transformed envelope on frames of `width` samples.
+class SlidingQuery(NamedTuple):
+    """A query with its envelope as `planes`, and the envelope's PAA as `lower` and `upper`.
 
-    The frames begin at `starts`. Those farthest from zero come first, since they prune the most.
+    The frames have `width` samples and begin at the samples `starts`. Those farthest from zero come
+    first, since they prune the most.
     """
 
     metric: Metric
-    outline: Floats
+    planes: Floats
     width: int
     starts: Ints
     lower: Floats
     upper: Floats
 
     @classmethod
-    def of(cls, query: NDArray[np.float32], metric: Metric) -> "Probe":
+    def of(cls, query: NDArray[np.float32], metric: Metric) -> "SlidingQuery":
+        """Prepare `query[sample]`. The frames' width is a power of 2, as `_slide` needs."""
         planes = outline(query[None], metric, frames=1)[0][0]
         width = 1 << ((metric.length - 1) // SERIES_FRAMES).bit_length()
         frames = metric.length // width
@@ -53,10 +56,12 @@ class Probe(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Scratch space for a run of windows.
+    """Scratch space for the consecutive windows that are tested together.
 
-    A window's frame is `frames * scale - shift` once normalised. Its bound counts up from its
-    `floor`: zero, minus infinity if it cannot be trusted, or NaN if the window touches a gap.
+    `frames[i]` sums a frame's worth of `samples` from `i` on. Normalised for window `w`, its mean
+    is `frames[i] * scales[w] - shifts[w]`. That window's LB_PAA is added to `floors[w]`, which is
+    zero as a rule. It is minus infinity if the sums are too imprecise, so that the window passes,
+    and NaN if the window touches a gap, so that it fails.
     """
 
     samples: NDArray[np.float32]
@@ -66,23 +71,22 @@ class Tile(NamedTuple):
     shifts: Floats
     scales: Floats
     floors: Floats
-    passed: Ints
 
     @classmethod
     def empty(cls, metric: Metric, least: int) -> "Tile":
-        """Tiles overlap by a window, so one has `least` windows or, if more, two lengths' worth."""
+        """A tile for `least` windows, or more if they are long, since tiles overlap by a window."""
         windows = -(-max(least, 2 * metric.length) // FLOAT_LANES) * FLOAT_LANES
         size = windows + metric.length + 2 * FLOAT_LANES
         sums, squares, frames = (aligned((size,), np.float64) for _ in range(3))
         shifts, scales, floors = (aligned((windows,), np.float64) for _ in range(3))
-        samples, passed = aligned((size,), np.float32), np.empty(windows, np.int64)
-        return cls(samples, sums, squares, frames, shifts, scales, floors, passed)
+        return cls(aligned((size,), np.float32), sums, squares, frames, shifts, scales, floors)
 
 
 class Stretch(NamedTuple):
-    """The windows from `start` to before `stop`, in chunks at `addresses` of `per_chunk` samples.
+    """The windows of a recording whose offsets are from `start` to before `stop`.
 
-    A window's position is `base` plus its offset.
+    The recording is in chunks of `per_chunk` samples, at `addresses`. A window's *position*, which
+    is unique among all the recordings searched, is `base` plus its offset.
     """
 
     addresses: Ints
@@ -92,63 +96,37 @@ class Stretch(NamedTuple):
     stop: int
 
 
-class Found(NamedTuple):
-    """Room for `quota` windows and a tile more, and the counters of `gemdb.index.route`."""
-
-    positions: Ints
-    sums: Floats
-    quota: int
-    counts: Ints
-
-
 @lean_kernel
 def scan(
-    stretch: Stretch, probe: Probe, limit: float, tile: Tile, work: Work, found: Found
-) -> tuple[int, int]:
-    """Note the windows whose summed cost is within `limit`, in order, until the quota is met.
+    stretch: Stretch,
+    query: SlidingQuery,
+    quota: int,
+    tile: Tile,
+    refiner: Refiner,
+    found: NeighbourHeaps,
+) -> int:
+    """Put the windows of `stretch` that are within the limit in `found`, with positions as ids.
 
-    Return how many there are, and the offset at which to go on.
+    It stops a tile after it has found `quota`, or after one tile if there is no limit yet, so that
+    the caller can lower the limit. Return the offset at which to go on.
     """
-    metric, counts = probe.metric, found.counts
+    counts, limit = found.counts[0], found.limits[0]
     counts[ALL_TICKS] -= ticks()
-    work.credits[QUERY_SIDE] = work.credits[OWN_SIDE] = FREE_TRIES
-    start, size, lanes, more = stretch.start, 0, 0, True
+    reset_credits(refiner)
+    start, waiting, more = stretch.start, 0, True
     while more:
-        windows = min(len(tile.passed), stretch.stop - start)
-        following = _copy(stretch, start, windows + metric.length - 1, tile.samples)
-        _normalise(tile, windows, probe)
-        passed = _sift(tile, windows, probe, limit, following)
-        more = start + windows < stretch.stop and size < found.quota and limit < np.inf
-        began, warping = ticks(), 0
-        for item in range(passed + 1):
-            if item < passed:
-                window, values = tile.passed[item], work.block.rows[lanes, : metric.length]
-                read_series(
-                    np.int64(tile.samples.ctypes.data) + 4 * window, FLOAT32, metric, values
-                )
-                bound = envelop(values, probe.outline, metric, work, limit)
-                if bound <= limit:
-                    work.block.sums[lanes] = bound
-                    work.lane_ids[lanes] = stretch.base + start + window
-                    lanes += 1
-            if lanes == FLOAT_LANES or (item == passed and lanes > 0 and not more):
-                warping -= ticks()
-                near = warp_block(probe.outline, work.block, metric, lanes, limit)
-                while near:
-                    lane, near = take_bit(near)
-                    found.positions[size] = work.lane_ids[lane]
-                    found.sums[size] = work.block.sums[lane]
-                    size += 1
-                warping += ticks()
-                counts[WARPED] += lanes
-                lanes = 0
-        counts[SIFTED] += windows
-        counts[ENVELOPED] += passed
-        counts[ENVELOPE_TICKS] += ticks() - began - warping
-        counts[WARP_TICKS] += warping
+        windows = min(len(tile.floors), stretch.stop - start)
+        following = _copy(stretch, start, windows + query.metric.length - 1, tile.samples)
+        _normalise(tile, windows, query)
+        queued = _queue_by_lb_paa(
+            tile, windows, query, limit, stretch.base + start, following, refiner
+        )
+        counts[AT_LB_PAA] += windows
         start += windows
+        more = start < stretch.stop and found.sizes[0] < quota and limit < np.inf
+        waiting = refine(query.planes, refiner, queued, waiting, more, found, 0)
     counts[ALL_TICKS] += ticks()
-    return size, start
+    return start
 
 
 @helper
@@ -156,10 +134,10 @@ def _copy(stretch: Stretch, start: int, count: int, samples: NDArray[np.float32]
     """Gather samples, which may lie in several chunks, and return the address after the last."""
     done = address = 0
     while done < count:
-        chunk, place = divmod(start + done, stretch.per_chunk)
-        taken = min(count - done, stretch.per_chunk - place)
-        address = stretch.addresses[chunk] + 4 * place
-        source, target = at(address, np.float32), samples[done:]
+        chunk, offset = divmod(start + done, stretch.per_chunk)
+        taken = min(count - done, stretch.per_chunk - offset)
+        address = stretch.addresses[chunk] + 4 * offset
+        source, target = pointer(address, np.float32), samples[done:]
         for i in range(taken):
             target[i] = source[i]
         done, address = done + taken, address + 4 * taken
@@ -167,20 +145,20 @@ def _copy(stretch: Stretch, start: int, count: int, samples: NDArray[np.float32]
 
 
 @helper
-def _normalise(tile: Tile, windows: int, probe: Probe) -> None:
+def _normalise(tile: Tile, windows: int, query: SlidingQuery) -> None:
     """Fill the tile's frames, shifts, scales and floors from its samples."""
-    metric, samples, sums, squares = probe.metric, tile.samples, tile.sums, tile.squares
+    metric, samples, sums, squares = query.metric, tile.samples, tile.sums, tile.squares
     shifts, scales, floors = tile.shifts, tile.scales, tile.floors
     size, origin = windows + metric.length - 1, 0.0
     for i in range(size if metric.centred else 0):
         if not math.isnan(samples[i]):
-            origin = np.float64(samples[i])  # Measured from it, an offset costs no digits.
+            origin = np.float64(samples[i])  # Subtracted, so that a large offset costs no digits.
             break
     for i in range(size):
         value = samples[i] - origin
         sums[i], squares[i] = value, value * value
-    _slide(sums, size, metric.length, shifts, probe.width, tile.frames)
-    share, frame_share = 1 / metric.length, 1 / probe.width
+    _slide(sums, size, metric.length, shifts, query.width, tile.frames)
+    share, frame_share = 1 / metric.length, 1 / query.width
     if not metric.centred:
         for i in range(windows):
             floors[i] = np.nan if math.isnan(shifts[i]) else 0.0
@@ -222,20 +200,33 @@ def _slide(
 
 
 @helper
-def _sift(tile: Tile, windows: int, probe: Probe, limit: float, following: int) -> int:
-    """Stage 1: list the windows whose transformed envelope distance is within `limit`."""
-    zero, frames, passed = spread(0.0), len(probe.starts), 0
-    limit = limit * (1 + SLACK) / probe.width
+def _queue_by_lb_paa(
+    tile: Tile,
+    windows: int,
+    query: SlidingQuery,
+    limit: float,
+    position: int,
+    following: int,
+    refiner: Refiner,
+) -> int:
+    """Queue the tile's windows whose LB_PAA is within `limit` in `refiner`, and count them.
+
+    `position` is the first window's. Meanwhile, fetch the next tile from the address `following`.
+    """
+    zero, frames, passed = broadcast(0.0), len(query.starts), 0
+    limit = limit * (1 + SLACK) / query.width
     for first in range(0, windows, FLOAT_LANES):
         for ahead in range(0, 4 * FLOAT_LANES, CACHE_LINE):
             prefetch(following + 4 * first + ahead)
         shift, scale = load(tile.shifts, first), load(tile.scales, first)
         bound, near = load(tile.floors, first), np.uint64(0)
         for frame in range(frames):
-            value = load(tile.frames, first + probe.starts[frame]) * scale - shift
-            gap = most(value - spread(probe.upper[frame]), spread(probe.lower[frame]) - value)
-            gap = most(gap, zero)
-            bound = bound + (gap * gap if probe.metric.squared else gap)
+            value = load(tile.frames, first + query.starts[frame]) * scale - shift
+            gap = maximum(
+                value - broadcast(query.upper[frame]), broadcast(query.lower[frame]) - value
+            )
+            gap = maximum(gap, zero)
+            bound = bound + (gap * gap if query.metric.squared else gap)
             if frame % FRAMES_A_TEST == FRAMES_A_TEST - 1 or frame == frames - 1:
                 near = at_most(bound, limit)
                 if not near:
@@ -243,6 +234,7 @@ def _sift(tile: Tile, windows: int, probe: Probe, limit: float, following: int) 
         while near:
             lane, near = take_bit(near)
             if first + lane < windows:
-                tile.passed[passed] = first + lane
+                refiner.addresses[passed] = np.int64(tile.samples.ctypes.data) + 4 * (first + lane)
+                refiner.ids[passed] = position + first + lane
                 passed += 1
     return passed
