@@ -69,8 +69,8 @@ def page_budget(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
         variants["no budget, no R-tree"] = search_all(db, hums, page_budget=None)
     heading(f"{len(db):,} songs, {len(hums)} hums", "pages read", "ms", "MRR", "top 1", "top 10")
     for name, found in variants.items():
-        [tree] = Stats.total(s for stats in found.stats for s in stats if s.name == "r-tree")
-        read = f"{tree.candidates_out / tree.candidates_in:.1%}"
+        tree, boxes = Stats.total(s for stats in found.stats for s in stats if s.unit == "pages")
+        read = f"{boxes.candidates_out / tree.candidates_in:.1%}"
         row(name, read, 1e3 * found.seconds, *found.shares)
 
 

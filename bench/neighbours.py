@@ -40,7 +40,14 @@ def against_messi(count: int, queries: int, thread_counts: tuple[int, ...]) -> N
     heading("queries a second", "matrix", "two threads", "gain", "calls", "two callers", "gain")
     for cells in scaling:
         row(*cells)
-    stages = ("pages", "read", "segments in them", "pass stage 1", "pass stage 2")
+    stages = (
+        "pages",
+        "pass the R-tree",
+        "read",
+        "segments in them",
+        "pass stage 1",
+        "pass stage 2",
+    )
     heading("a query", *stages, "ms", "ms without the range query")
     for cells in funnels:
         row(*cells)
@@ -51,12 +58,12 @@ def funnel(db: gemdb.SeriesDatabase, data: Workload) -> list[float]:
     with_tree, near = timed(db.knn, data.queries, K)
     with mock.patch.object(route, "within_reach", lambda visits, *_: visits):
         without, _ = timed(db.knn, data.queries, K)
-    pages, sifted, enveloped, _ = near.stats
-    counts = [pages.candidates_in, pages.candidates_out, sifted.candidates_in]
+    tree, boxes, lb_paa, lb_keogh, _ = near.stats
+    counts = [tree.candidates_in, tree.candidates_out, boxes.candidates_out, lb_paa.candidates_in]
     totals = [
         *counts,
-        sifted.candidates_out,
-        enveloped.candidates_out,
+        lb_paa.candidates_out,
+        lb_keogh.candidates_out,
         with_tree * 1e3,
         without * 1e3,
     ]

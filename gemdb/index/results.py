@@ -1,7 +1,7 @@
 """What a query returns: its neighbours, and what each stage pruned and how long it took."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +42,7 @@ class Stats(Tabular, tuple[Stage, ...]):
         """The time of all stages together."""
         return sum(stage.seconds for stage in self)
 
-    def to_json(self) -> list[dict[str, str | float]]:
+    def to_json(self) -> list[dict[str, Any]]:
         """Each stage as a dictionary of its fields."""
         return [stage._asdict() for stage in self]
 

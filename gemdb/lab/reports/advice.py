@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gemdb.common.display import percent
-from gemdb.lab.reports.funnel import ENVELOPE, LDTW, R_TREE, TRANSFORMED, Funnel
+from gemdb.lab.reports.funnel import ENVELOPE, LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.indexes import IndexShape
 
 FEW_PAGES = 8  # An index this small is read whole before the R-tree can help.
@@ -82,8 +82,9 @@ def _of_series(funnel: Funnel, shape: IndexShape) -> str:
             f"most of that cost.{larger}"
         )
     if stage.name == TRANSFORMED:
+        read = funnel.stage(PAGE_BOXES).candidates_out
         return (
-            f"It reads every series in {percent(tree.candidates_out, tree.candidates_in)} of the "
+            f"It reads every series in {percent(read, tree.candidates_in)} of the "
             "pages. A smaller page_size makes tighter boxes, and fewer frames make each series "
             f"cheaper to test. {_SWEEP}"
         )

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats
 from gemdb.lab import charts
 from gemdb.lab.charts import BLUE, GREY, PALE, VERMILION, Figure
 from gemdb.lab.examples import Progress
 
 # The stages of an index, as its statistics name them.
 R_TREE, TRANSFORMED, ENVELOPE, LDTW = "r-tree", "transformed envelope", "envelope distance", "ldtw"
+PAGE_BOXES = "page boxes"
 
 
 class Funnel(NamedTuple):

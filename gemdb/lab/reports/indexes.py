@@ -8,9 +8,9 @@ import numpy as np
 from gemdb.common.display import Table
 from gemdb.dtw.bounds import Floats
 from gemdb.index.codes import HIGH, LOW, POINTS
+from gemdb.index.groups import TAIL, PageGroups
 from gemdb.index.index import Index
-from gemdb.index.layout import Layout
-from gemdb.index.runs import TAIL, Runs
+from gemdb.index.layout import PageLayout
 from gemdb.lab import charts
 from gemdb.lab.charts import Figure
 from gemdb.lab.reports.sampling import Matrix, Sample
@@ -49,7 +49,7 @@ class IndexShape(NamedTuple):
     tightness: list[Tightness]
 
 
-def sample_size(layout: Layout) -> int:
+def sample_size(layout: PageLayout) -> int:
     """How many segments to measure tightness on."""
     return max(2, min(SAMPLED, SAMPLED_VALUES // layout.metric.length))
 
@@ -60,7 +60,7 @@ def shape_of(
     """Measure an index. Tightness is that between `queries` and the `sample` of its segments."""
     layout, metric, pages = index.layout, index.layout.metric, index.describe(transaction)
     counts = pages["count"].tolist()
-    runs = Runs(transaction.table(index.name), layout).all()
+    groups = PageGroups(transaction.table(index.name), layout).all()
     cells = max(len(sample.rows), 1) * metric.length * (2 * metric.radius + 1)
     queries = _evenly(queries, max(1, min(TIGHTNESS_QUERIES, int(TIGHTNESS_CELLS / cells))))
     return IndexShape(
@@ -71,7 +71,7 @@ def shape_of(
         layout.page_size,
         segments=sum(counts),
         removed=sample.removed,
-        tail=sum(run.segments for run in runs if run.cell == TAIL),
+        tail=sum(group.segments for group in groups if group.cell == TAIL),
         pages=len(counts),
         fill=sum(counts) / (len(counts) * layout.page_size) if counts else np.nan,
         overlap=_overlap(pages["boxes"][:, POINTS]),

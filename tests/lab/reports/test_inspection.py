@@ -11,7 +11,7 @@ from gemdb.index.ids import (
 )
 from gemdb.index.results import Stage, Stats
 from gemdb.lab.reports.advice import series_advice
-from gemdb.lab.reports.funnel import ENVELOPE, LDTW, R_TREE, TRANSFORMED, Funnel
+from gemdb.lab.reports.funnel import ENVELOPE, LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.sampling import sample_series
 from tests.dtw import naive
 
@@ -122,7 +122,12 @@ def test_bad_arguments(series, report):
 )
 def test_advice_follows_the_slowest_stage(series, slowest, counts, words):
     [shape] = gemdb.inspect(series, sample=1).indexes
-    flows = {R_TREE: (24, 24), TRANSFORMED: (1500, counts[0]), ENVELOPE: counts}
+    flows = {
+        R_TREE: (24, 24),
+        PAGE_BOXES: (24, 24),
+        TRANSFORMED: (1500, counts[0]),
+        ENVELOPE: counts,
+    }
     flows[LDTW] = counts[1], 10
     stats = Stats(Stage(name, *flow, 1 + (name == slowest)) for name, flow in flows.items())
     advice = series_advice(Funnel("knn", 1, stats), shape)
