@@ -140,11 +140,11 @@ def within_reach(pages: Ints, view: IndexView, boxes: Floats, limits: Floats) ->
     tree = view.trees.get(view.tree_key)
     if tree is None:
         view.trees.clear()
-        tree = view.trees[view.tree_key] = PageTree(view)
+        tree = view.trees[view.tree_key] = RTree(view)
     return np.where(tree.reaches(pages, boxes, limits), pages, SKIP)
 
 
-class PageTree:
+class RTree:
     """The R-tree over the boxes of a view's pages, without the tail.
 
     It lives in memory, since rtree's files are not crash-safe.

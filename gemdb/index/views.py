@@ -12,11 +12,11 @@ from gemdb.storage.tables import Table, Transaction
 
 if TYPE_CHECKING:
     from gemdb.index.cascade import ScanScratch
-    from gemdb.index.route import PageTree
+    from gemdb.index.route import RTree
 
 Ints = NDArray[np.int64]
 #: An index's latest R-tree, under the keys of the page groups that it was built from.
-TreeCache = dict[tuple[int, ...], "PageTree"]
+TreeCache = dict[tuple[int, ...], "RTree"]
 
 LABEL_BYTES = 8  # Of the id at the start of a series' row.
 
