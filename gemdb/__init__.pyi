@@ -28,8 +28,8 @@ from .errors import (
     ShardError as ShardError,
     StorageError as StorageError,
 )
-from .index.neighbours import Neighbours as Neighbours
-from .index.stats import Stage as Stage, Stats as Stats
+from .index.results import Neighbours as Neighbours
+from .index.results import Stage as Stage, Stats as Stats
 from .lab.analysis import Analysis as Analysis, analyze as analyze
 from .lab.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .lab.reports.explanation import Explanation as Explanation, explain as explain

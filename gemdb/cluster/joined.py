@@ -18,8 +18,7 @@ from gemdb.cluster.peers import Requests
 from gemdb.cluster.shards import nearest_of
 from gemdb.errors import BusyError, DamageError
 from gemdb.index.ids import owner_of, song_number_of
-from gemdb.index.neighbours import Hits, Neighbours
-from gemdb.index.stats import Stats
+from gemdb.index.results import Neighbours, Stats, WindowHits
 from gemdb.music.melody import Song
 from gemdb.songs.records import Totals
 from gemdb.songs.snapshot import Owners, QueryCache, Snapshot, StoredSnapshot, WindowSearch
@@ -78,7 +77,7 @@ class JoinedSnapshot(Snapshot):
 
         return self.cache.notes(owners, fetch)
 
-    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, Hits]:
+    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
         """Without a page budget, each shard gives its `k` nearest, which include the `k` of all."""
         if search.page_budget is not None:
             shards = len(self._shards)
@@ -152,10 +151,10 @@ class JoinedSnapshot(Snapshot):
         return np.sort(np.concatenate(list(found.values())))
 
 
-def _joined_hits(parts: list[Hits]) -> Hits:
+def _joined_hits(parts: list[WindowHits]) -> WindowHits:
     *columns, stats = zip(*parts, strict=True)
     row, id, distance = map(np.concatenate, columns)
-    return Hits(row, id, distance, Stats.total(stage for part in stats for stage in part))
+    return WindowHits(row, id, distance, Stats.total(stage for part in stats for stage in part))
 
 
 def _ample(expected: float) -> int:

@@ -165,7 +165,9 @@ def paa_at(
     return paa
 
 
-def outline(rows: NDArray[np.float32], metric: Metric, *, frames: int) -> tuple[Floats, Floats]:
+def with_envelopes(
+    rows: NDArray[np.float32], metric: Metric, *, frames: int
+) -> tuple[Floats, Floats]:
     """Normalise each series of `rows[series, sample]`, and work out its envelope and its PAA.
 
     Returns:

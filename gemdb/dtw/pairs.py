@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import VALUES, Floats, addresses_of, gap_cost, outline, read_series
+from gemdb.dtw.bounds import VALUES, Floats, addresses_of, gap_cost, read_series, with_envelopes
 from gemdb.dtw.jit import lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import LdtwBlock, ldtw_block
@@ -13,7 +13,7 @@ from gemdb.dtw.metric import FLOAT32, Metric
 def ldtw_matrix(queries: NDArray[np.float32], rows: NDArray[np.float32], metric: Metric) -> Floats:
     """The distances `[query, row]`. `queries` and `rows` have a finite series in each row."""
     rows = np.ascontiguousarray(rows, np.float32)
-    planes, _ = outline(queries, metric, frames=1)
+    planes, _ = with_envelopes(queries, metric, frames=1)
     sums = np.empty((len(queries), len(rows)))
     _fill(planes, addresses_of(rows), metric, LdtwBlock.empty(metric), sums)
     return np.sqrt(sums, out=sums) if metric.squared else sums
@@ -45,7 +45,7 @@ def best_path(pair: NDArray[np.float32], metric: Metric) -> NDArray[np.int64]:
 
     Each row of the result is a position in the first series and its match in the second.
     """
-    first, second = outline(pair, metric, frames=1)[0][:, VALUES].copy()
+    first, second = with_envelopes(pair, metric, frames=1)[0][:, VALUES].copy()
     steps = np.empty((metric.length, 2 * metric.radius + 1), np.uint8)
     band = np.full(2 * metric.radius + 2, np.inf)
     cells = np.empty((2 * metric.length - 1, 2), np.int64)

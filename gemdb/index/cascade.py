@@ -57,7 +57,7 @@ from gemdb.index.route import (
     SKIP,
     PreparedQueries,
 )
-from gemdb.index.views import LABEL_BYTES, Ints, PageDirectory, SampleSource
+from gemdb.index.views import ROW_ID_BYTES, Ints, PageDirectory, SampleSource
 
 QUEUE = 32  # Segments that gather for LB_Keogh, while their samples load from memory.
 # Series are read twice as fast in the order of their rows. So when this share of a page passes
@@ -222,7 +222,9 @@ def scan(
 def _row_address(layout: PageLayout, samples: SampleSource, row: int) -> int:
     """The address of a series' first sample."""
     chunk, position = divmod(np.uint32(row), np.uint32(samples.rows_per_chunk))
-    return samples.chunks[chunk] + position * (LABEL_BYTES + 4 * layout.metric.length) + LABEL_BYTES
+    return (
+        samples.chunks[chunk] + position * (ROW_ID_BYTES + 4 * layout.metric.length) + ROW_ID_BYTES
+    )
 
 
 @helper
@@ -249,7 +251,7 @@ def _queue_block(
             continue
         if samples.in_rows:
             address = _row_address(layout, samples, row)
-            prefetch(address - LABEL_BYTES)
+            prefetch(address - ROW_ID_BYTES)
         else:
             address = page.samples + block * layout.sample_bytes * BYTE_LANES + lane
         scratch.refiner.addresses[queued], scratch.refiner.ids[queued] = address, segment
@@ -309,7 +311,7 @@ def refine(
             if bound <= limit:
                 refiner.block.sums[waiting] = bound
                 if refiner.in_rows:
-                    refiner.lane_ids[waiting] = pointer(address - LABEL_BYTES, np.int64)[0]
+                    refiner.lane_ids[waiting] = pointer(address - ROW_ID_BYTES, np.int64)[0]
                 else:
                     refiner.lane_ids[waiting] = refiner.ids[item]
                 waiting += 1

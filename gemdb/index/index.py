@@ -21,7 +21,7 @@ from gemdb.index.layout import SEGMENT_PAGE_SIZE, Bytes, PageLayout, SegmentBatc
 from gemdb.index.owners import Bitmap, OwnerFilter, bitmap
 from gemdb.index.results import Neighbours, WindowHits
 from gemdb.index.views import (
-    LABEL_BYTES,
+    ROW_ID_BYTES,
     Addresses,
     Chunks,
     IndexView,
@@ -223,7 +223,7 @@ class SeriesIndex(ExactIndex):
         keys, positions = np.unique(numbers, return_inverse=True)
         chunks = Addresses(keys)
         chunks.look_up(transaction.table(self._chunks.table))
-        addresses = chunks.addresses[positions] + rows * self._chunks.row_bytes + LABEL_BYTES
+        addresses = chunks.addresses[positions] + rows * self._chunks.row_bytes + ROW_ID_BYTES
         return SampleAddresses(addresses, FLOAT32, chunks)
 
     def _locate_new(

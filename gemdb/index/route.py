@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, outline
+from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, with_envelopes
 from gemdb.dtw.jit import lean_kernel
 from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.kdtree import Points
@@ -56,7 +56,7 @@ class PreparedQueries(NamedTuple):
 
 def prepare(queries: NDArray[np.float32], layout: PageLayout) -> PreparedQueries:
     """Work out the envelope and the PAA of each of `queries[query, sample]`."""
-    planes, paa = outline(queries, layout.metric, frames=layout.frames)
+    planes, paa = with_envelopes(queries, layout.metric, frames=layout.frames)
     points = np.empty((len(queries), layout.frames), np.float32)
     boxes = np.empty((len(queries), layout.boxes, 2, layout.frames))
     _fill_points_and_boxes(planes, paa, points, boxes)

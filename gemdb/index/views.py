@@ -18,7 +18,7 @@ Ints = NDArray[np.int64]
 #: An index's latest R-tree, under the keys of the page groups that it was built from.
 TreeCache = dict[tuple[int, ...], "RTree"]
 
-LABEL_BYTES = 8  # Of the id at the start of a series' row.
+ROW_ID_BYTES = 8  # Of the id at the start of a series' row.
 
 
 class Chunks(NamedTuple):

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.jit import lean_kernel
-from gemdb.dtw.metric import Cost, Metric
+from gemdb.dtw.metric import Cost, Metric, rescale
 from gemdb.dtw.pairs import ldtw_matrix
-from gemdb.dtw.scaling import rescale
 from gemdb.matching.registry import comparison
 from gemdb.matching.transforms import Matrix
 

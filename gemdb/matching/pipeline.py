@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.common.text import file_errors
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats
 from gemdb.matching.candidates import Candidates
 from gemdb.matching.filters import Boost, Condition, Filter
 from gemdb.matching.ranker import Confidence, Ranker

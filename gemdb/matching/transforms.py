@@ -7,7 +7,7 @@ first line of each docstring is what `gemdb measures` shows.
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import LOWER, UPPER, outline
+from gemdb.dtw.bounds import LOWER, UPPER, with_envelopes
 from gemdb.dtw.metric import Metric, rescale
 from gemdb.matching.registry import transform
 
@@ -129,7 +129,7 @@ def uniform(series: Matrix, size: int = 128) -> Matrix:
 def envelope(series: Matrix, percent: float = 5.0) -> Matrix:
     """Envelope for a warping of this percentage of its length."""
     metric = Metric.of(series.shape[1], int(series.shape[1] * percent / 100), "squared", None)
-    return outline(series, metric, frames=1)[0][:, [LOWER, UPPER]].astype(np.float32)
+    return with_envelopes(series, metric, frames=1)[0][:, [LOWER, UPPER]].astype(np.float32)
 
 
 @transform("paa", gives="series", takes=("series", "envelope"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.views import LABEL_BYTES, Chunks, Ints
+from gemdb.index.views import ROW_ID_BYTES, Chunks, Ints
 from gemdb.storage.tables import Transaction
 
 ROWS_TABLE, IDS_TABLE = "rows", "ids"
@@ -43,13 +43,13 @@ class Tally(NamedTuple):
 
 def rows_per_chunk(length: int) -> int:
     """How many series of `length` samples a new database puts in one chunk."""
-    return max(1, CHUNK_BYTES // (LABEL_BYTES + 4 * length))
+    return max(1, CHUNK_BYTES // (ROW_ID_BYTES + 4 * length))
 
 
 def chunks_of(length: int, rows: int) -> Chunks:
     """Tell an index where to find series of `length` samples, stored `rows` to a chunk."""
     return Chunks(
-        ROWS_TABLE, rows, LABEL_BYTES + 4 * length, lambda within: Tally.read(within).rows
+        ROWS_TABLE, rows, ROW_ID_BYTES + 4 * length, lambda within: Tally.read(within).rows
     )
 
 
@@ -59,7 +59,7 @@ class RowTable:
     def __init__(self, transaction: Transaction, chunks: Chunks):
         self.table = transaction.table(chunks.table)
         self.per_chunk = chunks.rows
-        length = (chunks.row_bytes - LABEL_BYTES) // 4
+        length = (chunks.row_bytes - ROW_ID_BYTES) // 4
         self._dtype = np.dtype([("id", "<i8"), ("values", "<f4", (length,))])
 
     def chunk(self, number: int) -> NDArray[np.void]:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gemdb
-from gemdb.dtw.bounds import LOWER, UPPER, VALUES, outline
+from gemdb.dtw.bounds import LOWER, UPPER, VALUES, with_envelopes
 from gemdb.dtw.metric import Metric, rescale
 from gemdb.dtw.pairs import ldtw_matrix
 from tests.dtw import naive
@@ -29,7 +29,7 @@ def test_ldtw_is_the_formula(length, radius, cost, normalize, count):
 def test_each_bound_is_the_formula_and_at_most_the_next(length, radius, cost, normalize, frames):
     rows = naive.walks(40, length)
     metric = Metric.of(length, radius, cost, normalize)
-    outlines, summaries = outline(rows, metric, frames=frames)
+    outlines, summaries = with_envelopes(rows, metric, frames=frames)
     values = naive.normalized(rows, normalize)
     expected = np.stack([values, *naive.envelope(values, radius)], axis=1)
     np.testing.assert_allclose(outlines, expected, atol=1e-12)

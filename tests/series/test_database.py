@@ -110,7 +110,7 @@ def test_a_narrower_radius_and_exclusions(db):
 
 def test_counts_are_those_of_the_naive_bounds(db):
     query, rows, limit = naive.normalized(WALKS[0], "z"), naive.normalized(WALKS, "z"), 1.2
-    pages, sifted, enveloped, warped = db.within(WALKS[0], limit).stats
+    tree, boxes, lb_paa, lb_keogh, warped = db.within(WALKS[0], limit).stats
     transformed = 2 * np.maximum(
         *(
             naive.envelope_distance(
@@ -120,13 +120,13 @@ def test_counts_are_those_of_the_naive_bounds(db):
         )
     )
     envelope = naive.envelope_distance(rows, *naive.envelope(query, 3), "squared")
-    assert pages.candidates_out < pages.candidates_in == 47
-    assert sifted.candidates_out == enveloped.candidates_in
+    assert boxes.candidates_out < tree.candidates_in == 47
+    assert lb_paa.candidates_out == lb_keogh.candidates_in
     # Bytes are rounded outward, so they pass a little more than floats would.
-    assert (transformed <= limit**2).sum() <= sifted.candidates_out
-    assert sifted.candidates_out <= (transformed <= (1.1 * limit) ** 2).sum()
-    assert (np.maximum(transformed, envelope) <= limit**2).sum() <= enveloped.candidates_out
-    assert enveloped.candidates_out <= (envelope <= limit**2).sum()
+    assert (transformed <= limit**2).sum() <= lb_paa.candidates_out
+    assert lb_paa.candidates_out <= (transformed <= (1.1 * limit) ** 2).sum()
+    assert (np.maximum(transformed, envelope) <= limit**2).sum() <= lb_keogh.candidates_out
+    assert lb_keogh.candidates_out <= (envelope <= limit**2).sum()
     assert warped.candidates_out == (naive.ldtw(query, rows, 3) <= limit).sum()
 
 

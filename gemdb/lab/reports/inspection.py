@@ -8,8 +8,8 @@ from typing import Any
 from gemdb.common.checks import whole_number
 from gemdb.common.display import Table, count, percent
 from gemdb.index.index import Index
-from gemdb.index.stats import Stats
-from gemdb.index.views import LABEL_BYTES
+from gemdb.index.results import Stats
+from gemdb.index.views import ROW_ID_BYTES
 from gemdb.lab.examples import Progress
 from gemdb.lab.reports.advice import phrase_advice, search_advice, series_advice, upkeep_advice
 from gemdb.lab.reports.funnel import Funnel, funnel_chart, run_funnels
@@ -148,7 +148,7 @@ def _of_series(
             rows = series_queries(database, queries)
             own, described = [None] * len(rows), f"your {len(rows):,} series"
         shape = shape_of("series", index, transaction, stored, rows)
-        parts = {"series": tally.rows * (LABEL_BYTES + 4 * database.length), "index": shape.bytes}
+        parts = {"series": tally.rows * (ROW_ID_BYTES + 4 * database.length), "index": shape.bytes}
         sizes = _with_remainder(parts, "ids", database, transaction)
 
     def knn(row: int) -> Stats:

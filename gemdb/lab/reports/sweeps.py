@@ -20,7 +20,7 @@ from gemdb.index.views import Ints
 from gemdb.lab import charts
 from gemdb.lab.charts import Figure
 from gemdb.lab.examples import Progress
-from gemdb.lab.reports.funnel import LDTW, R_TREE, TRANSFORMED, Funnel
+from gemdb.lab.reports.funnel import LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, Funnel
 from gemdb.lab.reports.queries import (
     PitchedQuery,
     Queries,
@@ -303,7 +303,11 @@ def _shares(funnel: Funnel, series: int) -> tuple[float, float, float]:
     """The `read`, `passed` and `warped` of a `Trial`."""
     tree, pairs = funnel.stage(R_TREE), series * funnel.queries
     passed, warped = funnel.stage(TRANSFORMED).candidates_out, funnel.stage(LDTW).candidates_in
-    return tree.candidates_out / tree.candidates_in, passed / pairs, warped / pairs
+    return (
+        funnel.stage(PAGE_BOXES).candidates_out / tree.candidates_in,
+        passed / pairs,
+        warped / pairs,
+    )
 
 
 def _try_budgets(database: Database, hums: Sequence[PitchedQuery], k: int) -> list[Budget]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, outline
+from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, with_envelopes
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
 from gemdb.index.codes import ENVELOPES, HIGH, LOW, POINTS
@@ -45,8 +45,8 @@ def lower_bounds(
     envelope to frames: Zhu and Shasha's takes a frame's mean, and Keogh's its maximum and minimum.
     """
     metric, width = layout.metric, layout.frame_width
-    outlines, summaries = outline(queries, metric, frames=layout.frames)
-    row_outlines, row_summaries = outline(rows, metric, frames=layout.frames)
+    outlines, summaries = with_envelopes(queries, metric, frames=layout.frames)
+    row_outlines, row_summaries = with_envelopes(rows, metric, frames=layout.frames)
     starts = np.arange(0, metric.length, width)
     filled = np.diff(starts, append=metric.length) / width  # A short last frame is padded with 0.
     extremes = summaries.copy()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import LOWER, UPPER, Floats, outline
+from gemdb.dtw.bounds import LOWER, UPPER, Floats, with_envelopes
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES, at_most, broadcast, load, maximum, store
 from gemdb.dtw.ldtw import aligned
@@ -45,7 +45,7 @@ class SlidingQuery(NamedTuple):
     @classmethod
     def of(cls, query: NDArray[np.float32], metric: Metric) -> "SlidingQuery":
         """Prepare `query[sample]`. The frames' width is a power of 2, as `_slide` needs."""
-        planes = outline(query[None], metric, frames=1)[0][0]
+        planes = with_envelopes(query[None], metric, frames=1)[0][0]
         width = 1 << ((metric.length - 1) // SERIES_FRAMES).bit_length()
         frames = metric.length // width
         means = planes[:, : frames * width].reshape(3, frames, width).mean(axis=2)

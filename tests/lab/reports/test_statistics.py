@@ -48,10 +48,11 @@ def box_bound(query, page, radius, frames, cost, both_ways):
 
 def assert_funnel_is_naive(stats, query, pages, limit, radius, frames, cost, both_ways):
     """With a fixed `limit` on the summed cost, what each stage lets through can be counted."""
-    tree, transformed, envelope, ldtw = stats
+    tree, boxes, transformed, envelope, ldtw = stats
     settings = radius, frames, cost, both_ways
     read = [page for page in pages if box_bound(query, page, *settings) <= limit]
-    assert (tree.candidates_in, tree.candidates_out) == (len(pages), len(read))
+    assert (tree.candidates_in, boxes.candidates_out) == (len(pages), len(read))
+    assert len(pages) >= tree.candidates_out == boxes.candidates_in >= len(read)
     rows = np.concatenate(read)
     assert transformed.candidates_in == len(rows)
 
