@@ -105,6 +105,7 @@ class _PipelineReader:
             self.filters.append((self.stage, self._condition(keyword, fields, KEYWORDS)))
 
     def pipeline(self) -> Pipeline:
+        """The pipeline that the lines read so far make up."""
         if self.ranker is None and not any(filter for _, filter in self.filters):
             raise InputError("the pipeline is empty; the shortest is the line rank,ts_ldtw5,10")
         sections = [

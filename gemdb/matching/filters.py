@@ -30,6 +30,7 @@ class Condition(NamedTuple):
 
     @property
     def measures(self) -> tuple[str, ...]:
+        """The name of its one measure, in the form in which a `Boost` gives its several."""
         return (self.measure,)
 
     def passes(self, candidates: Candidates, labels: int = 0) -> NDArray[np.bool_]:
@@ -74,6 +75,7 @@ class Boost(NamedTuple):
 
     @property
     def measures(self) -> tuple[str, ...]:
+        """The name of each condition's measure."""
         return tuple(condition.measure for condition in self.conditions)
 
     def shares(self, candidates: Candidates) -> NDArray[np.float64]:

@@ -63,6 +63,7 @@ class Ranker:
 
     @property
     def measures(self) -> tuple[str, ...]:
+        """The name of each curve's measure."""
         return tuple(curve.measure for curve in self.curves)
 
     def shares(self, matrix: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -117,6 +118,7 @@ class Confidence(NamedTuple):
 
     @property
     def measures(self) -> tuple[str, ...]:
+        """The name of each further term's measure."""
         return tuple(name for name, _ in self.terms)
 
     def log_odds(

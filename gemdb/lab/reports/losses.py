@@ -11,7 +11,7 @@ from gemdb.matching.filters import Boost, Condition, Filter
 from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.vocabulary import describe
-from gemdb.songs.search.sources import Loss, Scope, Source
+from gemdb.songs.search.sources import CandidateSource, Loss, Scope
 from gemdb.songs.search.stages import KEYWORD
 
 MOST_CONDITIONS = 2  # A reason names this many of the conditions that failed in a boosted filter.
@@ -24,7 +24,7 @@ class Replay:
     `outcomes` has what `pipeline` leaves of them when `k` songs are asked for.
     """
 
-    def __init__(self, source: Source, scope: Scope, pipeline: Pipeline, k: int):
+    def __init__(self, source: CandidateSource, scope: Scope, pipeline: Pipeline, k: int):
         self.source, self.scope, self.pipeline, self.k = source, scope, pipeline, k
         self.parts = [found for found, _ in source.candidates(scope)]
         self.outcomes = [pipeline.run(found, k=k) for found in self.parts]

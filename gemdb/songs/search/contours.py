@@ -32,7 +32,7 @@ class LineContours(NamedTuple):
 
 
 class ContourSource(NamedTuple):
-    """A `Source` that scans every line by edit distance. No index holds contours."""
+    """A `CandidateSource` that scans every line by edit distance. No index holds contours."""
 
     query: Contour
 

@@ -31,6 +31,7 @@ class Match:
     alignment: Alignment | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, Any]:
+        """The song's id and title, with the score, confidence, start and end to 4 decimals."""
         numbers = ("score", "confidence", "start", "end")
         rounded = {name: round(getattr(self, name), 4) for name in numbers}
         return {"id": self.song.id, "title": self.song.title, **rounded}
@@ -63,4 +64,5 @@ class Matches(Tabular, list[Match]):
         return Table(("#", "confidence", "where", "title", "id"), rows, {"#", "confidence"})
 
     def to_json(self) -> dict[str, Any]:
+        """The `matches` and the `stats`, as lists that `json.dumps` takes."""
         return {"matches": [match.to_json() for match in self], "stats": self.stats.to_json()}

@@ -66,7 +66,7 @@ class PhraseCandidates(SongCandidates):
 
 
 class PhraseSource(NamedTuple):
-    """A `Source` of every phrase or, with `nearest`, of that many that are nearest under LDTW."""
+    """A `CandidateSource` of every phrase or, with `nearest`, of that many nearest under LDTW."""
 
     query: Features
     nearest: int | None

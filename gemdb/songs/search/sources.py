@@ -54,7 +54,7 @@ class Loss(NamedTuple):
     reason: str
 
 
-class Source(Protocol):
+class CandidateSource(Protocol):
     """One way to find candidates for a query, which the source is given when it is made."""
 
     def candidates(self, scope: Scope) -> Iterator[tuple[SongCandidates, Stats]]:

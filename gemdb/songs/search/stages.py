@@ -19,7 +19,7 @@ from gemdb.songs.search.contours import ContourSource
 from gemdb.songs.search.matches import Match, Matches
 from gemdb.songs.search.phrases import PhraseSource, query_features
 from gemdb.songs.search.queries import ReadQuery, hear
-from gemdb.songs.search.sources import PageBudget, Scope, Source
+from gemdb.songs.search.sources import CandidateSource, PageBudget, Scope
 from gemdb.songs.search.windows import WindowSource
 from gemdb.songs.snapshot import Snapshot
 
@@ -83,7 +83,7 @@ def scope_for(
     return Scope(snapshot, only, page_budget), [stage]
 
 
-def source_for(query: ReadQuery, pipeline: Pipeline) -> Source:
+def source_for(query: ReadQuery, pipeline: Pipeline) -> CandidateSource:
     """The source of the candidates that `pipeline` judges for `query`."""
     if isinstance(query, Contour):
         return ContourSource(query)

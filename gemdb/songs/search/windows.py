@@ -47,7 +47,7 @@ class Effort(NamedTuple):
 
 
 class WindowSource(NamedTuple):
-    """A `Source` that looks up short windows of each of a query's `parts`."""
+    """A `CandidateSource` that looks up short windows of each of a query's `parts`."""
 
     parts: list[Heard]
 
