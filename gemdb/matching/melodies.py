@@ -12,7 +12,7 @@ from gemdb.index.ids import song_number_of
 from gemdb.matching.candidates import NO_SERIES, Candidates
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.registry import measures
-from gemdb.matching.verifier.values import Alignment, Floats
+from gemdb.matching.verifier.values import Alignment, Floats32
 from gemdb.music.melody import Lines, Melody
 from gemdb.music.phrases import sample_pitches
 
@@ -90,7 +90,7 @@ def melody_features(melody: Melody) -> Features:
         "du_align_rhythm": "Mean error of aligned notes' shares of the time, in octaves",
     }
 )
-def note_alignment(candidates: Candidates) -> Floats:
+def note_alignment(candidates: Candidates) -> Floats32:
     """The verifiers of the thesis's section 4.2.4, as a matrix of shape (candidates, 3)."""
     pitches, seconds = candidates.feature("no"), candidates.feature("du")
     assert isinstance(pitches, Ragged) and isinstance(seconds, Ragged)
@@ -105,7 +105,7 @@ def note_alignment(candidates: Candidates) -> Floats:
 
 @lean_kernel
 def _verify(
-    sung: Floats, notes: Floats, lengths: NDArray[np.int64], cost: Floats, verdicts: Floats
+    sung: Floats32, notes: Floats32, lengths: NDArray[np.int64], cost: Floats32, verdicts: Floats32
 ) -> None:
     for row in range(len(notes)):
         written, i, j = notes[row], sung.shape[1], lengths[row]

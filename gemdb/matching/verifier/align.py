@@ -11,7 +11,7 @@ import numpy as np
 
 from gemdb.audio.spans import MOST_PIECES, Spans
 from gemdb.dtw.jit import helper, lean_kernel
-from gemdb.matching.verifier.values import NEVER, STEP, Anchors, F, Floats, Heard, Paths, Rough
+from gemdb.matching.verifier.values import NEVER, STEP, Anchors, F, Floats32, Heard, Paths, Rough
 from gemdb.music.windows import Timeline, note_at
 
 # Costs, fitted by coordinate descent on real hums to put the right song's place first.
@@ -43,10 +43,10 @@ COST, KEY, PACE, CAME_BY = range(4)
 class Scratchpad(NamedTuple):
     """The tables that the kernel works in. `states` has the best path to each note and cut."""
 
-    spans: Floats  # [cut, column, pieces - 1]
-    unaligned: Floats  # [cut]: the charge for leaving out the hum before it.
-    groups: Floats  # [note, notes - 1, column]
-    states: Floats  # [note, column, cut]
+    spans: Floats32  # [cut, column, pieces - 1]
+    unaligned: Floats32  # [cut]: the charge for leaving out the hum before it.
+    groups: Floats32  # [note, notes - 1, column]
+    states: Floats32  # [note, column, cut]
     rhythm: np.float32  # The weight of errors in rhythm.
 
 
@@ -75,7 +75,7 @@ def align_notes(heard: Heard, songs: Timeline, anchors: Anchors, rough: Rough) -
     return paths._replace(steps=paths.steps[: paths.bounds[-1]])
 
 
-def _span_table(spans: Spans) -> Floats:
+def _span_table(spans: Spans) -> Floats32:
     """All that a step's cost needs of the hum, laid out so that one vector holds every span."""
     end = len(spans.time) - 1
     beyond = np.arange(end + 1)[:, None] + np.arange(1, MOST_PIECES + 1)
@@ -138,7 +138,7 @@ def _align(
 
 
 @helper
-def _group_notes(songs: Timeline, first: int, count: int, tempo: float, groups: Floats) -> None:
+def _group_notes(songs: Timeline, first: int, count: int, tempo: float, groups: Floats32) -> None:
     """One span may stand for a few notes: the longest is sung, and the others are charged for."""
     for note in range(count):
         seconds, main = F(0), first + note

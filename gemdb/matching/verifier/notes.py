@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gemdb.matching.verifier.align import MOST_GROUPED
-from gemdb.matching.verifier.values import Anchors, Floats, Heard, Paths
+from gemdb.matching.verifier.values import Anchors, Floats32, Heard, Paths
 from gemdb.music.windows import Timeline
 
-Columns = dict[str, Floats]
+Columns = dict[str, Floats32]
 
 NEIGHBOURS = 4  # On each side, that set a note's local key and pace.
 LENGTH_SLACK = 0.05  # Seconds added to lengths before they are compared.
@@ -43,27 +43,27 @@ class Steps:
         self.interval = (self.written - self.previous(self.written)) * self.has_previous
         self.tail = self.note + self.count - 1
 
-    def total(self, values: Floats) -> Floats:
+    def total(self, values: Floats32) -> Floats32:
         """The sum over each path of `values`, which has an entry for each step."""
         return np.add.reduceat(values, self.begins)
 
-    def mean(self, values: Floats, weights: Floats, prior: float = 1e-3) -> Floats:
+    def mean(self, values: Floats32, weights: Floats32, prior: float = 1e-3) -> Floats32:
         """Each path's weighted mean, drawn towards 0 as if by a value of weight `prior`."""
         return self.total(values * weights) / (self.total(weights) + prior)
 
-    def each(self, of_paths: Floats) -> Floats:
+    def each(self, of_paths: Floats32) -> Floats32:
         """Repeat a value of each path for all of its steps."""
         return np.repeat(of_paths, self.sizes)
 
-    def previous(self, values: Floats) -> Floats:
+    def previous(self, values: Floats32) -> Floats32:
         """Each step's value at the step before it, or 0 at the start of a path."""
         return np.concatenate([values[..., -1:], values[..., :-1]], axis=-1) * self.has_previous
 
-    def next(self, values: Floats) -> Floats:
+    def next(self, values: Floats32) -> Floats32:
         """Each step's value at the step after it, or 0 at the end of a path."""
         return np.concatenate([values[..., 1:], values[..., :1]], axis=-1) * self.has_next
 
-    def around(self, values: Floats, weights: Floats, decay: float, prior: float) -> Floats:
+    def around(self, values: Floats32, weights: Floats32, decay: float, prior: float) -> Floats32:
         """The weighted mean of the `values` of each step's neighbours, without the step itself.
 
         A weight shrinks by the factor `decay` with each step of distance. `prior` is as for `mean`.
@@ -100,7 +100,7 @@ def describe_notes(heard: Heard, songs: Timeline, anchors: Anchors, paths: Paths
     return Description(features, measures | pitch.measures | rhythm.measures)
 
 
-def _squash(values: Floats, unit: float) -> Floats:
+def _squash(values: Floats32, unit: float) -> Floats32:
     """Linear up to about `unit`, and logarithmic beyond."""
     return np.copysign(np.log1p(np.abs(values) / unit), values)
 
@@ -150,7 +150,7 @@ def _pitch(steps: Steps) -> Description:
     return Description(features, measures)
 
 
-def _rhythm(steps: Steps, anchors: Anchors, heard: Heard) -> tuple[Description, Floats]:
+def _rhythm(steps: Steps, anchors: Anchors, heard: Heard) -> tuple[Description, Floats32]:
     """Errors of length, against one tempo and against the neighbours' tempo.
 
     Also returns each step's pace: the seconds of the hum for one second of the song.
@@ -190,7 +190,7 @@ def _rhythm(steps: Steps, anchors: Anchors, heard: Heard) -> tuple[Description, 
     return Description(features, measures), steps.each(pace)
 
 
-def _articulation(steps: Steps, pace: Floats) -> Columns:
+def _articulation(steps: Steps, pace: Floats32) -> Columns:
     """Whether notes begin and end where the hum has attacks and gaps, and what was left unsung."""
     spans, songs = steps.spans, steps.songs
     attacks = np.cumsum(spans.attack**2)

@@ -11,7 +11,7 @@ import numpy as np
 from gemdb.audio.pitch import FRAME_RATE
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.ldtw import aligned
-from gemdb.matching.verifier.values import NEVER, Anchors, F, Floats, Heard, Rough
+from gemdb.matching.verifier.values import NEVER, Anchors, F, Floats32, Heard, Rough
 from gemdb.music.windows import Timeline, note_at
 
 STRIDE = 6  # Frames of the hum in one rough frame.
@@ -37,19 +37,19 @@ SLIDE = 1.3  # A frame that moves by a semitone weighs 1 / (1 + this).
 class HumFrames(NamedTuple):
     """The hum in rough frames, with the charges for warping and for a note's start in each."""
 
-    pitch: Floats
-    weight: Floats
-    warp: Floats
-    onset: Floats
-    breath: Floats
+    pitch: Floats32
+    weight: Floats32
+    warp: Floats32
+    onset: Floats32
+    breath: Floats32
 
 
 class SongFrames(NamedTuple):
     """The songs at a block of places, at the hum's tempo. Each array is (frames, lanes), flat."""
 
-    pitch: Floats
-    onset: Floats
-    stiffness: Floats
+    pitch: Floats32
+    onset: Floats32
+    stiffness: Floats32
 
 
 def align_roughly(heard: Heard, songs: Timeline, anchors: Anchors) -> Rough:
@@ -90,7 +90,7 @@ def _align(
     anchors: Anchors,
     radius: int,
     song: SongFrames,
-    paths: Floats,
+    paths: Floats32,
     rough: Rough,
 ) -> None:
     frames, size = len(hum.pitch), paths.shape[2]
@@ -145,7 +145,7 @@ def _render(
 
 
 @helper
-def _first_key(hum: HumFrames, anchors: Anchors, place: int, diagonal: Floats) -> np.float32:
+def _first_key(hum: HumFrames, anchors: Anchors, place: int, diagonal: Floats32) -> np.float32:
     """The mean interval from the song to the hum, under the window that found the place."""
     first = int((anchors.hum_time[place] - anchors.reach[place]) / FRAME)
     last = int((anchors.hum_time[place] + anchors.reach[place]) / FRAME)
@@ -159,7 +159,7 @@ def _first_key(hum: HumFrames, anchors: Anchors, place: int, diagonal: Floats) -
 
 @helper
 def _advance(
-    old: Floats, new: Floats, song: SongFrames, hum: HumFrames, frame: int, idle: bool
+    old: Floats32, new: Floats32, song: SongFrames, hum: HumFrames, frame: int, idle: bool
 ) -> None:
     """Extend every path by one frame of the hum, on every diagonal of every lane.
 

@@ -9,7 +9,7 @@ from gemdb.audio.hum import Hum
 from gemdb.audio.spans import Spans
 
 F = np.float32  # In a kernel, a plain float constant would turn the arithmetic into float64.
-Floats = NDArray[np.float32]
+Floats32 = NDArray[np.float32]
 
 NEVER = F(1e9)  # The cost of a path that is impossible.
 
