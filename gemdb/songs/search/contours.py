@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats
 from gemdb.matching.comparisons import edits
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.transforms import contour, less_average

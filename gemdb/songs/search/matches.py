@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gemdb.common.display import Table, Tabular, clock
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 from gemdb.matching.verifier.values import Alignment
 from gemdb.music.melody import Song
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from gemdb.audio.hum import hum_of_track
 from gemdb.audio.pitch import PitchTrack
-from gemdb.dtw.scaling import rescale
+from gemdb.dtw.metric import rescale
 from gemdb.index.ids import owner_of, start_of, tag_of
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.melodies import SongCandidates, melody_base, melody_features
 from gemdb.matching.transforms import less_average

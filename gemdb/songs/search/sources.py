@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.stats import Stats
+from gemdb.index.results import Stats
 from gemdb.matching.melodies import SongCandidates
 from gemdb.songs.snapshot import Snapshot
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gemdb.common.checks import whole_number
 from gemdb.index.ids import line_of
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.filters import best_of_each
 from gemdb.matching.melodies import SongCandidates

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from gemdb.common.display import count
 from gemdb.index.ids import MAX_TAG, owner_of, song_number_of
-from gemdb.index.results import WindowHits
-from gemdb.index.stats import Stage, Stats
+from gemdb.index.results import Stage, Stats, WindowHits
 from gemdb.matching.verifier.places import PlaceCandidates
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.melody import Lines
