@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import gemdb
+from gemdb.cli import main
 
 SETTINGS = {"length": 24, "radius": 3, "normalize": "z"}
 
@@ -155,3 +156,23 @@ def test_recordings_equal_one_database_also_after_resharding(both):
         assert [list(column) for column in found[:3]] == [list(column) for column in expected[:3]]
     assert many.within([query], 0.01)[0].recordings == ["h", "f", "d", "g"]
     assert np.array_equal(many.warping_path(query, "e", 5), one.warping_path(query, "e", 5))
+
+
+def test_commands_take_sharded_series(both, client, tmp_path, capsys):
+    one, many = both
+    np.save(tmp_path / "rows.npy", walks(2, seed=8))
+
+    def run(command, db, *arguments):
+        scheduler = ["--scheduler", client.scheduler.address] if db is many else []
+        with pytest.raises(SystemExit) as stopped:
+            main([command, str(db.path), *map(str, arguments), *scheduler])
+        assert not stopped.value.code
+        return capsys.readouterr().out
+
+    for db in both:
+        run("add-series", db, tmp_path / "rows.npy")
+        run("remove", db, 3)
+    assert list(many) == list(one) and len(many) == 601
+    query = tmp_path / "rows.npy"
+    assert run("knn", many, query) == run("knn", one, query)
+    assert "601" in run("list", many)
