@@ -147,6 +147,3 @@ def _in_blocks(rows: NDArray[Any]) -> NDArray[Any]:
     if unused := blocks * BYTE_LANES - len(rows):
         rows = np.concatenate([rows, np.zeros((unused, *rows.shape[1:]), rows.dtype)])
     return rows.reshape(blocks, BYTE_LANES, *rows.shape[1:])
-
-
-Layout = PageLayout

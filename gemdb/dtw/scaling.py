@@ -1,5 +1,0 @@
-"""Import these from gemdb.dtw.metric."""
-
-from gemdb.dtw.metric import rescale
-
-__all__ = ["rescale"]
