@@ -12,7 +12,6 @@ from gemdb.dtw.jit import kernel
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, midi_of
 
-RATE = FRAME_RATE
 LEAST_SECONDS = 1.0  # Of pitched sound. Less can't hold the few notes that tell tunes apart.
 LEAST_CONFIDENCE = 0.45  # A frame of which the tracker is less sure counts as a gap.
 QUIET_DB = 28.0  # Sound this far below the voice is an echo, or other people.

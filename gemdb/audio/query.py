@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-from contextlib import AbstractContextManager
 
 from gemdb.audio.decode import Audio, NotSoundError, decode
 from gemdb.audio.pitch import PitchTrack, track_pitch
@@ -62,11 +61,6 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
 def source_of(query: Query | None) -> str | os.PathLike[str] | None:
     """What errors call a query: its path or typed text, or None for one that is in memory."""
     return query if isinstance(query, str | os.PathLike) else None
-
-
-def naming(query: Query) -> AbstractContextManager[None]:
-    """The same as `reading(source_of(query))`, which new code uses."""
-    return reading(source_of(query))
 
 
 def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
