@@ -70,7 +70,10 @@ class _Cache(FunctionCache):
         # numba would first load all that it needs to compile, which takes a third of a second.
         rtsys.initialize(context)
         with suppress(OSError):
-            return self._load_overload(signature, context)
+            try:
+                return self._load_overload(signature, context)
+            except (ImportError, AttributeError):  # An older gemdb cached a class that has moved.
+                self.flush()
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs only the cache.

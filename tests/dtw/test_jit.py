@@ -42,3 +42,19 @@ def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     blocked.write_text("a file, so that no folder can be made here")
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     assert run(tmp_path, 1, **homes) == [b"11", b"0"]
+
+
+def test_a_cache_that_names_a_moved_class_is_replaced(tmp_path):
+    (tmp_path / "first.py").write_text(
+        "from gemdb.dtw.jit import kernel\n@kernel\ndef first(pair): return pair.a"
+    )
+    pair = "from typing import NamedTuple\nclass Pair(NamedTuple):\n    a: int\n    b: int"
+    for home, cache_hits in ("old", b"0"), ("new", b"0"), ("new", b"1"):
+        (tmp_path / f"{home}.py").write_text(pair)
+        program = (
+            f"from {home} import Pair; from first import first;"
+            "print(first(Pair(7, 8)), len(first.stats.cache_hits))"
+        )
+        output = subprocess.check_output([sys.executable, "-B", "-c", program], cwd=tmp_path)
+        assert output.split() == [b"7", cache_hits]
+        (tmp_path / f"{home}.py").unlink()
