@@ -1,7 +1,7 @@
 """Where an index's stored values are in memory, so that kernels can read them without Python."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,9 @@ from gemdb.index.groups import TAIL, PageGroups
 from gemdb.index.layout import PageLayout
 from gemdb.storage.tables import Table, Transaction
 
-if TYPE_CHECKING:
-    from gemdb.index.cascade import ScanScratch
-    from gemdb.index.route import RTree
-
 Ints = NDArray[np.int64]
-#: An index's latest R-tree, under the keys of the page groups that it was built from.
-TreeCache = dict[tuple[int, ...], "RTree"]
+#: An index's latest `route.RTree`, under the keys of the page groups that it was built from.
+TreeCache = dict[tuple[int, ...], Any]
 
 ROW_ID_BYTES = 8  # Of the id at the start of a series' row.
 
@@ -135,7 +131,7 @@ class IndexView:
         self.pages = PageDirectory(self.page_addresses.addresses, counts, boxes)
         self.centres, self.spreads = directory["centre"].T.copy(), directory["spread"].copy()
         #: Scratch space that earlier exact queries have finished with, by their layout.
-        self.spare_scratch: dict[PageLayout, list[ScanScratch]] = {}
+        self.spare_scratch: dict[PageLayout, list[Any]] = {}  # Each is a `cascade.ScanScratch`.
         if last and last.mapping is self.mapping and last.tree_key == self.tree_key != ():
             self.page_addresses.inherit(last.page_addresses, self.tree_pages)
             # Rows move only when the index is rebuilt, so only the last chunk can have changed.
