@@ -26,7 +26,6 @@ from gemdb.matching.candidates import Candidates
 from gemdb.matching.collection import Collection
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.pipeline import Outcome, Pipeline
-from gemdb.songs.database import SongDatabase
 from gemdb.songs.search.stages import pipeline_for
 
 DEPTH = 20  # An answer further down counts as not found, as in MIREX.
@@ -43,7 +42,7 @@ class Result(NamedTuple):
     `rank` is that of its answer, from 1 to 20. If it is None, `lost_at` says where the answer was
     lost. `reading` is the seconds spent on reading the query and tracking its pitch, and `seconds`
     those of the search after that; each is None if it was not timed. `error` says why a query was
-    refused.
+    refused, and `reason` says the same without the name of its file.
     """
 
     example: Example
@@ -52,7 +51,6 @@ class Result(NamedTuple):
     seconds: float | None = None
     reading: float | None = None
     error: str | None = None
-    #: The `error` without the name of the query's file.
     reason: str | None = None
 
     @classmethod
@@ -162,7 +160,7 @@ def evaluate(
         if 0 < rank <= DEPTH:
             return Result(example, rank, None, seconds, read - began)
         lost_at = TOO_LOW if own else UNTRACED
-        if not own and not options and isinstance(catalogue, SongDatabase):
+        if not own and not options:
             used = pipeline_for(query, loaded)
             found = candidates_for(catalogue, example._replace(query=query), used)
             lost_at = judge(example, *found, used).lost_at or TOO_LOW

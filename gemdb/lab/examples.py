@@ -55,7 +55,7 @@ def checked_examples(catalogue: Catalogue, given: Examples) -> list[Example]:
 
     Raises `InputError` if there are none, or if an answer is not in the catalogue.
     """
-    if not hasattr(catalogue, "search"):
+    if not isinstance(catalogue, Catalogue):
         raise InputError("give an open database of songs, or a gemdb.Collection of series")
     if isinstance(given, str | os.PathLike):
         examples = _with_true_ids(read_examples(given), catalogue)
@@ -87,8 +87,6 @@ def candidates_for(
     """
     if isinstance(catalogue, Collection):
         return catalogue.candidates(example.query), catalogue.positions[example.answer]
-    if not isinstance(catalogue, SongDatabase):
-        raise PipelineError("this needs one unsharded database of songs, or a gemdb.Collection")
     query = read_query(example.query)
     with catalogue.snapshot() as snapshot:
         found, _ = next(source_for(query, pipeline).candidates(Scope(snapshot)))
