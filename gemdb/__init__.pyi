@@ -43,10 +43,14 @@ from .lab.training import (
     train as train,
 )
 from .matching.collection import Collection as Collection, SeriesMatch as SeriesMatch
-from .matching.custom import comparison as comparison, measure as measure, transform as transform
 from .matching.files import load_pipeline as load_pipeline, parse_pipeline as parse_pipeline
 from .matching.pipeline import Pipeline as Pipeline
-from .matching.vocabulary import pipeline_names as pipeline_names
+from .matching.vocabulary import (
+    comparison as comparison,
+    measure as measure,
+    pipeline_names as pipeline_names,
+    transform as transform,
+)
 from .music.melody import Melody as Melody, Song as Song
 from .series.recordings.places import Places as Places
 from .series.recordings.recordings import Recordings as Recordings
