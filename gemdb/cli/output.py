@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
-from gemdb.common.display import Table, plain
+from gemdb.common.display import TextTable, plain
 
 _out = Console(markup=False, highlight=False, emoji=False)
 _err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -58,7 +58,7 @@ def table(
     """Print rows under their column names. The columns named in `right` hold numbers."""
     if title:
         say(title, style="bold")
-    lines = Table(columns, rows, right).lines()
+    lines = TextTable(columns, rows, right).lines()
     say(next(lines), style="bold")
     for line in lines:
         print(_plain(line))

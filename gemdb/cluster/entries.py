@@ -10,7 +10,7 @@ from gemdb.cluster.disks import Shard
 from gemdb.cluster.shards import Shards
 from gemdb.errors import StorageError
 from gemdb.music.melody import Lines, Melody
-from gemdb.songs.records import Entry, Record, SongTables
+from gemdb.songs.records import Entry, SongRecord, SongTables
 
 T = TypeVar("T")
 
@@ -34,7 +34,10 @@ class PackedEntries(NamedTuple):
     @classmethod
     def of(cls, entries: list[Entry]) -> "PackedEntries":
         return cls(
-            [(each.number, tuple(Record.of(each)), dict(each.song.metadata)) for each in entries],
+            [
+                (each.number, tuple(SongRecord.of(each)), dict(each.song.metadata))
+                for each in entries
+            ],
             Lines.of([line for entry in entries for line in entry.song.lines]),
         )
 
@@ -48,7 +51,7 @@ class PackedEntries(NamedTuple):
             for first, end in pairwise(self.lines.bounds.tolist())
         )
         for number, fields, metadata in self.texts:
-            record = Record(*fields)
+            record = SongRecord(*fields)
             yield record.entry(number, list(islice(melodies, record.lines)), metadata)
 
 

@@ -15,7 +15,7 @@ _WIDEST_COLUMN = 48  # A longer cell pushes its own row out, and no other.
 _FIRST_ROWS = 20  # Of a result that is printed without being asked for, as at a prompt.
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Rows under their column names. The columns named in `right` hold numbers."""
 
     columns: Sequence[str]
@@ -25,7 +25,7 @@ class Table(NamedTuple):
     @classmethod
     def first_of(
         cls, columns: Sequence[str], rows: Iterator[Sequence[object]], right: Collection[str]
-    ) -> "Table":
+    ) -> "TextTable":
         """The first rows, and a row of dots if there are more."""
         first = [row for _, row in zip(range(_FIRST_ROWS), rows, strict=False)]
         more = [] if next(rows, None) is None else [["..."] * len(columns)]
@@ -71,7 +71,7 @@ class Tabular:
 
     __slots__ = ()
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         raise NotImplementedError
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.common.display import Table, Tabular, percent
+from gemdb.common.display import Tabular, TextTable, percent
 
 
 class Stage(NamedTuple):
@@ -46,7 +46,7 @@ class Stats(Tabular, tuple[Stage, ...]):
         """Each stage as a dictionary of its fields."""
         return [stage._asdict() for stage in self]
 
-    def table(self, queries: int = 1) -> Table:
+    def table(self, queries: int = 1) -> TextTable:
         """A row for each stage. If these are the totals of several `queries`, it shows means."""
         columns = ("stage", "in", "out", "of", "kept", "ms", "time")
         rows = [
@@ -54,7 +54,7 @@ class Stats(Tabular, tuple[Stage, ...]):
             + (f"{1000 * seconds / queries:,.3f}", percent(seconds, self.seconds))
             for name, into, out, seconds, unit in self
         ]
-        return Table(columns, rows, {"in", "out", "kept", "ms", "time"})
+        return TextTable(columns, rows, {"in", "out", "kept", "ms", "time"})
 
 
 class Neighbours(NamedTuple):
@@ -72,14 +72,14 @@ class Neighbours(NamedTuple):
         columns = {"ids": self.ids.tolist(), "distances": self.distances.tolist()}
         return columns | {"stats": self.stats.to_json()}
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         """A row for each of the first neighbours."""
         columns = ("query", "#", "id", "distance")[2 - self.ids.ndim :]
         rows = (
             (*position[:-1], position[-1] + 1, id, f"{self.distances[position]:.6g}")
             for position, id in np.ndenumerate(self.ids)
         )
-        return Table.first_of(columns, rows, columns)
+        return TextTable.first_of(columns, rows, columns)
 
     def __repr__(self) -> str:
         return self.table().text()

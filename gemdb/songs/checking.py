@@ -17,7 +17,7 @@ from gemdb.music.melody import MAX_LINES, Song
 from gemdb.songs.files import KnownFiles
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import BLOCK_SONGS, Keywords, searchable
-from gemdb.songs.records import TOTALS_KEY, Entry, Record, SongTables, Totals
+from gemdb.songs.records import TOTALS_KEY, Entry, SongRecord, SongTables, Totals
 from gemdb.songs.writer import batches, owned_lines, rebuild, write_songs
 from gemdb.storage import Problem, Transaction
 
@@ -120,7 +120,7 @@ def _withdraw(songs: SongTables, number: int, id: str) -> Song | None:
         with suppress(DamageError):
             lines += songs.melodies([owner])
         songs.notes.delete(owner)
-    record = Record(id, "", len(lines), "", (), None)
+    record = SongRecord(id, "", len(lines), "", (), None)
     metadata: dict[str, object] = {}
     with suppress(DamageError):
         record = songs.record(number)._replace(chosen=())

@@ -25,7 +25,7 @@ class CutSegments(NamedTuple):
     values: NDArray[np.uint8]
 
 
-class Scale(NamedTuple):
+class ByteScale(NamedTuple):
     """How a segment's bytes stand for semitones."""
 
     steps: int
@@ -35,7 +35,7 @@ class Scale(NamedTuple):
         return ((values - float(self.zero)) / self.steps).astype(np.float32)
 
 
-PHRASE_SCALE = Scale(steps=2, zero=0)
+PHRASE_SCALE = ByteScale(steps=2, zero=0)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Cut:
 
     kind: str
     index: ByteIndex
-    scale: Scale
+    scale: ByteScale
     segments: Callable[[Lines], Segments]
     #: From lines, and a segment's line, first note and tag: the note after its last.
     end: Callable[[Lines, int, int, int], int]
@@ -102,7 +102,7 @@ def _window_cut(runs: int, index: WindowIndex) -> Cut:
     return Cut(
         f"window of {runs} runs",
         index,
-        Scale(steps=windows.STEPS_A_SEMITONE, zero=128),
+        ByteScale(steps=windows.STEPS_A_SEMITONE, zero=128),
         partial(windows.song_windows, runs=runs),
         lambda lines, line, note, tag: windows.window_end(lines, line, note, runs),
     )

@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     file: int | None
 
 
-class Record(NamedTuple):
+class SongRecord(NamedTuple):
     """An entry but for its number, notes and metadata. An empty title stands for the id."""
 
     id: str
@@ -37,7 +37,7 @@ class Record(NamedTuple):
     file: int | None
 
     @classmethod
-    def of(cls, entry: Entry) -> "Record":
+    def of(cls, entry: Entry) -> "SongRecord":
         song = entry.song
         title = "" if song.title == song.id else song.title
         return cls(song.id, title, len(song.lines), song.lyrics, song.chosen, entry.file)
@@ -86,11 +86,11 @@ class SongTables:
             raise unknown_id(id)
         return number
 
-    def record(self, number: int) -> Record:
+    def record(self, number: int) -> SongRecord:
         stored = self.records.get(number)
         if stored is None:
             raise self.records.damage(f"song number {number} is missing")
-        return Record(*stored)
+        return SongRecord(*stored)
 
     def melodies(self, owners: Sequence[int]) -> list[Melody]:
         return [_melody(notes) for notes in self.notes.fetch(owners)]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import finite_vector
-from gemdb.common.display import Table, Tabular, clock
+from gemdb.common.display import Tabular, TextTable, clock
 from gemdb.dtw.metric import rescale
 from gemdb.errors import InputError
 from gemdb.index.ids import (
@@ -61,12 +61,14 @@ class Phrases(Tabular, list[Phrase]):
         ]
         return {"phrases": phrases, "stats": self.stats.to_json()}
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         rows = (
             (rank, f"{distance:.2f}", f"{clock(start)}-{clock(end)}", song.title, song.id)
             for rank, (song, start, end, distance) in enumerate(self, 1)
         )
-        return Table.first_of(("#", "distance", "where", "title", "id"), rows, {"#", "distance"})
+        return TextTable.first_of(
+            ("#", "distance", "where", "title", "id"), rows, {"#", "distance"}
+        )
 
 
 def segments_of(song: Song) -> list[Segment]:

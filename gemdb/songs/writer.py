@@ -10,7 +10,7 @@ from gemdb.index.ids import line_owners
 from gemdb.music.melody import NOTE, Lines, Song
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import Keywords
-from gemdb.songs.records import TOTALS_KEY, Entry, Record, SongTables, Totals
+from gemdb.songs.records import TOTALS_KEY, Entry, SongRecord, SongTables, Totals
 from gemdb.storage import Transaction
 
 # Notes that are cut and indexed at one time. They take about 300 bytes each in memory, and an
@@ -39,7 +39,7 @@ def write_songs(
     new = {number: song for number, song, _ in entries if number >= next_number}
     notes -= _delete(tables, indexes, unwanted)
     for entry in entries:
-        tables.records.put(entry.number, Record.of(entry))
+        tables.records.put(entry.number, SongRecord.of(entry))
     tables.metadata.replace(
         {number: song.metadata for number, song, _ in entries if song.metadata or number not in new}
     )

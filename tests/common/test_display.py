@@ -1,6 +1,6 @@
 import pytest
 
-from gemdb.common.display import Table, percent
+from gemdb.common.display import TextTable, percent
 
 
 @pytest.mark.parametrize(
@@ -12,5 +12,5 @@ def test_percent(part, whole, shown):
 
 
 def test_columns_line_up_with_wide_characters_and_line_ends():
-    table = Table(("title", "n"), [("茉莉花", 1), ("a\nb", 200)], {"n"})
+    table = TextTable(("title", "n"), [("茉莉花", 1), ("a\nb", 200)], {"n"})
     assert table.text().splitlines() == ["title     n", "茉莉花    1", "a b     200"]

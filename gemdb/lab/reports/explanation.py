@@ -13,7 +13,7 @@ from gemdb.audio.hum import Hum, hum_of_melody, hum_of_track
 from gemdb.audio.pitch import FRAME_RATE, PitchTrack
 from gemdb.audio.query import Query, read_query, source_of
 from gemdb.common.checks import whole_number
-from gemdb.common.display import Table, clock, count
+from gemdb.common.display import TextTable, clock, count
 from gemdb.errors import InputError, reading
 from gemdb.lab.reports import rolls
 from gemdb.lab.reports.fits import Fit, Note, fit_of, notes_of, sung_notes
@@ -229,7 +229,7 @@ def _shares(fits: dict[str, Fit]) -> Iterator[Block]:
     lead = [f"{leads.sum():+.2f}"] * (len(fits) > 1)
     rows.append(["score", *(f"{fit.score:.2f}" for fit in fits.values()), *lead, ""])
     numbers = [f"{role}: points (value)" for role in roles] + ["lead"] * len(lead)
-    yield Table(["measure", *numbers, "meaning"], rows, numbers)
+    yield TextTable(["measure", *numbers, "meaning"], rows, numbers)
 
 
 def _fit_blocks(role: str, fit: Fit) -> Iterator[Block]:
@@ -247,4 +247,4 @@ def _fit_blocks(role: str, fit: Fit) -> Iterator[Block]:
             + (f"{sung.pitch - note.pitch:+.1f}", f"{evidence:+.2f}")
             for note, sung, evidence in sorted(fit.steps, key=lambda step: step.evidence)[:WEAKEST]
         ]
-        yield Table(columns, rows, set(columns) - {"note"})
+        yield TextTable(columns, rows, set(columns) - {"note"})

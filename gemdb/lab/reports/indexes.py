@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemdb.common.display import Table
+from gemdb.common.display import TextTable
 from gemdb.dtw.bounds import Floats
 from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.groups import TAIL, PageGroups
@@ -109,11 +109,11 @@ def tightness_chart(shapes: Sequence[IndexShape]) -> Figure:
     return figure
 
 
-def tightness_table(shapes: Sequence[IndexShape]) -> Table:
+def tightness_table(shapes: Sequence[IndexShape]) -> TextTable:
     cells = {
         shape.name: {t.bound: f"{t.mean:.2f} ({t.near:.2f})" for t in shape.tightness}
         for shape in shapes
     }
     bounds = max(cells.values(), key=len)
     rows = [(bound, *(column.get(bound, "") for column in cells.values())) for bound in bounds]
-    return Table(("bound", *cells), rows, list(cells))
+    return TextTable(("bound", *cells), rows, list(cells))

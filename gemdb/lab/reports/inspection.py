@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from gemdb.common.checks import whole_number
-from gemdb.common.display import Table, count, percent
+from gemdb.common.display import TextTable, count, percent
 from gemdb.index.index import Index
 from gemdb.index.results import Stats
 from gemdb.index.views import ROW_ID_BYTES
@@ -89,13 +89,13 @@ class Inspection(Report):
             yield Heading("What to change")
             yield from self.advice
 
-    def _bytes(self) -> Table:
+    def _bytes(self) -> TextTable:
         total = sum(self.bytes.values())
         parts = (*self.bytes.items(), ("file", total))
         rows = [(part, f"{size:,}", percent(size, total)) for part, size in parts]
-        return Table(("part", "bytes", "share"), rows, {"bytes", "share"})
+        return TextTable(("part", "bytes", "share"), rows, {"bytes", "share"})
 
-    def _pages(self) -> Table:
+    def _pages(self) -> TextTable:
         numbers = ("length", "radius", "frames", "segments", "tail", "pages", "page_size")
         shares = ("fill", "overlap", "removed")
         rows = [
@@ -104,7 +104,7 @@ class Inspection(Report):
             + [percent(getattr(shape, name)) for name in shares]
             for shape in self.indexes
         ]
-        return Table(("index", *numbers, *shares), rows, numbers + shares)
+        return TextTable(("index", *numbers, *shares), rows, numbers + shares)
 
 
 def inspect(

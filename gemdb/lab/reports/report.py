@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemdb.common.display import Table, escape, plain
+from gemdb.common.display import TextTable, escape, plain
 from gemdb.common.text import file_errors
 from gemdb.lab import charts
 
@@ -45,7 +45,7 @@ class Chart(NamedTuple):
     draw: Callable[[], charts.Figure]
 
 
-Written = Heading | str | Code | Table  # A string is a paragraph.
+Written = Heading | str | Code | TextTable  # A string is a paragraph.
 Block = Written | Chart
 
 
@@ -98,7 +98,7 @@ class Report(ABC):
 
 def text(block: Written) -> str:
     """A block as plain text for a terminal."""
-    if isinstance(block, Table):
+    if isinstance(block, TextTable):
         return block.text()
     if isinstance(block, Code):
         return textwrap.indent(plain(block.text), "    ")
@@ -111,7 +111,7 @@ def _html(blocks: Iterable[Block]) -> str:
 
 
 def _element(block: Block) -> str:
-    if isinstance(block, Table):
+    if isinstance(block, TextTable):
         return block.html()
     if isinstance(block, Chart):
         data = base64.b64encode(charts.svg(block.draw()).encode()).decode()

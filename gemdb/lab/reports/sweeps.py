@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gemdb.common.checks import whole_number
-from gemdb.common.display import Table, percent
+from gemdb.common.display import TextTable, percent
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.errors import InputError
 from gemdb.index.layout import PageLayout
@@ -125,11 +125,11 @@ class Sweep(Report):
             yield Chart("page budget", partial(_budgets_chart, self.budgets))
             columns = ("page_budget", "ms", "same first match as the highest")
             rows = [(b.label, f"{1000 * b.seconds:,.1f}", percent(b.same)) for b in self.budgets]
-            yield Table(columns, rows, columns)
+            yield TextTable(columns, rows, columns)
         yield Heading("Recommended")
         yield from self._for_songs() if self.budgets else self._for_series()
 
-    def _table(self, trials: Sequence[Trial]) -> Table:
+    def _table(self, trials: Sequence[Trial]) -> TextTable:
         columns = ["frames", "page_size", "radius", "bytes", "ms", "pages read", "pass PAA"]
         columns += ["reach LDTW", "same answers"]
         rows = [
@@ -137,7 +137,7 @@ class Sweep(Report):
             + ("present" if trial == self.present else "best" if trial == self.best else "",)
             for trial in trials
         ]
-        return Table((*columns, ""), rows, columns)
+        return TextTable((*columns, ""), rows, columns)
 
     def _for_series(self) -> Iterator[Block]:
         setting = f"frames={self.best.frames}, page_size={self.best.page_size}"

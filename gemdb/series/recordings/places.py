@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.common.checks import whole_number
-from gemdb.common.display import Table
+from gemdb.common.display import TextTable
 from gemdb.common.threads import map_threads
 from gemdb.dtw.metric import Metric
 from gemdb.errors import InputError
@@ -51,7 +51,7 @@ class Places(NamedTuple):
         columns = {"offsets": self.offsets.tolist(), "distances": self.distances.tolist()}
         return {"recordings": self.recordings, **columns, "stats": self.stats.to_json()}
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         """The first places, a row each, for display."""
         places = zip(self.recordings, self.offsets, self.distances, strict=True)
         rows = (
@@ -59,7 +59,7 @@ class Places(NamedTuple):
             for rank, (name, offset, distance) in enumerate(places, 1)
         )
         columns = ("#", "recording", "offset", "distance")
-        return Table.first_of(columns, rows, {"#", "offset", "distance"})
+        return TextTable.first_of(columns, rows, {"#", "offset", "distance"})
 
     def __repr__(self) -> str:
         return self.table().text()

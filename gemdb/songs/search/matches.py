@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from gemdb.common.display import Table, Tabular, clock
+from gemdb.common.display import Tabular, TextTable, clock
 from gemdb.index.results import Stats
 from gemdb.matching.verifier.values import Alignment
 from gemdb.music.melody import Song
@@ -49,7 +49,7 @@ class Matches(Tabular, list[Match]):
         """Whether the first match is more likely right than wrong."""
         return bool(self) and self[0].confidence >= GOOD_CONFIDENCE
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         """A row for each match, as `print` shows them."""
         rows = [
             (
@@ -61,7 +61,7 @@ class Matches(Tabular, list[Match]):
             )
             for rank, match in enumerate(self, 1)
         ]
-        return Table(("#", "confidence", "where", "title", "id"), rows, {"#", "confidence"})
+        return TextTable(("#", "confidence", "where", "title", "id"), rows, {"#", "confidence"})
 
     def to_json(self) -> dict[str, Any]:
         """The `matches` and the `stats`, as lists that `json.dumps` takes."""
