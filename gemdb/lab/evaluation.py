@@ -29,7 +29,7 @@ from gemdb.matching.pipeline import Outcome, Pipeline
 from gemdb.songs.search.stages import pipeline_for
 
 DEPTH = 20  # An answer further down counts as not found, as in MIREX.
-TOPS = (1, 5, 10)  # A summary gives the share of answers that rank at least this high.
+TOP_RANKS = (1, 5, 10)  # A summary gives the share of answers that rank at least this high.
 # Why an answer has no rank, where no stage of the pipeline is to blame.
 REFUSED, INDEX, TOO_LOW, UNTRACED = "refused", "index", f"below rank {DEPTH}", "not found"
 BOOTSTRAP_DEPTH = 1000  # Songs scored for each query. An answer below them is lost at every size.
@@ -88,7 +88,7 @@ class Evaluation:
         return {
             "queries": len(self.results),
             "mrr": self.mrr,
-            **{f"top{k}": self.top(k) for k in TOPS},
+            **{f"top{k}": self.top(k) for k in TOP_RANKS},
             "seconds": self.seconds,
             "reading_seconds": _median([result.reading for result in self.results]),
             "losses": self.losses,
@@ -105,8 +105,8 @@ class Evaluation:
         return {**self.summary(), "results": rows}
 
     def __repr__(self) -> str:
-        tops = ", ".join(f"top {k} {self.top(k):.3f}" for k in TOPS)
-        return f"<Evaluation of {len(self.results):,} queries: MRR {self.mrr:.3f}, {tops}>"
+        shares = ", ".join(f"top {k} {self.top(k):.3f}" for k in TOP_RANKS)
+        return f"<Evaluation of {len(self.results):,} queries: MRR {self.mrr:.3f}, {shares}>"
 
 
 class EvaluateOptions(TypedDict, total=False):

@@ -60,7 +60,7 @@ def sample_series(collection: SeriesTables, size: int) -> tuple[Sample, Ints]:
 
 def _draw(index: Index, transaction: Transaction, size: int) -> Sample:
     stored = PageGroups(transaction.table(index.name), index.layout)
-    keys = [key for run in stored.all() for key in stored.page_keys(run)]
+    keys = [key for group in stored.all() for key in stored.page_keys(group)]
     counts = index.describe(transaction)["count"].astype(np.int64)
     total = int(counts.sum())
     drawn = np.random.default_rng(0).choice(total, min(size, total), replace=False)
