@@ -15,8 +15,14 @@ from gemdb.cluster.shards import Shards
 from gemdb.index.results import Stats
 from gemdb.series.recordings.places import PlaceQuery, Places
 from gemdb.series.recordings.recordings import StoredRecordings
-from gemdb.series.recordings.tables import RecordingInfo, Samples, name_taken, no_recording
-from gemdb.storage.metadata import Columns, Fields, columns_of_one
+from gemdb.series.recordings.tables import (
+    RecordingInfo,
+    RecordingTables,
+    Samples,
+    name_taken,
+    no_recording,
+)
+from gemdb.storage.metadata import Columns, columns_of_one
 
 T = TypeVar("T")
 
@@ -29,14 +35,15 @@ class ShardedRecordings:
 
     def add(self, name: str, samples: Samples, metadata: Columns, replace: bool) -> None:
         with self._connection.writing() as shards:
-            if not replace and self.holds(name):
+            if not replace and self.look_up(RecordingTables.__contains__, name):
                 raise name_taken(name)
             number = max(shards.ask_all(_next_number))
             shards.ask_one(_shard_of(shards, name), _add, name, number, samples, metadata)
 
     def append(self, name: str, samples: Samples) -> None:
         with self._connection.writing() as shards:
-            shards.ask_one(_shard_of(shards, name), _append, name, self.size(name), samples)
+            size = self.look_up(RecordingTables.get, name).size
+            shards.ask_one(_shard_of(shards, name), _append, name, size, samples)
 
     def remove(self, names: list[str]) -> None:
         with self._connection.writing() as shards:
@@ -46,20 +53,16 @@ class ShardedRecordings:
             shards.ask_all(_discard, names)
 
     def set_metadata(self, name: str, metadata: Columns) -> None:
-        with self._connection.writing():
-            self._ask(StoredRecordings.set_metadata, name, metadata)
+        with self._connection.writing() as shards:
+            shard = _shard_of(shards, name)
+            shards.ask_one(shard, _call, StoredRecordings.set_metadata, name, metadata)
 
-    def metadata(self, name: str) -> Fields:
-        return self._ask(StoredRecordings.metadata, name)
-
-    def read(self, name: str, start: int, stop: int | None) -> Samples:
-        return self._ask(StoredRecordings.read, name, start, stop)
-
-    def size(self, name: str) -> int:
-        return self._ask(StoredRecordings.size, name)
-
-    def holds(self, name: str) -> bool:
-        return self._ask(StoredRecordings.holds, name)
+    def look_up(self, method: Callable[..., T], name: str, *arguments: object) -> T:
+        return self._connection.read(
+            lambda shards: shards.ask_one(
+                _shard_of(shards, name), _call, StoredRecordings.look_up, method, name, *arguments
+            )
+        )
 
     def all(self) -> list[RecordingInfo]:
         return self._connection.read(_all_of)
@@ -68,12 +71,6 @@ class ShardedRecordings:
         by_shard = self._connection.ask_all(_call, StoredRecordings.search, query)
         numbers = {each.name: each.number for each in self.all()}
         return [_merged(answers, numbers, query.k) for answers in zip(*by_shard, strict=True)]
-
-    def _ask(self, method: Callable[..., T], name: str, *arguments: object) -> T:
-        """Call a method of `StoredRecordings` on the shard in which `name` belongs."""
-        return self._connection.read(
-            lambda shards: shards.ask_one(_shard_of(shards, name), _call, method, name, *arguments)
-        )
 
 
 def copy_recordings(source: Shards | Shard, target: Shards) -> None:
@@ -114,10 +111,8 @@ def _call(shard: Shard, method: Callable[..., T], *arguments: object) -> T:
 
 
 def _contents(shard: Shard, name: str) -> tuple[Samples, Columns] | None:
-    stored = shard.recordings
-    if not stored.holds(name):
-        return None
-    return stored.read(name, 0, None), columns_of_one(stored.metadata(name))
+    with shard.recordings.reading() as tables:
+        return (tables.read(name), columns_of_one(tables.fields(name))) if name in tables else None
 
 
 def _next_number(shard: Shard) -> int:

@@ -1,9 +1,9 @@
 """`db.recordings`: the long recordings of a database of series."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Protocol, TypedDict, Unpack, overload
+from typing import Any, Protocol, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +27,7 @@ from gemdb.series.settings import require_length
 from gemdb.storage import Store
 from gemdb.storage.metadata import Columns, Fields, Where, columns_of_one, tests_of
 
+T = TypeVar("T")
 Exclusions = Exclusion | Iterable[Exclusion] | None
 
 
@@ -48,17 +49,11 @@ class RecordingsBackend(Protocol):
     def set_metadata(self, name: str, metadata: Columns) -> None:
         """Set these fields of a recording, and keep its others."""
 
-    def metadata(self, name: str) -> Fields:
-        """A recording's fields."""
+    def look_up(self, method: Callable[..., T], name: str, *arguments: object) -> T:
+        """Return `method(tables, name, *arguments)`, on the `RecordingTables` where `name` belongs.
 
-    def read(self, name: str, start: int, stop: int | None) -> Samples:
-        """A copy of the samples from `start` to before `stop`, or to the recording's end."""
-
-    def size(self, name: str) -> int:
-        """How many samples a recording has."""
-
-    def holds(self, name: str) -> bool:
-        """Whether a recording has this name."""
+        The method must change nothing.
+        """
 
     def all(self) -> list[RecordingInfo]:
         """Every recording, in the order of adding."""
@@ -191,15 +186,15 @@ class Recordings:
         """A copy of the samples from `start` to before `stop`, or to the end if that is sooner."""
         start = whole_number(start, "start", least=0)
         stop = None if stop is None else whole_number(stop, "stop", least=0)
-        return self._backend.read(name, start, stop)
+        return self._backend.look_up(RecordingTables.read, name, start, stop)
 
     def size(self, name: str) -> int:
         """How many samples the recording `name` has."""
-        return self._backend.size(name)
+        return self._backend.look_up(RecordingTables.get, name).size
 
     def metadata(self, name: str) -> Fields:
         """The fields of the recording `name`, as a dict."""
-        return self._backend.metadata(name)
+        return self._backend.look_up(RecordingTables.fields, name)
 
     def set_metadata(self, name: str, metadata: Mapping[str, Any]) -> None:
         """Set the given fields of the recording `name`, and keep the others. None removes one."""
@@ -210,7 +205,7 @@ class Recordings:
         return self.read(name)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._backend.holds(name)
+        return isinstance(name, str) and self._backend.look_up(RecordingTables.__contains__, name)
 
     def __iter__(self) -> Iterator[str]:
         """The names, in the order of adding."""
@@ -284,23 +279,9 @@ class StoredRecordings:
         with self.writing() as tables:
             tables.metadata.update(np.array([tables.get(name).number]), metadata)
 
-    def metadata(self, name: str) -> Fields:
+    def look_up(self, method: Callable[..., T], name: str, *arguments: object) -> T:
         with self.reading() as tables:
-            return tables.metadata.get([tables.get(name).number])[0]
-
-    def read(self, name: str, start: int, stop: int | None) -> Samples:
-        with self.reading() as tables:
-            recording = tables.get(name)
-            stop = recording.size if stop is None else min(stop, recording.size)
-            return tables.read(recording, start, stop)
-
-    def size(self, name: str) -> int:
-        with self.reading() as tables:
-            return tables.get(name).size
-
-    def holds(self, name: str) -> bool:
-        with self.reading() as tables:
-            return name in tables
+            return method(tables, name, *arguments)
 
     def all(self) -> list[RecordingInfo]:
         with self.reading() as tables:

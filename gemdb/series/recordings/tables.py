@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gemdb.errors import InputError, NotFoundError
 from gemdb.series.rows import CHUNK_BYTES, TALLY_TABLE
 from gemdb.storage.handle import Problem
-from gemdb.storage.metadata import Columns, MetadataTable
+from gemdb.storage.metadata import Columns, Fields, MetadataTable
 from gemdb.storage.tables import Transaction
 
 RECORDS_TABLE, SAMPLES_TABLE = "recordings", "samples"
@@ -117,8 +117,14 @@ class RecordingTables:
             raise self.samples.damage(f"record {key} has the wrong size")
         return data.view("<f4")
 
-    def read(self, recording: RecordingInfo, start: int, stop: int) -> Samples:
-        """A copy of the samples from `start` to before `stop`, which are within the recording."""
+    def fields(self, name: str) -> Fields:
+        """The metadata of the recording with this name."""
+        return self.metadata.get([self.get(name).number])[0]
+
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> Samples:
+        """A copy of the samples from `start` to before `stop`, or to the end if that is sooner."""
+        recording = self.get(name)
+        stop = recording.size if stop is None else min(stop, recording.size)
         first, skipped = divmod(start, recording.per_chunk)
         keys = recording.chunks()[first : -(-stop // recording.per_chunk)]
         parts = [self.chunk(recording, key) for key in keys]
