@@ -1,5 +1,7 @@
 """Rules on the shape of the code that the import contracts in pyproject.toml cannot state."""
 
+import ast
+from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -32,3 +34,12 @@ def test_imports_point_from_tools_to_bench_to_gemdb(imports):
 
     pairs = [(module, other) for module, others in imports.items() for other in others]
     assert [(module, other) for module, other in pairs if level(other) < level(module)] == []
+
+
+def test_no_class_name_is_used_twice():
+    homes = defaultdict(list)
+    for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
+        for node in ast.parse(path.read_bytes()).body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(path.relative_to(ROOT).as_posix())
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
