@@ -9,6 +9,9 @@ from gemdb.errors import InputError, reading
 from gemdb.music.formats.musicxml import read_musicxml
 from gemdb.music.melody import Song
 
+# Raise this when a reader comes to read some file differently: `add` then reads known files again.
+VERSION = 1
+
 MAX_SCORE_BYTES = 64_000_000  # Long MIDI files have 1 MB; a symphony in MusicXML, up to 40 MB.
 _MAX_BOOK_NOTES = 20_000_000
 
@@ -30,10 +33,15 @@ class FailedTune(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """The songs of one file, at least one, and the tunes in it that failed."""
+    """The songs of one file, at least one, and the tunes in it that failed.
+
+    `encoding` is the legacy code page that the file's words were taken to be in. It is None if
+    nothing was guessed: the words are Unicode, or the file or the user named the encoding.
+    """
 
     songs: list[Song]
     failures: list[FailedTune]
+    encoding: str | None = None
 
 
 def score_format(data: bytes) -> str | None:
@@ -50,13 +58,17 @@ def score_format(data: bytes) -> str | None:
     return None
 
 
-def read_songs(data: bytes, name: str, *, track: int | str | None = None) -> Reading:
+def read_songs(
+    data: bytes, name: str, *, track: int | str | None = None, encoding: str | None = None
+) -> Reading:
     """Read a MIDI, ABC or MusicXML file, and choose the melody of each piece in it.
 
     Args:
         data: The file's content.
         name: Its name or path. A song's id is the stem, or `stem#X` for tune X of a book.
         track: The part that holds the melody, by its number from 1 or its name. None finds it.
+        encoding: The encoding of the file's words, such as "cp1251". None takes the one that the
+            file declares, or else detects it.
 
     Returns:
         The songs, and the tunes of a book that could not be read. If there is no song at all, an
