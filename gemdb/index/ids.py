@@ -22,9 +22,8 @@ _START_MASK = (1 << _OWNER_SHIFT - _START_SHIFT) - 1
 
 MAX_OWNERS = 1 << 31
 MAX_TAG = (1 << _START_SHIFT) - 1
-MAX_LINES = (
-    16  # Of one song. Each song has this many owners set aside, whether it uses them or not.
-)
+# The most lines of one song. Each song has this many owners set aside, whether it uses them or not.
+MAX_LINES = 16
 
 
 def segment_id(owner: Whole, start: Whole | int = 0, tag: NDArray[np.uint8] | int = 0) -> Whole:

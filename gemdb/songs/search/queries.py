@@ -1,4 +1,4 @@
-"""Make a query ready for the default search: clean it, part it if long, and cut its windows."""
+"""Make a query ready for the default search: clean it, split it if long, and cut its windows."""
 
 from typing import NamedTuple
 
@@ -25,8 +25,9 @@ FEWEST_NOTES = 3  # Two notes are one interval, which every song has.
 LONGEST_MELODY = 400  # Notes of a melody that are used. A whole song is known by then.
 USUAL_NOTE = 0.4  # Seconds. A melody is played at about this pace, whatever its file says.
 
-# What one more run must save, in semitone-seconds of scatter. A fine cut counts slides as notes
-# and a coarse one misses small steps, so the hum is cut in several ways.
+# A hum is cut into one more run only if that lowers the scatter of its pitch about the runs' own by
+# this much, in semitone-seconds. A fine cut counts slides as notes and a coarse one misses small
+# steps, so the hum is cut in three ways: fine, middle and coarse.
 RUN_CHARGES = (0.02, 0.05, 0.11)
 SAME_PITCH = 0.45  # Sung notes that are fewer semitones apart are taken for one run.
 WINDOWS_A_SECOND = 6.0  # In a small catalogue. Twice as many found hardly more songs.
@@ -45,7 +46,7 @@ def hear(query: PitchTrack | Melody) -> list[Heard]:
     hums = [hum_of_melody(_paced(reading)) for reading in readings(query)]
     has_rhythm = not isinstance(query, RhythmlessMelody)
     parts = (part for hum in hums for part in _best_parts(hum))
-    return [Heard(part, find_spans(part), False, has_rhythm) for part in parts]
+    return [Heard(part, find_spans(part), has_tempo=False, has_rhythm=has_rhythm) for part in parts]
 
 
 def check_length(melody: Melody) -> None:
@@ -94,13 +95,13 @@ class HumWindows(NamedTuple):
     end: NDArray[np.float32]
 
 
-def hum_windows(spans: Spans, a_second: float = WINDOWS_A_SECOND) -> dict[int, HumWindows]:
+def hum_windows(spans: Spans, per_second: float = WINDOWS_A_SECOND) -> dict[int, HumWindows]:
     """The windows of a hum that most likely equal its song's, by the number of runs in each.
 
-    `spans` are the hum's. Each index gets up to `a_second` windows for each of its seconds, and a
+    `spans` are the hum's. Each index gets up to `per_second` windows for each of its seconds, and a
     short hum counts as 7 seconds.
     """
-    most = min(round(a_second * max(spans.time[-1], 7)), MOST_WINDOWS)
+    most = min(round(per_second * max(spans.time[-1], 7)), MOST_WINDOWS)
     cuts = [_runs(spans, charge) for charge in RUN_CHARGES]
     return {runs: _windows(cuts, runs, most) for runs in RUN_COUNTS}
 
@@ -113,7 +114,7 @@ def _windows(cuts: list[NDArray[np.float64]], runs: int, most: int) -> HumWindow
     """
     chosen: dict[tuple[float, float], tuple[int, int, int]] = {}
     for extra in EXTRA_RUNS:
-        for way in (1, 2, 0):
+        for way in (1, 2, 0):  # Positions in `RUN_CHARGES`: middle, coarse, fine.
             edges = cuts[way][0].tolist()
             count = len(edges) - 1
             size = min(runs + extra, count) if runs == min(RUN_COUNTS) else runs + extra

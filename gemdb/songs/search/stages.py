@@ -47,13 +47,13 @@ def search(
     ranked: list[_Ranked] = []
     # Stages 1 to 3: the R-tree, the envelope distance and LDTW find the candidates. A long hum is
     # searched in several parts, and any other query in one.
-    for candidates, finding in source.candidates(scope):
+    for candidates, index_stats in source.candidates(scope):
         # Stages 4 and 5: the statistical filters and then the boosted ones drop most of them.
         filtered = pipeline.apply_filters(candidates, k=k)
         # Stage 6: the verifier aligns the rest with the query, and scores them.
         outcome = pipeline.verify(filtered)
         ranked += _rank_songs(outcome, pipeline, k, snapshot.song_count)
-        stages += [*finding, *outcome.stats]
+        stages += [*index_stats, *outcome.stats]
     return Matches(_best_matches(snapshot, ranked, k), Stats.total(stages))
 
 

@@ -45,13 +45,14 @@ def weigh_hits(
     offsets = np.cumsum([0, *(len(windows[runs].tag) for runs in found)])
     row = np.concatenate([hits.row + at for hits, at in zip(found.values(), offsets, strict=False)])
     ids = np.concatenate([hits.id for hits in found.values()])
-    # Count the hits in a table of the hum's windows by distances.
+    # Count the hits in a table with a row for each window of the hum and a column for each
+    # distance. `as_near` then says how many of a window's hits are at that distance or nearer.
     cell = row * DISTANCES + np.concatenate([hits.distance for hits in found.values()])
-    here = np.bincount(cell, minlength=offsets[-1] * DISTANCES).reshape(-1, DISTANCES)
-    as_near = here.cumsum(axis=1)
+    at_distance = np.bincount(cell, minlength=offsets[-1] * DISTANCES).reshape(-1, DISTANCES)
+    as_near = at_distance.cumsum(axis=1)
     rarity = 4 * np.log2(3 * most / np.maximum(as_near, 1))
     strength = np.clip(rarity, 1, STRENGTHS - 1).astype(np.int64)
-    strength = np.where(as_near - here < most, strength, 0).ravel()[cell]
+    strength = np.where(as_near - at_distance < most, strength, 0).ravel()[cell]
     # Sort by owner, falling strength, window and note, so that the order in which pages were read
     # doesn't matter. Sorting one combined key is several times quicker than `lexsort`.
     owner, note = owner_of(ids), start_of(ids)
@@ -103,7 +104,11 @@ def _openings(lines: int, seconds: float) -> Anchors:
 
 @helper
 def _cover(hits: WeighedHits, hit: int, seconds: float, slices: NDArray[np.int64]) -> int:
-    """Let a hit vote in the slices that it covers, and return the votes that it adds."""
+    """Let a hit vote in the slices of the hum that it covers, and return the votes that it adds.
+
+    `slices` holds the greatest strength so far in each. A hit adds its own strength, and twice
+    what it raises each slice by, so hits on different parts of the hum count for the most.
+    """
     added = hits.strength[hit]
     first = int(hits.start[hit] * SLICES / seconds + 0.5)
     for at in range(first, min(int(hits.end[hit] * SLICES / seconds + 0.5), SLICES)):
@@ -116,6 +121,7 @@ def _cover(hits: WeighedHits, hit: int, seconds: float, slices: NDArray[np.int64
 def _line_votes(
     hits: WeighedHits, edges: NDArray[np.int64], seconds: float, votes: NDArray[np.float32]
 ) -> None:
+    """Fill `votes`. The hits of line `i` are those from `edges[i]` to `edges[i + 1]`."""
     slices = np.empty(SLICES, np.int64)
     for line in range(len(votes)):
         for at in range(SLICES):
@@ -141,14 +147,15 @@ def _gather(
     time and tempo it agrees with, or else founds a new one.
     """
     founders = np.empty((MOST_PLACES_A_LINE, 3))  # Hum time, song time, tempo.
-    sums = np.empty((MOST_PLACES_A_LINE, 4))  # The same, times strength; and strength.
+    sums = np.empty((MOST_PLACES_A_LINE, 4))  # The same, each times a weight; and the weight.
     slices = np.empty((MOST_PLACES_A_LINE, SLICES), np.int64)
-    limit = 2.0**TEMPO_AGREEMENT
+    tempo_ratio = 2.0**TEMPO_AGREEMENT
     count = 0
     for line in range(len(first)):
         found = 0
         for hit in range(first[line], end[line]):
             note = min(songs.bounds[line] + hits.note[hit], songs.bounds[line + 1] - 1)
+            # The tag 128 stands for a window of one second.
             song_seconds = np.exp2((hits.tag[hit] - 128) / TAGS_AN_OCTAVE)
             tempo = song_seconds / (hits.end[hit] - hits.start[hit])
             hum_time = (hits.start[hit] + hits.end[hit]) / 2
@@ -158,7 +165,7 @@ def _gather(
                 apart = hum_time - founders[place, 0]
                 off = (song_time - founders[place, 1]) / founders[place, 2] - apart
                 near = abs(off) < TIME_AGREEMENT + TIME_SLACK * abs(apart)
-                if near and 1 / limit < tempo / founders[place, 2] < limit:
+                if near and 1 / tempo_ratio < tempo / founders[place, 2] < tempo_ratio:
                     break
                 place += 1
             if place == MOST_PLACES_A_LINE:

@@ -94,24 +94,26 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
 
     # Stages 1 to 3 run in the index: the R-tree, the envelope distance and LDTW.
     found = _look_up(scope, windows, effort, any_tempo=not heard.has_tempo)
-    looking = Stats.total(stage for hits in found.values() for stage in hits.stats)
+    index_stats = Stats.total(stage for hits in found.values() for stage in hits.stats)
 
-    # Read the lines with the most votes. If there are few, read all, so as to try every opening.
+    # Read the notes of the lines with the most votes. In a small scope, read those of all lines, so
+    # that the opening of each is a candidate even if it has no hit.
     began = perf_counter()
     hits = weigh_hits(windows, found, effort.hits)
     if scope.size > effort.lines:
         scope = scope._replace(only=best_lines(hits, seconds, effort.lines))
-    owners, lines, timeline = scope.derived(_read)
+    owners, lines, timeline = scope.derived(_read_lines)
     anchors = find_anchors(hits, owners, timeline, seconds)
     places = PlaceCandidates(heard, owners, lines, timeline, anchors)
     voting = Stage(VOTES, len(hits.owner), len(places), perf_counter() - began, places.UNIT)
-    return places, Stats([cutting, *looking, voting])
+    return places, Stats([cutting, *index_stats, voting])
 
 
 def _look_up(
     scope: Scope, windows: dict[int, HumWindows], effort: Effort, *, any_tempo: bool
 ) -> dict[int, WindowHits]:
     """The songs' windows that are nearest to the hum's, by the number of runs in a window."""
+    # A tag encodes a window's duration, so a range of tags is a range of tempos.
     reach = MAX_TAG if any_tempo else round(TEMPO_OCTAVES * TAGS_AN_OCTAVE)
     queries = {
         runs: WindowQuery(
@@ -124,8 +126,9 @@ def _look_up(
     return scope.snapshot.nearest_windows(search)
 
 
-def _read(
+def _read_lines(
     snapshot: Snapshot, owners: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], Lines, Timeline]:
+    """The `owners`, the notes of their lines, and when each of those notes sounds."""
     lines = snapshot.lines(owners)
     return owners, lines, Timeline.of(lines)
