@@ -9,11 +9,11 @@ from gemdb.audio.pitch import PitchTrack, track_pitch
 from gemdb.audio.pitch_table import check_length, read_pitch_table
 from gemdb.common.text import decode_text, read_bytes
 from gemdb.errors import InputError, reading
-from gemdb.music.melody import Melody
+from gemdb.music.melody import Melody, Song
 from gemdb.music.read import MAX_SCORE_BYTES, read_songs, score_format
 from gemdb.music.typed import Contour, looks_typed, parse_typed
 
-Query = str | os.PathLike[str] | bytes | Audio | PitchTrack | Melody | Contour
+Query = str | os.PathLike[str] | bytes | Audio | PitchTrack | Melody | Contour | Song
 
 _HEAD_BYTES = 4096  # Enough to tell text from sound.
 _CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
@@ -36,6 +36,8 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
         check_length(len(query.pitches) / query.rate)
     if isinstance(query, PitchTrack | Melody | Contour):
         return query
+    if isinstance(query, Song):
+        return query.melody
     if isinstance(query, Audio):
         return track_pitch(query)
     if isinstance(query, bytes | bytearray | memoryview):

@@ -20,6 +20,7 @@ from gemdb.errors import BusyError, DamageError
 from gemdb.index.ids import owner_of, song_number_of
 from gemdb.index.results import Neighbours, Stats, WindowHits
 from gemdb.music.melody import Song
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import Totals
 from gemdb.songs.snapshot import Owners, QueryCache, Snapshot, StoredSnapshot, WindowSearch
 
@@ -67,8 +68,8 @@ class JoinedSnapshot(Snapshot):
     def owners(self) -> Owners:
         return self._joined_owners(self._ask_all(StoredSnapshot.owners))
 
-    def owners_matching(self, keyword: str) -> Owners:
-        return self._joined_owners(self._ask_all(StoredSnapshot.owners_matching, keyword))
+    def owners_matching(self, narrowing: Narrowing) -> Owners:
+        return self._joined_owners(self._ask_all(StoredSnapshot.owners_matching, narrowing))
 
     def stored_notes(self, owners: Sequence[int]) -> list[bytes]:
         def fetch(missing: list[int]) -> list[bytes]:

@@ -17,7 +17,6 @@ from gemdb.errors import InputError
 from gemdb.matching.files import PipelineLike, load_pipeline
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.registry import COMPARISONS, MEASURES, TRANSFORMS, enter, is_built_in
-from gemdb.songs.database import PageBudget
 from gemdb.songs.search.matches import Matches
 
 T = TypeVar("T")
@@ -31,17 +30,14 @@ class SearchRequest(NamedTuple):
     """The options of a search, with the user's own measures that a worker needs for it."""
 
     k: int
-    keyword: str | None
     pipeline: Pipeline
-    page_budget: PageBudget
+    options: dict[str, Any]
     custom: list[dict[str, Any]]
 
     @classmethod
-    def of(
-        cls, k: int, keyword: str | None, pipeline: PipelineLike, page_budget: PageBudget
-    ) -> "SearchRequest":
+    def of(cls, k: int, pipeline: PipelineLike, **options: Any) -> "SearchRequest":
         loaded = load_pipeline(pipeline)
-        return cls(k, keyword, loaded, page_budget, _custom(loaded))
+        return cls(k, loaded, options, _custom(loaded))
 
 
 def portable(query: Query) -> Query:
@@ -69,11 +65,11 @@ def search_each(
     """On a worker: the matches of each query, or the reason why it was refused."""
     from gemdb.songs.search.stages import search
 
-    k, keyword, pipeline, page_budget, custom = request
+    k, pipeline, options, custom = request
     for table, entries in zip(TABLES, custom, strict=True):
         if entries:
             enter(table, entries)
-    run = partial(search, k=k, keyword=keyword, pipeline=pipeline, page_budget=page_budget)
+    run = partial(search, k=k, pipeline=pipeline, **options)
     answers: list[Matches | InputError] = []
     for query in queries:
         try:

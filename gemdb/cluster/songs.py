@@ -21,7 +21,9 @@ from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Editor, Listing
 from gemdb.songs.database import PageBudget, SongDatabase
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import Entry
+from gemdb.storage.metadata import Where
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ class ShardedCatalogue(Catalogue):
         self._connection = connection
 
     def __len__(self) -> int:
-        return sum(listing.total for listing in self._connection.ask_all(_browse, None, 0, 0))
+        return sum(self._connection.ask_all(_count))
 
     def __iter__(self) -> Iterator[Song]:
         return (entry.song for entry in entries.every(self._connection))
@@ -49,15 +51,15 @@ class ShardedCatalogue(Catalogue):
     def entries(self, ids: list[str]) -> dict[str, Entry]:
         return self._connection.read(lambda shards: entries.find(shards, ids))
 
-    def browse(self, keyword: str | None, start: int, count: int) -> Listing:
+    def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
         """The songs are listed shard by shard."""
 
         def browse(shards: Shards) -> Listing:
-            totals = [listing.total for listing in shards.ask_all(_browse, keyword, 0, 0)]
+            totals = [listing.total for listing in shards.ask_all(_browse, narrowing, 0, 0)]
             pages, first = {}, start
             for shard, total in enumerate(totals):
                 if (size := min(first + count, total) - max(first, 0)) > 0:
-                    pages[shard] = keyword, max(first, 0), size
+                    pages[shard] = narrowing, max(first, 0), size
                 first -= total
             listings = shards.ask(_browse, pages).values()
             return Listing(sum(totals), [song for listing in listings for song in listing.songs])
@@ -92,12 +94,20 @@ class ShardedDatabase(Sharded, SongDatabase):
         k: int = 10,
         *,
         keyword: str | None = None,
+        where: Where | None = None,
+        group: bool = False,
         pipeline: "PipelineLike" = "default",
         page_budget: PageBudget = "auto",
     ) -> "Matches":
         """As `SongDatabase.search`. With `page_budget=None` the answer is that of one database."""
         [matches] = self.search_many(
-            [query], k, keyword=keyword, pipeline=pipeline, page_budget=page_budget
+            [query],
+            k,
+            keyword=keyword,
+            where=where,
+            group=group,
+            pipeline=pipeline,
+            page_budget=page_budget,
         )
         return matches
 
@@ -107,6 +117,8 @@ class ShardedDatabase(Sharded, SongDatabase):
         k: int = 10,
         *,
         keyword: str | None = None,
+        where: Where | None = None,
+        group: bool = False,
         pipeline: "PipelineLike" = "default",
         page_budget: PageBudget = "auto",
     ) -> "list[Matches]":
@@ -117,7 +129,9 @@ class ShardedDatabase(Sharded, SongDatabase):
         k = whole_number(k, "k", least=1)
         if isinstance(queries, str | bytes) or not isinstance(queries, Iterable):
             raise InputError("queries must be a list of them; for one, call search")
-        request = SearchRequest.of(k, keyword, pipeline, page_budget)
+        request = SearchRequest.of(
+            k, pipeline, keyword=keyword, where=where, group=group, page_budget=page_budget
+        )
 
         def search(bundle: "list[Query]") -> "list[Matches]":
             sent = [portable(query) for query in bundle]
@@ -165,5 +179,9 @@ class ShardedDatabase(Sharded, SongDatabase):
             shutil.copytree(source / FILE_REGISTRY, target / FILE_REGISTRY, dirs_exist_ok=True)
 
 
-def _browse(shard: Shard, keyword: str | None, start: int, count: int) -> Listing:
-    return shard.songs.browse(keyword, start=start, count=count)
+def _browse(shard: Shard, narrowing: Narrowing, start: int, count: int) -> Listing:
+    return shard.songs.catalogue.browse(narrowing, start, count)
+
+
+def _count(shard: Shard) -> int:
+    return len(shard.songs)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.songs.files import KnownFiles
-from gemdb.songs.keywords import Keywords
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import Entry, SongTables, require_storable
 from gemdb.storage import Store, Transaction
 
@@ -113,7 +113,7 @@ class Catalogue(Protocol):
     def entries(self, ids: list[str]) -> dict[str, Entry]:
         """The entries of those `ids` that are taken."""
 
-    def browse(self, keyword: str | None, start: int, count: int) -> Listing:
+    def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
         """As `SongDatabase.browse`."""
 
     def snapshot(self) -> "AbstractContextManager[Snapshot]":
@@ -146,13 +146,13 @@ class StoredCatalogue(Catalogue):
         with self.store.read() as transaction:
             return SongTables(transaction).entries(ids)
 
-    def browse(self, keyword: str | None, start: int, count: int) -> Listing:
+    def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
         with self.store.read() as transaction:
             tables = SongTables(transaction)
-            if keyword is None or keyword == "":
+            if narrowing.keeps_all:
                 total, numbers = tables.totals().songs, tables.records.keys()
             else:
-                matching = Keywords(transaction).matching(keyword).numbers.tolist()
+                matching = narrowing.songs(transaction).numbers.tolist()
                 total, numbers = len(matching), iter(matching)
             page = islice(numbers, min(start, total), min(start + count, total))
             return Listing(total, [tables.song(number) for number in page])

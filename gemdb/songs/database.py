@@ -12,8 +12,10 @@ from gemdb.common.checks import optional_callback, whole_number
 from gemdb.errors import DamageError, reading
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Listing, StoredCatalogue
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import unknown_id
 from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
+from gemdb.storage.metadata import Where
 from gemdb.storage.store import Location
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
@@ -90,16 +92,22 @@ class SongDatabase(OpenDatabase):
         k: int = 10,
         *,
         keyword: str | None = None,
+        where: Where | None = None,
+        group: bool = False,
         pipeline: "PipelineLike" = "default",
         page_budget: PageBudget = "auto",
     ) -> "Matches":
         """Find the songs that best match a hum, and return their matches, best first.
 
         Args:
-            query: A path, the bytes of a file, typed notes, an `Audio`, a `PitchTrack` or a
-                `Melody`.
-            k: How many songs to return at most.
+            query: A path, the bytes of a file, typed notes, an `Audio`, a `PitchTrack`, a
+                `Melody` or a `Song`.
+            k: How many matches to return at most.
             keyword: Keep to the songs whose text holds each of these words.
+            where: Keep to the songs whose fields have these values, as in `{"artist": "Abba",
+                "year": range(1980, 1990)}`. A field is `id`, `title` or one of the metadata. It
+                takes a value, a collection of values, or a function that tests a value.
+            group: Whether to give one match for each tune, with the rest in its `versions`.
             pipeline: Stages 4 to 6: a preset's name, a pipeline file, or a `Pipeline`.
             page_budget: The most index pages to read for each window of the hum. With None there
                 is no limit, and stages 1 to 3 are exact.
@@ -113,16 +121,24 @@ class SongDatabase(OpenDatabase):
         the length of a phrase, and the mean is taken off both before they are compared.
         """
 
-    def browse(self, keyword: str | None = None, *, start: int = 0, count: int = 50) -> Listing:
+    def browse(
+        self,
+        keyword: str | None = None,
+        *,
+        where: Where | None = None,
+        start: int = 0,
+        count: int = 50,
+    ) -> Listing:
         """Return a page of songs, and their total.
 
         Args:
             keyword: Keep to the songs whose text holds each of these words.
+            where: Keep to the songs whose fields have these values, as in `search`.
             start: How many songs come before the page.
             count: How many songs the page has at most.
         """
         start, count = whole_number(start, "start", least=0), whole_number(count, "count", least=0)
-        return self.catalogue.browse(keyword, start, count)
+        return self.catalogue.browse(Narrowing.of(keyword, where), start, count)
 
     def segments(self, id: str) -> "list[Segment]":
         """Return the windows and phrases under which the song with this id is indexed."""
@@ -203,6 +219,8 @@ class Database(Embedded, SongDatabase):
         k: int = 10,
         *,
         keyword: str | None = None,
+        where: Where | None = None,
+        group: bool = False,
         pipeline: "PipelineLike" = "default",
         page_budget: PageBudget = "auto",
     ) -> "Matches":
@@ -213,7 +231,14 @@ class Database(Embedded, SongDatabase):
         heard = read_query(query)  # Before the snapshot, which `close` and `compact` wait for.
         with self.snapshot() as snapshot, reading(source_of(query)):
             return search(
-                snapshot, heard, k, keyword=keyword, pipeline=pipeline, page_budget=page_budget
+                snapshot,
+                heard,
+                k,
+                keyword=keyword,
+                where=where,
+                group=group,
+                pipeline=pipeline,
+                page_budget=page_budget,
             )
 
     def knn(self, query: Melody | ArrayLike, k: int = 10) -> "Phrases":

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.storage import Transaction
 
@@ -43,6 +42,9 @@ class Matching(NamedTuple):
 
     numbers: NDArray[np.int64]
     lines: NDArray[np.uint8]
+
+    def only(self, kept: NDArray[np.bool_]) -> "Matching":
+        return Matching(self.numbers[kept], self.lines[kept])
 
 
 class Keywords:
@@ -78,8 +80,6 @@ class Keywords:
 
     def matching(self, keyword: str) -> Matching:
         """The songs whose text holds every word of `keyword`."""
-        if not isinstance(keyword, str):
-            raise InputError(f"keyword must be text, not {keyword!r}")
         words = [_encode(_trim(word)) for word in fold(keyword).split()]
         words = [word for word in words if word] or _encode(fold(keyword)).split()
         blocks, counts = [], bytearray()

@@ -12,7 +12,7 @@ from gemdb.index.ids import line_owner
 from gemdb.index.results import Neighbours, WindowHits
 from gemdb.music.melody import NOTE, Lines, Song
 from gemdb.songs.indexes import Indexes
-from gemdb.songs.keywords import Keywords
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import SongTables
 from gemdb.storage import Transaction
 from gemdb.storage.tables import in_memory
@@ -115,8 +115,8 @@ class Snapshot(Protocol):
     def owners(self) -> Owners:
         """The owner of every line, in ascending order."""
 
-    def owners_matching(self, keyword: str) -> Owners:
-        """The same for the songs whose text holds every word of `keyword`."""
+    def owners_matching(self, narrowing: Narrowing) -> Owners:
+        """The same for the songs that `narrowing` keeps."""
 
     def stored_notes(self, owners: Sequence[int]) -> list[bytes]:
         """The notes of each of these lines, as `NOTE` records."""
@@ -178,8 +178,8 @@ class StoredSnapshot(Snapshot):
     def owners(self) -> Owners:
         return self.tables.owners()
 
-    def owners_matching(self, keyword: str) -> Owners:
-        numbers, lines = Keywords(self.transaction).matching(keyword)
+    def owners_matching(self, narrowing: Narrowing) -> Owners:
+        numbers, lines = narrowing.songs(self.transaction)
         song, line = np.nonzero(np.arange(lines.max(initial=0)) < lines[:, None])
         return line_owner(numbers[song], line)
 

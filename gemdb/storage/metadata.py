@@ -5,7 +5,10 @@ block, which is `{field: {key: value}}`. So a filter on one field reads few reco
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +29,8 @@ Test = Callable[[Any], bool]
 Block = dict[str, dict[int, Any]]
 
 _STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
+_SINGLE = frozenset({str, int, float, bool})
+_NUMBER = re.compile(r"[+-]?\d{1,18}(\.\d+)?")
 
 
 class Selection(NamedTuple):
@@ -36,7 +41,10 @@ class Selection(NamedTuple):
 
 
 class _FieldValues(NamedTuple):
-    """One field of all items that have it: item `i` of `items` has `distinct[codes[i]]`."""
+    """One field of all items that have it: item `i` of `items` has `distinct[codes[i]]`.
+
+    An item whose value is a list is there once for each value in the list.
+    """
 
     items: Selection
     codes: NDArray[np.int64]
@@ -105,9 +113,13 @@ class MetadataTable:
         if next(self.table.keys(), None) is not None:
             self.replace(dict.fromkeys(keys.tolist(), {}))
 
-    def select(self, tests: Mapping[str, Test]) -> Selection:
-        """The items that pass all `tests`, of which there must be at least one."""
-        chosen, *others = (self._field(name).passing(test) for name, test in tests.items())
+    def select(self, tests: Mapping[str, Test], *, any_case: bool = False) -> Selection:
+        """The items that pass all `tests`, of which there must be at least one.
+
+        With `any_case`, the letter case of a field's name does not matter.
+        """
+        fields = (self._field(name, any_case) for name in tests)
+        chosen, *others = map(_FieldValues.passing, fields, tests.values())
         for other in others:
             in_both = np.isin(chosen.owners, other.owners)
             chosen = Selection(chosen.keys[in_both], chosen.owners[in_both])
@@ -125,21 +137,27 @@ class MetadataTable:
         held = {key for _, block in self.table.items() for of in block.values() for key in of}
         self.delete(np.setdiff1d(np.fromiter(held, np.int64), live))
 
-    def _field(self, name: str) -> _FieldValues:
+    def _field(self, name: str, any_case: bool) -> _FieldValues:
         """Read a field of every item, once for each state of the database."""
 
         def read() -> _FieldValues:
             keys: list[int] = []
             values: list[Value] = []
             for _, block in self.table.items():
-                keys += block.get(name, ())
-                values += block.get(name, {}).values()
+                for field, of in block.items():
+                    if field == name or (any_case and field.lower() == name.lower()):
+                        keys += of
+                        values += of.values()
+            if not _SINGLE.issuperset(map(type, values)):
+                singles = [list(_singles(value)) for value in values]
+                keys = [key for key, some in zip(keys, singles, strict=True) for _ in some]
+                values = [value for some in singles for value in some]
             code = {value: position for position, value in enumerate(dict.fromkeys(values))}
             codes = np.fromiter(map(code.__getitem__, values), np.int64, len(values))
             holders = np.array(keys, np.int64)
             return _FieldValues(Selection(holders, self._owners_of(holders)), codes, list(code))
 
-        return self._transaction.remembered((self.table.name, name), read)
+        return self._transaction.remembered((self.table.name, name, any_case), read)
 
     def _put(self, number: int, block: Block) -> None:
         if in_use := {name: values for name, values in block.items() if values}:
@@ -183,10 +201,47 @@ def columns_of_one(metadata: Any) -> Columns:
     return {field: [_value(value, field)] for field, value in items}
 
 
-def tests_of(where: Where | None) -> dict[str, Test]:
-    """Check a user's `where`, and give for each field the test that its value must pass."""
+def tests_of(
+    where: Where | None, comparable: Callable[[Value], Value] | None = None
+) -> dict[str, Test]:
+    """Check a user's `where`, and give for each field the test that its value must pass.
+
+    Values are compared as they are, or in the form that `comparable` gives them.
+    """
     items = [] if where is None else _items(where, "where")
-    return {field: _test(wanted, field) for field, wanted in items}
+    if comparable is None:
+        return {field: _test(wanted, field) for field, wanted in items}
+    return {field: _loose_test(wanted, field, comparable) for field, wanted in items}
+
+
+def number_in(value: Value) -> float | None:
+    """The number that a value is, or that it spells in plain digits. None if there is none."""
+    if not isinstance(value, str):
+        return value
+    spelt = _NUMBER.fullmatch(value.strip())
+    return None if spelt is None else float(value) if spelt[1] else int(value)
+
+
+def _loose_test(wanted: Any, field: str, comparable: Callable[[Value], Value]) -> Test:
+    if callable(wanted):
+        return partial(_passes_as_number_or_text, wanted)
+    if not isinstance(wanted, range):
+        wanted = {comparable(value) for value in _wanted_values(wanted, field)}
+    test = _test(wanted, field)
+    return lambda value: test(comparable(value))
+
+
+def _passes_as_number_or_text(test: Test, value: Value) -> bool:
+    """Apply a user's function to a field that may hold 1985, "1985" and "unknown".
+
+    Text that spells a number is tried as that number first. A value of a type that the function
+    cannot take does not pass.
+    """
+    number = number_in(value)
+    for form in [value] if number is None else [number, str(value)]:
+        with suppress(TypeError, AttributeError):
+            return test(form)
+    return False
 
 
 def _test(wanted: Any, field: str) -> Test:
@@ -196,11 +251,24 @@ def _test(wanted: Any, field: str) -> Test:
         return lambda value: (
             isinstance(value, int | float) and value % 1 == 0 and int(value) in wanted
         )
+    return _wanted_values(wanted, field).__contains__
+
+
+def _wanted_values(wanted: Any, field: str) -> set[Value]:
     several = _is_several(wanted) or isinstance(wanted, set | frozenset)
     values = {_value(value, field) for value in (_listed(wanted) if several else [wanted])}
     if None in values:
         raise InputError(f"where asks for a missing value of {field!r}, which nothing matches")
-    return values.__contains__
+    return values
+
+
+def _singles(value: Any) -> Iterator[Value]:
+    """The values that `where` can select a song by, whose field may hold a list, a dict or None."""
+    if isinstance(value, list):
+        for part in value:
+            yield from _singles(part)
+    elif type(value) in _SINGLE:
+        yield value
 
 
 def _items(given: Any, name: str) -> list[tuple[str, Any]]:

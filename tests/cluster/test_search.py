@@ -27,6 +27,8 @@ def test_search_without_a_budget_equals_one_database(pair, id):
         {"keyword": "again"},
         {"keyword": "greensleeves"},
         {"keyword": "no such words"},
+        {"where": {"title": ["greensleeves", "ode to joy"]}},
+        {"where": {"id": lambda id: "green" in id}, "group": True},
         {"pipeline": "wang2006"},
         {"pipeline": "zhu2003"},
         {"pipeline": "zhu2003", "keyword": "again"},

@@ -3,13 +3,15 @@ import pytest
 import gemdb
 from gemdb.index.ids import song_number_of
 from gemdb.songs.keywords import BLOCK_SONGS
+from gemdb.songs.narrowing import Narrowing
 from tests.songs.songs import melody, song
 
 
 def found(db, keyword):
     with db.snapshot() as snapshot:
         return [
-            snapshot.song(song_number_of(owner)).id for owner in snapshot.owners_matching(keyword)
+            snapshot.song(song_number_of(owner)).id
+            for owner in snapshot.owners_matching(Narrowing.of(keyword, None))
         ]
 
 

@@ -24,10 +24,12 @@ from gemdb.matching.melodies import SongCandidates
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
 from gemdb.songs.database import SongDatabase
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.search.matches import Matches
 from gemdb.songs.search.queries import ReadQuery
 from gemdb.songs.search.sources import Loss, PageBudget
 from gemdb.songs.search.stages import pipeline_for, scope_for, search, source_for
+from gemdb.storage.metadata import Where
 
 WEAKEST = 5  # How many of the weakest notes are listed. The chart and the data have all notes.
 
@@ -140,13 +142,14 @@ def explain(
     song: str | None = None,
     k: int = 10,
     keyword: str | None = None,
+    where: Where | None = None,
     pipeline: PipelineLike = "default",
     page_budget: PageBudget = "auto",
 ) -> Explanation:
     """Search `database` for `query` as `Database.search` does, and say why it got its answer.
 
     `song` is the id of the song that was expected; the `Explanation` then says which stage lost it.
-    `k`, `keyword`, `pipeline` and `page_budget` are those of `search`.
+    `k`, `keyword`, `where`, `pipeline` and `page_budget` are those of `search`.
     """
     if not isinstance(database, SongDatabase):
         raise InputError("explain needs an open database of songs; for series, use inspect")
@@ -154,12 +157,12 @@ def explain(
     chosen = pipeline_for(read, pipeline)
     with database.snapshot() as snapshot:
         number = None if song is None else snapshot.number(song)
-        find = partial(search, snapshot, read, k, keyword=keyword, pipeline=chosen)
+        find = partial(search, snapshot, read, k, keyword=keyword, where=where, pipeline=chosen)
         with reading(source_of(query)):
             # A first search compiles kernels and verifies pages, which would distort the times.
             find(page_budget=page_budget)
             matches = find(page_budget=page_budget)
-        scope, _ = scope_for(snapshot, keyword, page_budget)
+        scope, _ = scope_for(snapshot, Narrowing.of(keyword, where), page_budget)
         replay, hum = Replay(source_for(read, chosen), scope, chosen, k), _hum_of(read)
         fits = [_best_fit(replay, hum, snapshot.number(match.song.id)) for match in matches[:2]]
         expected = None if number is None else _expected(replay, hum, number, matches)

@@ -19,7 +19,8 @@ class Match:
     `score` orders one search's matches, highest first. `confidence` is the chance that this is the
     hummed tune. `line` is the position in `song.lines` of the line that matched.
     `alignment.overlay()` lays the hum on that line; a pipeline that judges phrases aligns nothing,
-    and leaves it None.
+    and leaves it None. After a search with `group=True`, `versions` has the matches of the other
+    songs that are the same tune, best first.
     """
 
     song: Song
@@ -29,6 +30,7 @@ class Match:
     end: float
     line: int = 0
     alignment: Alignment | None = field(default=None, compare=False, repr=False)
+    versions: tuple["Match", ...] = field(default=(), repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """The song's id and title, with the score, confidence, start and end to 4 decimals."""

@@ -1,5 +1,6 @@
 """A search, from a query to its matches."""
 
+from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Outcome, Pipeline
 from gemdb.matching.ranker import RIVALS, rival_scores
 from gemdb.music.typed import Contour
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.search.contours import ContourSource
 from gemdb.songs.search.matches import Match, Matches
 from gemdb.songs.search.phrases import PhraseSource, query_features
@@ -22,8 +24,10 @@ from gemdb.songs.search.queries import ReadQuery, hear
 from gemdb.songs.search.sources import CandidateSource, PageBudget, Scope
 from gemdb.songs.search.windows import WindowSource
 from gemdb.songs.snapshot import Snapshot
+from gemdb.songs.versions import best_tunes
+from gemdb.storage.metadata import Where
 
-KEYWORD = "keyword"  # The name of the stage that narrows a search to some songs.
+KEYWORD = "keyword"  # The name of the stage that applies a search's `keyword` and `where`.
 
 
 def search(
@@ -32,18 +36,26 @@ def search(
     k: int,
     *,
     keyword: str | None = None,
+    where: Where | None = None,
+    group: bool = False,
     pipeline: PipelineLike = "default",
     page_budget: PageBudget = "auto",
 ) -> Matches:
     """The `k` songs of `snapshot` that best match `query`, best first.
 
-    `keyword` keeps to songs whose text holds each of its words. `pipeline` says which candidates
-    to take and how to judge them. `page_budget` is the most index pages to read for each window of
-    a hum: "auto" grows with the catalogue, and None is no limit.
+    The options are those of `SongDatabase.search`.
     """
     pipeline = pipeline_for(query, pipeline)
-    scope, stages = scope_for(snapshot, keyword, page_budget)
-    source = source_for(query, pipeline)
+    scope, stages = scope_for(snapshot, Narrowing.of(keyword, where), page_budget)
+    best_songs = partial(_best_songs, source_for(query, pipeline), scope, pipeline, stages)
+    return best_tunes(best_songs, k) if group else best_songs(k)
+
+
+def _best_songs(
+    source: CandidateSource, scope: Scope, pipeline: Pipeline, earlier: list[Stage], k: int
+) -> Matches:
+    """Run the six stages. `earlier` are the statistics of narrowing the search to `scope`."""
+    snapshot, stages = scope.snapshot, list(earlier)
     ranked: list[_Ranked] = []
     # Stages 1 to 3: the R-tree, the envelope distance and LDTW find the candidates. A long hum is
     # searched in several parts, and any other query in one.
@@ -69,15 +81,15 @@ def pipeline_for(query: ReadQuery, pipeline: PipelineLike) -> Pipeline:
 
 
 def scope_for(
-    snapshot: Snapshot, keyword: str | None, page_budget: PageBudget
+    snapshot: Snapshot, narrowing: Narrowing, page_budget: PageBudget
 ) -> tuple[Scope, list[Stage]]:
-    """Where `search` looks with these options, and the statistics of the keyword if it has one."""
+    """Where `search` looks with these options, and the statistics of narrowing it, if any."""
     if page_budget is not None and str(page_budget) != "auto":
         page_budget = whole_number(page_budget, "page_budget", least=1)
-    if keyword is None or not str(keyword):
+    if narrowing.keeps_all:
         return Scope(snapshot, None, page_budget), []
     began = perf_counter()
-    only = snapshot.owners_matching(keyword)
+    only = snapshot.owners_matching(narrowing)
     songs = int(np.count_nonzero(line_of(only) == 0))
     stage = Stage(KEYWORD, snapshot.song_count, songs, perf_counter() - began, "songs")
     return Scope(snapshot, only, page_budget), [stage]
