@@ -1,26 +1,75 @@
 """From a user's file to bytes, and from bytes to text."""
 
+import io
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
 
 from gemdb.errors import InputError
 
-# What editors, spreadsheets and sequencers save. Only one single-byte code page is listed, as a
-# second would be picked for some Western text that has few accents.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"),
-    *("gb18030", "big5", "cp932", "cp949"),
-)
+_SAMPLE_LINES = 2000  # Far more words than it takes to tell an encoding.
+_FIRST_WORDS = 5  # About a header. More English than that would outweigh one foreign title.
+_FIRST_BYTES = 1000  # Where those words are looked for.
+_ASCII_WORD = re.compile(rb"(?<![\x80-\xff])\b[A-Za-z]{3,}\b(?![\x80-\xff])")
 
 
-def decode_text(data: bytes) -> str:
-    """Return the text of a file, without its byte order mark. Line ends are left as they are."""
+class Encoding(NamedTuple):
+    """The encoding of a file. `guessed` is true of a legacy code page that nobody declared."""
+
+    name: str
+    guessed: bool = False
+
+    def decode(self, data: bytes) -> str:
+        """Return the text, without its byte order mark. Line ends are left as they are."""
+        return data.decode(self.name, errors="replace").removeprefix("\ufeff")
+
+
+def find_encoding(data: bytes, *, words: bytes = b"", encoding: str | None = None) -> Encoding:
+    """Return the encoding of `data`: `encoding` if one is declared or given, else a detected one.
+
+    `words` are the parts of `data` that people wrote, such as titles and lyrics, which tell the
+    encoding better than notes or numbers do. By default they are picked as from a table.
+
+    >>> find_encoding("1,Калинка".encode("cp1251"))
+    Encoding(name='cp1251', guessed=True)
+    """
+    if encoding is not None:
+        try:
+            data.decode(encoding)
+        except (LookupError, TypeError):
+            raise InputError(f"{encoding!r} is not an encoding, such as 'cp1252'") from None
+        except UnicodeError:
+            raise InputError(f"the text is not in {encoding}; give its real encoding") from None
+        return Encoding(encoding)
     import chardet
 
-    guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    return data.decode(guess["encoding"] or "utf-8", errors="replace")
+    name = chardet.detect(
+        _words(data) if words.isascii() else b" %b " % words,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+    )["encoding"]
+    name = name or "utf-8"  # Bytes that are no text have no encoding; their reader refuses them.
+    return Encoding(name, guessed=not name.startswith("utf") and not data.isascii())
+
+
+def decode_text(data: bytes, *, encoding: str | None = None) -> str:
+    """Return the text of a file, for a caller that need not know how it was encoded."""
+    return find_encoding(data, encoding=encoding).decode(data)
+
+
+def _words(data: bytes) -> bytes:
+    """The first few words, which give the language, and the cells that are not ASCII."""
+    if data.isascii() or b"\0" in data:  # UTF-16 has zero bytes, and cannot be cut at any byte.
+        return data
+    first = _ASCII_WORD.findall(data, 0, _FIRST_BYTES)[:_FIRST_WORDS]
+    lines = islice((line for line in io.BytesIO(data) if not line.isascii()), _SAMPLE_LINES)
+    cells = re.split(rb'[\r\n\t,;:"]', b"".join(lines))
+    return b" ".join([*first, *(cell for cell in cells if not cell.isascii()), b""])
 
 
 def read_bytes(path: str | os.PathLike[str], *, limit: int) -> bytes:

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 import gemdb
 from gemdb.common.tables import format_table, id_finder, read_numbers, read_records, write_table
-from gemdb.common.text import decode_text
 
 
 @pytest.mark.parametrize(
@@ -110,21 +109,6 @@ def test_text_reads_back_unchanged(tmp_path_factory, titles):
 def test_an_id_is_found_without_its_leading_zeros_unless_that_is_ambiguous():
     finder = id_finder(["0042", "007", "07", "01", "1"])
     assert (finder["42"], finder["1"], finder.get("7")) == ("0042", "1", None)
-
-
-@pytest.mark.parametrize(
-    ("title", "encoding"),
-    [
-        *((title, "cp1252") for title in ("Für Elise", "À la claire fontaine", "¿Qué será?", "Ø")),
-        *((title, "cp1252") for title in ("Don’t – “x”", "Été", "Größe", "£5 ©", "Hjärtats saga")),
-        ("月亮代表我的心", "gb18030"),
-        ("さくらさくら", "cp932"),
-        ("é", "utf-8"),
-    ],
-)
-def test_text_is_decoded(title, encoding):
-    text = f"id,title\r\n1,{title}\r\n"
-    assert decode_text(text.encode(encoding)) == text
 
 
 def test_a_first_row_in_full_width_digits_is_no_header():

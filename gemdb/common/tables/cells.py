@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gemdb.common.text import check_size, decode_text, read_bytes
-from gemdb.errors import InputError
+from gemdb.errors import InputError, reading
 
 MAX_TABLE_BYTES = 256_000_000  # A million songs with 250 characters of metadata each.
 SEPARATORS = "\t;|, "  # A comma comes late, because it may also be a decimal mark.
@@ -27,13 +27,14 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def load(source: Source, name: str) -> tuple[str, str]:
+def load(source: Source, name: str, encoding: str | None = None) -> tuple[str, str]:
     if not isinstance(source, bytes):
         source, name = read_bytes(source, limit=MAX_TABLE_BYTES), str(source)
     check_size(len(source), name, limit=MAX_TABLE_BYTES)
     if source.startswith(_WORKBOOKS):
         raise InputError("this is a workbook; save the sheet as CSV", name)
-    return decode_text(source).replace("\0", ""), name
+    with reading(name):
+        return decode_text(source, encoding=encoding).replace("\0", ""), name
 
 
 def rows_of(text: str, separator: str, name: str, strict_after: float = math.inf) -> Iterator[Row]:

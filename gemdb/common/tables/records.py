@@ -31,17 +31,21 @@ class Record(NamedTuple):
 
 
 def read_records(
-    source: Source, *, required: Sequence[str | tuple[str, ...]], name: str = "table"
+    source: Source,
+    *,
+    required: Sequence[str | tuple[str, ...]],
+    name: str = "table",
+    encoding: str | None = None,
 ) -> list[Record]:
     """Read a table of text from a path, or from bytes that errors will call `name`.
 
     The header is the first row with every `required` column; a tuple there asks for any one of
-    its names. Column names come back in lower case.
+    its names. Column names come back in lower case. `encoding` is detected if it is not given.
 
     >>> read_records(b"My hums\\n\\nQuery;Song\\na.wav;ode", required=["query", "song"])
     [Record(line=4, fields={'query': 'a.wav', 'song': 'ode'})]
     """
-    text, name = load(source, name)
+    text, name = load(source, name, encoding)
     choices = [(column,) if isinstance(column, str) else column for column in required]
     found = [
         (row.line, -len(row.cells), separator, row)
