@@ -3,7 +3,7 @@
 import numpy as np
 
 from gemdb.errors import InputError
-from gemdb.music.finding.choice import PLAIN_POLYPHONY, Guess, find_lines, tune_of
+from gemdb.music.finding.choice import PLAIN_POLYPHONY, Guess, duet_lines, find_lines, tune_of
 from gemdb.music.finding.model import MelodyModel, shipped_model
 from gemdb.music.finding.skyline import melody_of, polyphony, skyline_of
 from gemdb.music.melody import MAX_LINES, Song
@@ -57,7 +57,7 @@ def _lines(score: Score, track: int | str | None, model: MelodyModel) -> list[Gu
     skyline = skyline_of(score.notes, parts=1)
     if polyphony(skyline) <= (PLAIN_POLYPHONY if parts == 1 else _RELAY_POLYPHONY):
         return [Guess(skyline, tuple(range(parts)))]
-    return find_lines(score, model)
+    return duet_lines(score) if score.is_all_sung else find_lines(score, model)
 
 
 def _named_parts(score: Score, track: int | str) -> tuple[int, ...]:

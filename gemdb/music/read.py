@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gemdb.common.text import check_size, decode_text
 from gemdb.errors import InputError, reading
 from gemdb.music.formats.musicxml import read_musicxml
+from gemdb.music.formats.ultrastar import is_chart, read_ultrastar
 from gemdb.music.melody import Song
 
 # Raise this when a reader comes to read some file differently: `add` then reads known files again.
@@ -45,7 +46,7 @@ class Reading(NamedTuple):
 
 
 def score_format(data: bytes) -> str | None:
-    """The format of a file that starts with `data`: "midi", "musicxml", "abc", or else None."""
+    """The format of a file that starts with `data`: midi, musicxml, abc, ultrastar, or None."""
     if data.startswith(b"MThd") or (data.startswith(b"RIFF") and data[8:12] == b"RMID"):
         return "midi"
     head = data[:HEAD_BYTES].replace(b"\0", b"")  # Without its zero bytes, UTF-16 reads as ASCII.
@@ -55,13 +56,13 @@ def score_format(data: bytes) -> str | None:
         return "musicxml"
     if re.search(rb"(?:\A\W{0,3}|[\r\n])X: *\d+\s", head) and re.search(rb"[\r\n]K:", head):
         return "abc"
-    return None
+    return "ultrastar" if is_chart(head) else None
 
 
 def read_songs(
     data: bytes, name: str, *, track: int | str | None = None, encoding: str | None = None
 ) -> Reading:
-    """Read a MIDI, ABC or MusicXML file, and choose the melody of each piece in it.
+    """Read a MIDI, ABC, MusicXML or UltraStar file, and choose the melody of each piece in it.
 
     Args:
         data: The file's content.
@@ -91,7 +92,8 @@ def _read(data: bytes, stem: str, format: str | None, track: int | str | None) -
     from gemdb.music.arrangement import song_of
     from gemdb.music.formats.midi import read_midi
 
-    score = read_midi(data) if format == "midi" else read_musicxml(data)
+    reader = {"midi": read_midi, "musicxml": read_musicxml, "ultrastar": read_ultrastar}[format]
+    score = reader(data)
     return Reading([song_of(score, stem, track)], [])
 
 

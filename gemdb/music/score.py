@@ -75,7 +75,8 @@ class Score(NamedTuple):
     lyrics: str = ""
     syllables: Sequence[float] = ()  # The times at which the lyrics are sung, where known.
     metadata: Mapping[str, Any] = {}
-    is_notation: bool = False  # ABC or MusicXML: each part is one voice, from the top staff down.
+    is_notation: bool = False  # Not MIDI: each part is one voice, from the top staff down.
+    is_all_sung: bool = False  # An UltraStar chart: each part is a lead singer.
     is_export: bool = False  # Written by `gemdb export`: each part is one line of a song.
 
 

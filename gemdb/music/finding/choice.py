@@ -104,6 +104,22 @@ def find_lines(score: Score, model: MelodyModel) -> list[Guess]:
     return lines
 
 
+def duet_lines(score: Score) -> list[Guess]:
+    """A line for each singer of `score`, with what the others sing while that singer rests."""
+    skyline = skyline_of(score.notes, parts=len(score.parts))
+    voices = [skyline.compress(skyline["part"] == part) for part in range(len(score.parts))]
+    lines: list[Guess] = []
+    for singer, notes in enumerate(voices):
+        line = Guess(notes, (singer,))
+        for other, others_notes in enumerate(voices):
+            if other != singer:
+                turns = in_rests(line.notes, others_notes, seconds=_TURN_SECONDS)
+                line = _joined(line, turns, other)
+        if not any(np.array_equal(line.notes["pitch"], kept.notes["pitch"]) for kept in lines):
+            lines.append(line)
+    return lines
+
+
 def is_plain(skyline: Notes) -> bool:
     """Whether the part with this skyline plays one note at a time, or nearly."""
     return bool(polyphony(skyline) <= PLAIN_POLYPHONY)
