@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.text import decode_text
 
@@ -75,9 +75,26 @@ class Score(NamedTuple):
     lyrics: str = ""
     syllables: Sequence[float] = ()  # The times at which the lyrics are sung, where known.
     metadata: Mapping[str, Any] = {}
+    guessed_encoding: str | None = None  # The legacy code page that its words were taken to be in.
     is_notation: bool = False  # Not MIDI: each part is one voice, from the top staff down.
     is_all_sung: bool = False  # An UltraStar chart: each part is a lead singer.
     is_export: bool = False  # Written by `gemdb export`: each part is one line of a song.
+
+
+def seconds_at(beats: ArrayLike, tempos: Mapping[float, float]) -> NDArray[np.float64]:
+    """The time in seconds from beat 0 to each of `beats`.
+
+    `tempos` has the beats a minute from beat 0, and from each later beat at which they change.
+
+    >>> seconds_at([1, 2, 3], {0: 60, 2: 120}).tolist()
+    [1.0, 2.0, 2.5]
+    """
+    changes = np.array(sorted(tempos), np.float64)
+    tempo = np.maximum(changes.searchsorted(beats, side="right") - 1, 0)
+    with np.errstate(all="ignore"):  # Absurd times are refused later, as too long a piece.
+        steps = 60 / np.array([tempos[beat] for beat in changes.tolist()], np.float64)
+        starts = np.concatenate(([0], np.cumsum(np.diff(changes) * steps[:-1])))
+        return starts[tempo] + (beats - changes[tempo]) * steps[tempo]
 
 
 def tidy(text: str) -> str:

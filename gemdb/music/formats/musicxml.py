@@ -9,8 +9,7 @@ import math
 import re
 import zipfile
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
@@ -18,13 +17,13 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 import numpy as np
 
 from gemdb.errors import InputError
+from gemdb.music.formats.repeats import Mark, Signs, playing_order
 from gemdb.music.melody import SEMITONES_ABOVE_C
 from gemdb.music.score import MAX_PARTS, MAX_SCORE_NOTES, SCORE_NOTE, Part, Score, real_title, tidy
 
 MAX_UNPACKED_BYTES = 64_000_000  # A symphony has up to 40 MB.
 _MAX_TAGS = 4_000_000  # As many as that size holds when the tags are MusicXML's.
 _MAX_PLAYED_BARS = 100_000
-_MOST_PASSES = 8  # More times through the same bars add nothing to find.
 _DEFAULT_TEMPO = 120.0
 _VELOCITY = 80
 _BEATS = {"whole": 4.0, "half": 2.0, "quarter": 1.0, "eighth": 0.5, "16th": 0.25}
@@ -40,16 +39,6 @@ class _Note(NamedTuple):
     voice: int
     is_tied: bool  # To the next note.
     is_sung: bool
-
-
-@dataclass
-class Signs:
-    """The signs on one bar. `marks` holds MusicXML's names: segno, dacapo, tocoda, fine..."""
-
-    opens_repeat: bool = False
-    passes: int = 0  # Above 0 if the bar closes a repeat.
-    endings: frozenset[int] = frozenset()  # The passes on which it is played, if not on all.
-    marks: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -254,7 +243,7 @@ def _read_direction(direction: Element, bar: _Bar, beat: float) -> None:
         if (tempo := unit * _number(mark.findtext("per-minute"))) > 0:
             bar.tempos.setdefault(beat, tempo)
     for sound in direction.iter("sound"):
-        bar.signs.marks |= {mark for mark in _MARKS if sound.get(mark, "no") != "no"}
+        bar.signs.marks += [Mark(mark) for mark in _MARKS if sound.get(mark, "no") != "no"]
         if (tempo := _number(sound.get("tempo"))) > 0:
             bar.tempos[beat] = tempo
 
@@ -290,52 +279,3 @@ def _perform(bars: list[_Bar]) -> tuple[np.ndarray, list[float]]:
     for name in "onset", "end":
         notes[name] = np.interp(notes[name], beats, seconds)
     return notes, np.interp(sung, beats, seconds).tolist()
-
-
-def playing_order(bars: Sequence[Signs], *, limit: int) -> list[int]:
-    """The positions of `bars` in the order of playing, with repeats and jumps followed.
-
-    If that makes more than `limit` bars, they come as written. Bars that the signs never reach come
-    last, so that faulty signs lose no music.
-    """
-    marked = {mark: index for index, bar in enumerate(bars) for mark in bar.marks}
-    order: list[int] = []
-    repeated: Counter[int] = Counter()
-    at, start, turn = 0, 0, 1
-    has_jumped = False
-    while at < len(bars):
-        if len(order) > limit:
-            return list(range(len(bars)))
-        bar = bars[at]
-        after_endings = at > 0 and bars[at - 1].endings and not bar.endings
-        if at != start and (bar.opens_repeat or after_endings):
-            start, turn = at, 1
-        if bar.endings and (_closes(bars, at) if has_jumped else turn not in bar.endings):
-            at += 1
-            continue
-        order.append(at)
-        passes = max(bar.passes, max(bar.endings, default=0) + 1) if bar.passes else 0
-        if not has_jumped and repeated[at] + 1 < min(passes, _MOST_PASSES):
-            repeated[at] += 1
-            at, turn = start, turn + 1
-        elif has_jumped and "fine" in bar.marks:
-            break
-        elif has_jumped and "tocoda" in bar.marks and marked.get("coda", 0) > at:
-            at = marked["coda"]
-        elif not has_jumped and bar.marks & {"dacapo", "dalsegno"}:
-            at, has_jumped = marked.get("segno", 0) if "dalsegno" in bar.marks else 0, True
-        else:
-            at += 1
-            if bar.passes and not bar.endings:
-                start, turn = at, 1
-    return order + sorted(set(range(len(bars))) - set(order))
-
-
-def _closes(bars: Sequence[Signs], at: int) -> bool:
-    """Whether the ending that holds this bar leads back, and so is left out after a jump."""
-    ending = bars[at].endings
-    while at < len(bars) and bars[at].endings == ending:
-        if bars[at].passes:
-            return True
-        at += 1
-    return False

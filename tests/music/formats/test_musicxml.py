@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 import gemdb
-from gemdb.music.formats.musicxml import MAX_UNPACKED_BYTES, Signs, playing_order, read_musicxml
+from gemdb.music.formats.musicxml import MAX_UNPACKED_BYTES, read_musicxml
 from tests.music.scores import song
 
 
@@ -75,28 +75,6 @@ def test_timewise_and_compressed_scores():
     assert melody(timewise).pitches == [64]
     assert melody(archive(a=score(note("C")), b=score(note("D")))).pitches == [62]
     assert melody(archive(a=score(note("C")))).pitches == [60]
-
-
-def ending(*passes, **signs):
-    return Signs(endings=frozenset(passes), **signs)
-
-
-@pytest.mark.parametrize(
-    ("bars", "order"),
-    [
-        ([Signs(), Signs(opens_repeat=True), Signs(passes=3), Signs()], "01212123"),
-        ([Signs(passes=2), Signs(passes=2)], "0011"),
-        ([Signs(), ending(1, passes=2), ending(2), Signs(), Signs(passes=2)], "01023434"),
-        ([Signs(), ending(1, 2, passes=2), ending(3)], "010102"),
-        ([Signs(passes=2, marks={"fine"}), Signs(marks={"dacapo"})], "0010"),
-        ([Signs(marks={mark}) for mark in ("", "segno", "tocoda", "dalsegno", "coda")], "0123124"),
-        ([Signs(), ending(1, passes=2), ending(2, marks={"dacapo"})], "010202"),
-        ([Signs(), ending(2), Signs()], "021"),
-        ([Signs(passes=10**9)], "0" * 8),
-    ],
-)
-def test_playing_order(bars, order):
-    assert "".join(map(str, playing_order(bars, limit=100))) == order
 
 
 @pytest.mark.parametrize(
