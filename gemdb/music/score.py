@@ -64,6 +64,7 @@ class Part(NamedTuple):
 
     name: str = ""
     program: int = 0
+    is_sung: bool = False  # The file puts lyrics under this part.
 
 
 class Score(NamedTuple):

@@ -161,6 +161,8 @@ def _evidence(score: Score, skyline: Notes) -> tuple[NDArray[np.float64], list[s
         for number in np.flatnonzero(agreement > max(_SUNG_SHARE, 0.9 * agreement.max())).tolist():
             evidence[number], reasons[number] = max(evidence[number], 0) + _CERTAIN, "by lyrics"
     evidence[counts < min(_FEWEST_NOTES, counts.max())] = -_CERTAIN
+    for number in (number for number, part in enumerate(score.parts) if part.is_sung):
+        evidence[number], reasons[number] = max(evidence[number], 0) + _CERTAIN, "by lyrics"
     return evidence, reasons
 
 
