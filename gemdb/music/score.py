@@ -90,7 +90,7 @@ def seconds_at(beats: ArrayLike, tempos: Mapping[float, float]) -> NDArray[np.fl
     >>> seconds_at([1, 2, 3], {0: 60, 2: 120}).tolist()
     [1.0, 2.0, 2.5]
     """
-    changes = np.array(sorted(tempos), np.float64)
+    beats, changes = np.asarray(beats, np.float64), np.array(sorted(tempos), np.float64)
     tempo = np.maximum(changes.searchsorted(beats, side="right") - 1, 0)
     with np.errstate(all="ignore"):  # Absurd times are refused later, as too long a piece.
         steps = 60 / np.array([tempos[beat] for beat in changes.tolist()], np.float64)
