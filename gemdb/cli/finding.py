@@ -1,6 +1,7 @@
 """The commands that find a song: `demo` and `search`."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
@@ -12,11 +13,14 @@ from gemdb.cli import output
 from gemdb.cli.opening import (
     AsJson,
     DatabasePath,
+    Keyword,
     PipelineName,
+    WhereTexts,
     open_songs,
     starter_database,
 )
 from gemdb.common.display import count
+from gemdb.common.where import parse_where
 from gemdb.errors import reading
 
 _DEMO_SONG, _DEMO_START = "greensleeves", 8.0  # A hum need not begin where its song does.
@@ -74,9 +78,16 @@ def search(
         ),
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="How many songs to list.")] = 10,
-    keyword: Annotated[
-        str | None,
-        typer.Option(metavar="WORDS", help="Only songs with these in their title or other text."),
+    keyword: Keyword = None,
+    where: WhereTexts = None,
+    group: Annotated[
+        bool | None,
+        typer.Option(
+            "--group/--no-group",
+            help="One match for each tune, with its other versions under it. The table does so "
+            "by default, and --json does not.",
+            show_default=False,
+        ),
     ] = None,
     pipeline: PipelineName = "default",
     listen: Listen = False,
@@ -90,11 +101,20 @@ def search(
     loaded = gemdb.load_pipeline(pipeline)
     failed = False
     with open_songs(path) as database, ThreadPoolExecutor(os.cpu_count()) as pool:
+        fields = parse_where(where or (), database)
+        grouped = not as_json if group is None else group
         recording = _record(seconds) if listen else None
 
         def find(name: str) -> "gemdb.Matches | gemdb.InputError":
             try:
-                return database.search(recording or name, k, keyword=keyword, pipeline=loaded)
+                return database.search(
+                    recording or name,
+                    k,
+                    keyword=keyword,
+                    where=fields,
+                    group=grouped,
+                    pipeline=loaded,
+                )
             except gemdb.InputError as error:
                 return error
 
@@ -110,21 +130,26 @@ def search(
             else:
                 if len(names) > 1:
                     output.say(f"\n{name}", style="bold underline")
-                _show_matches(found, keyword=keyword, rated=loaded.confidence is not None)
+                narrowed = [*([repr(keyword)] if keyword else []), *(where or ())]
+                _show_matches(found, narrowed=narrowed, rated=loaded.confidence is not None)
     if failed:
         raise typer.Exit(output.ExitCode.FAILED)
 
 
 def _show_matches(
-    matches: "gemdb.Matches", *, keyword: str | None = None, rated: bool = True
+    matches: "gemdb.Matches", *, narrowed: Sequence[str] = (), rated: bool = True
 ) -> None:
-    """Print a verdict and the table of matches. `rated` says whether they have confidences."""
+    """Print a verdict and the table of matches.
+
+    `narrowed` is what the songs had to have, and `rated` says whether matches have confidences.
+    """
     if not matches:
-        among = f" among those with {keyword!r}" if keyword else ""
+        among = f" among those with {' and '.join(narrowed)}" if narrowed else ""
         output.say(f"No song matches{among}.", style="yellow")
         return
     if matches.good:
-        output.say(f"Best match: {matches[0].song.title}", style="bold green")
+        by = f", by {matches[0].artist}" if matches[0].artist else ""
+        output.say(f"Best match: {matches[0].song.title}{by}", style="bold green")
     elif not rated:
         output.say("This pipeline has no confidence line. Its best matches are:")
     else:

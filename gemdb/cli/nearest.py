@@ -1,6 +1,6 @@
 """The commands that query time series: `knn`, and `locate` for recordings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +11,11 @@ from gemdb.cli import output
 from gemdb.cli.opening import (
     AsJson,
     DatabasePath,
+    WhereTexts,
     open_series,
 )
-from gemdb.cli.series import Column, Labels, assignments, fields_text, number_or_text
+from gemdb.cli.series import Column, Labels, fields_text
+from gemdb.common.where import parse_where
 
 commands = typer.Typer()
 
@@ -34,10 +36,6 @@ _Within = Annotated[
 _Radius = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="In samples; by default the database's.")
 ]
-_Where = Annotated[
-    list[str] | None,
-    typer.Option(metavar="FIELD=VALUE", help="Search only these. Repeat a field to allow several."),
-]
 _Paths = Annotated[bool, typer.Option("--paths", help="With --json, give each warping path.")]
 
 
@@ -48,7 +46,7 @@ def knn(
     k: _K = None,
     within: _Within = None,
     radius: _Radius = None,
-    where: _Where = None,
+    where: WhereTexts = None,
     exclude: Annotated[
         list[int] | None, typer.Option(metavar="ID", help="Leave this series out.")
     ] = None,
@@ -62,7 +60,7 @@ def knn(
 
     _require_json(paths, as_json)
     with open_series(path) as database:
-        allowed = _where(where, lambda field: len(database.select({field: lambda _: True})) > 0)
+        allowed = parse_where(where or (), database)
         options = {"radius": radius, "where": allowed, "exclude": exclude}
         length = None if database.rescale else database.length
         queries = read_series(file, labels=labels, column=column, length=length).rows
@@ -82,7 +80,7 @@ def locate(
     k: _K = None,
     within: _Within = None,
     radius: _Radius = None,
-    where: _Where = None,
+    where: WhereTexts = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Leave this recording out.")
     ] = None,
@@ -99,7 +97,7 @@ def locate(
         recordings = database.recordings
         if not len(recordings):
             raise gemdb.InputError(f"{path} has no recordings; `gemdb knn` searches its series")
-        allowed = _where(where, lambda f: any(f in recordings.metadata(n) for n in recordings))
+        allowed = parse_where(where or (), recordings)
         options = {"radius": radius, "where": allowed, "exclude": exclude}
         queries = read_series(file, labels=labels, column=column).rows
         for number, query in enumerate(queries):
@@ -116,24 +114,6 @@ def locate(
 def _require_json(paths: bool, as_json: bool) -> None:
     if paths and not as_json:
         raise typer.BadParameter("--paths needs --json")
-
-
-def _where(where: list[str] | None, is_field: Callable[[str], bool]) -> dict[str, list[Any]]:
-    """Turn the --where options into the `where` of a query.
-
-    A command line has only text, so a value also matches the number or truth value that it spells.
-    """
-    allowed: dict[str, list[Any]] = {}
-    for typed, text in assignments(where, "--where"):
-        # Fields that came from a table's header are stored in lower case.
-        field = next(filter(is_field, (typed, typed.lower())), None)
-        if field is None:
-            raise gemdb.InputError(
-                f"nothing has the field {typed!r}; `gemdb list` shows the fields"
-            )
-        spelt = {"true": True, "false": False}.get(text.lower(), number_or_text(text))
-        allowed.setdefault(field, []).extend([text, spelt])
-    return allowed
 
 
 def _ask(

@@ -19,6 +19,18 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs."
 PipelineName = Annotated[
     str, typer.Option(metavar="NAME", help="default, wang2006, zhu2003, contour, or a file.")
 ]
+Keyword = Annotated[
+    str | None,
+    typer.Option(metavar="WORDS", help="Only songs with these in their title or other text."),
+]
+WhereTexts = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FIELD=VALUE",
+        help='Only those with this value, or in a range: year=1980..1989, or "year>=1980". '
+        "Repeat a field to allow several values.",
+    ),
+]
 _Scheduler = Annotated[
     str | None,
     typer.Option(

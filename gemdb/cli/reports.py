@@ -11,10 +11,13 @@ from gemdb.cli import output
 from gemdb.cli.opening import (
     AsJson,
     DatabasePath,
+    Keyword,
     PipelineName,
+    WhereTexts,
     open_either,
     open_songs,
 )
+from gemdb.common.where import parse_where
 from gemdb.errors import require
 
 commands = typer.Typer()
@@ -73,7 +76,8 @@ def explain(
         str | None, typer.Option(metavar="ID", help="The song that you expected.")
     ] = None,
     k: Count = 10,
-    keyword: Annotated[str | None, typer.Option(metavar="WORDS", help="As in search.")] = None,
+    keyword: Keyword = None,
+    where: WhereTexts = None,
     pipeline: PipelineName = "default",
     html: Page = None,
     as_json: AsJson = False,
@@ -81,7 +85,10 @@ def explain(
     """Show why a hum got its answer, and where an expected song was lost."""
     _check_html(html)
     with open_songs(path) as database:
-        report = gemdb.explain(database, hum, song=song, k=k, keyword=keyword, pipeline=pipeline)
+        fields = parse_where(where or (), database)
+        report = gemdb.explain(
+            database, hum, song=song, k=k, keyword=keyword, where=fields, pipeline=pipeline
+        )
     _show(report, html, as_json)
 
 

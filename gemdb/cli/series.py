@@ -1,8 +1,7 @@
 """The commands that add time series and recordings, and what `list` and `remove` do with them."""
 
-import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +15,7 @@ from gemdb.cli.opening import (
     open_series,
 )
 from gemdb.common.display import count
+from gemdb.common.where import number_or_text
 
 commands = typer.Typer()
 
@@ -179,15 +179,6 @@ def assignments(given: list[str] | None, option: str) -> Iterator[tuple[str, str
         if not (field.strip() and sign):
             raise typer.BadParameter(f"{option} takes FIELD=VALUE, not {each!r}")
         yield field.strip(), text.strip()
-
-
-def number_or_text(text: str) -> Any:
-    """The number that `text` is, if Python would write it so; else the text, as for `007`."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            if str(number := kind(text)) == text and math.isfinite(number):
-                return number
-    return text
 
 
 def fields_text(fields: dict[str, Any]) -> str:

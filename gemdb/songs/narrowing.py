@@ -1,18 +1,23 @@
 """Which songs a search or a listing keeps to: those with a keyword, and with certain fields."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.common.where import OWN_FIELDS, number_in
 from gemdb.errors import InputError
+from gemdb.music.signature import mode_name
 from gemdb.songs.keywords import Keywords, Matching, fold
-from gemdb.songs.records import SongTables
+from gemdb.songs.records import SongRecord, SongTables
 from gemdb.storage import Transaction
-from gemdb.storage.metadata import Test, Value, Where, number_in, tests_of
+from gemdb.storage.metadata import Test, Value, Where, tests_of
 
-OWN_FIELDS = ("id", "title")  # `where` takes these too, though they are not in the metadata.
+# A tonic and a mode, so that "D" is "D major", and "Bm" is "Bminor".
+_KEY = re.compile(r"([a-g][#b]?)[ -]?(|m|(?:maj|ion|min|aeo|dor|phr|lyd|mix|loc)[a-z]*)")
+_ACCIDENTALS = str.maketrans("♯♭", "#b")
 
 
 class Narrowing(NamedTuple):
@@ -38,27 +43,50 @@ class Narrowing(NamedTuple):
         """The songs of one database that are kept."""
         tables = SongTables(transaction)
         own = {field: test for field, test in self.tests.items() if field.lower() in OWN_FIELDS}
-        others = {field: test for field, test in self.tests.items() if field not in own}
+        others = {
+            field: _or_any_part(test) for field, test in self.tests.items() if field not in own
+        }
         found = Keywords(transaction).matching(self.keyword)
         if others:
             passing = tables.metadata.select(others, any_case=True).keys
             found = found.only(np.isin(found.numbers, passing))
         for field, test in own.items():
-            found = found.only(_own_field_passes(tables, found.numbers, field.lower(), test))
+            numbers, values = _own_field(tables, field.lower())
+            kept = np.searchsorted(numbers, found.numbers).tolist()
+            found = found.only(np.array([bool(test(values[at])) for at in kept], bool))
         return found
 
 
-def _own_field_passes(
-    tables: SongTables, numbers: NDArray[np.int64], field: str, test: Test
-) -> NDArray[np.bool_]:
-    records = map(tables.record, numbers.tolist())
-    values = (record.id if field == "id" else record.title or record.id for record in records)
-    return np.fromiter((bool(test(value)) for value in values), bool, len(numbers))
+def _own_field(tables: SongTables, field: str) -> tuple[NDArray[np.int64], list[str]]:
+    """The number of every song, and its id or title. They are read once for each state."""
+
+    def read() -> tuple[NDArray[np.int64], list[str]]:
+        numbers, values = [], []
+        for number, stored in tables.records.items():
+            record = SongRecord(*stored)
+            numbers.append(number)
+            values.append(record.id if field == "id" else record.title or record.id)
+        return np.array(numbers, np.int64), values
+
+    return tables.transaction.remembered((tables.records.name, field), read)
 
 
-def _comparable(value: Value) -> Value:
+def _or_any_part(test: Test) -> Test:
+    """Text such as "Lennon; McCartney" is several values, which is how tables and scores say so."""
+
+    def passes(value: Value) -> bool:
+        parts = value.split(";") if isinstance(value, str) and ";" in value else ()
+        return test(value) or any(test(part.strip()) for part in parts)
+
+    return passes
+
+
+def _comparable(field: str, value: Value) -> Value:
     """A value as `where` compares it: the number that text spells, or else the text folded."""
     if not isinstance(value, str):
         return value
-    number = number_in(value)
-    return fold(value) if number is None else number
+    if (number := number_in(value)) is not None:
+        return number
+    text = fold(value)
+    key = _KEY.fullmatch(text.translate(_ACCIDENTALS)) if field.lower() == "key" else None
+    return text if key is None else f"{key[1]} {mode_name(key[2])}"

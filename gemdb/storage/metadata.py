@@ -5,7 +5,6 @@ block, which is `{field: {key: value}}`. So a filter on one field reads few reco
 """
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,12 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.common.where import number_in
 from gemdb.errors import InputError
 from gemdb.storage.tables import Transaction
 
 Keys = NDArray[np.int64]
 #: None is a value that is missing.
 Value = str | int | float | bool | None
+#: From a field's name and a value, to the form in which `where` compares that value.
+Comparable = Callable[[str, Value], Value]
 Fields = dict[str, Any]
 #: By field, a value for each of several items.
 Columns = dict[str, list[Value]]
@@ -30,7 +32,6 @@ Block = dict[str, dict[int, Any]]
 
 _STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
 _SINGLE = frozenset({str, int, float, bool})
-_NUMBER = re.compile(r"[+-]?\d{1,18}(\.\d+)?")
 
 
 class Selection(NamedTuple):
@@ -145,7 +146,7 @@ class MetadataTable:
             values: list[Value] = []
             for _, block in self.table.items():
                 for field, of in block.items():
-                    if field == name or (any_case and field.lower() == name.lower()):
+                    if field == name or (any_case and field and field.lower() == name.lower()):
                         keys += of
                         values += of.values()
             if not _SINGLE.issuperset(map(type, values)):
@@ -201,65 +202,53 @@ def columns_of_one(metadata: Any) -> Columns:
     return {field: [_value(value, field)] for field, value in items}
 
 
-def tests_of(
-    where: Where | None, comparable: Callable[[Value], Value] | None = None
-) -> dict[str, Test]:
+def tests_of(where: Where | None, comparable: Comparable | None = None) -> dict[str, Test]:
     """Check a user's `where`, and give for each field the test that its value must pass.
 
     Values are compared as they are, or in the form that `comparable` gives them.
     """
     items = [] if where is None else _items(where, "where")
-    if comparable is None:
-        return {field: _test(wanted, field) for field, wanted in items}
-    return {field: _loose_test(wanted, field, comparable) for field, wanted in items}
+    return {field: _test(wanted, field, comparable) for field, wanted in items}
 
 
-def number_in(value: Value) -> float | None:
-    """The number that a value is, or that it spells in plain digits. None if there is none."""
-    if not isinstance(value, str):
-        return value
-    spelt = _NUMBER.fullmatch(value.strip())
-    return None if spelt is None else float(value) if spelt[1] else int(value)
+def _test(wanted: Any, field: str, comparable: Comparable | None) -> Test:
+    """`wanted` is a value, a range or a function, or a collection of which any one will do."""
+    several = _is_several(wanted) or isinstance(wanted, set | frozenset)
+    choices = _listed(wanted) if several and not isinstance(wanted, range) else [wanted]
+    tests = [_in_range(choice) for choice in choices if isinstance(choice, range)]
+    tests += filter(callable, choices)
+    values = {
+        _value(choice, field)
+        for choice in choices
+        if not (callable(choice) or isinstance(choice, range))
+    }
+    if None in values:
+        raise InputError(f"where asks for a missing value of {field!r}, which nothing matches")
+    if comparable is not None:
+        tests = [partial(_passes_as_number_or_text, test) for test in tests]
+    if values and comparable is not None:
+        forms = {comparable(field, value) for value in values}
+        tests.append(lambda value: comparable(field, value) in forms)
+    elif values:
+        tests.append(values.__contains__)
+    return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)
 
 
-def _loose_test(wanted: Any, field: str, comparable: Callable[[Value], Value]) -> Test:
-    if callable(wanted):
-        return partial(_passes_as_number_or_text, wanted)
-    if not isinstance(wanted, range):
-        wanted = {comparable(value) for value in _wanted_values(wanted, field)}
-    test = _test(wanted, field)
-    return lambda value: test(comparable(value))
+def _in_range(wanted: range) -> Test:
+    return lambda value: isinstance(value, int | float) and value % 1 == 0 and int(value) in wanted
 
 
 def _passes_as_number_or_text(test: Test, value: Value) -> bool:
-    """Apply a user's function to a field that may hold 1985, "1985" and "unknown".
+    """Apply a test to a field that may hold 1985, "1985" and "unknown".
 
-    Text that spells a number is tried as that number first. A value of a type that the function
-    cannot take does not pass.
+    Text that spells a number is tried as that number first. A value of a type that the test cannot
+    take does not pass.
     """
     number = number_in(value)
     for form in [value] if number is None else [number, str(value)]:
         with suppress(TypeError, AttributeError):
             return test(form)
     return False
-
-
-def _test(wanted: Any, field: str) -> Test:
-    if callable(wanted):
-        return wanted
-    if isinstance(wanted, range):
-        return lambda value: (
-            isinstance(value, int | float) and value % 1 == 0 and int(value) in wanted
-        )
-    return _wanted_values(wanted, field).__contains__
-
-
-def _wanted_values(wanted: Any, field: str) -> set[Value]:
-    several = _is_several(wanted) or isinstance(wanted, set | frozenset)
-    values = {_value(value, field) for value in (_listed(wanted) if several else [wanted])}
-    if None in values:
-        raise InputError(f"where asks for a missing value of {field!r}, which nothing matches")
-    return values
 
 
 def _singles(value: Any) -> Iterator[Value]:

@@ -19,6 +19,7 @@ from gemdb.web.access import Access
 from gemdb.web.api import finding, labels, series, songs, status
 from gemdb.web.api.shared import (
     ThreadPools,
+    refuse_unknown_names,
 )
 from gemdb.web.gate import MAX_QUEUE, FailureJson, Gate, answer_failures
 
@@ -85,7 +86,9 @@ def create_app(
     # This only tells OpenAPI of the token. The gate checks it, before any body is read.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     for router in routers:
-        app.include_router(router, prefix="/api", dependencies=bearer)
+        app.include_router(
+            router, prefix="/api", dependencies=[*bearer, Depends(refuse_unknown_names)]
+        )
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def page() -> FileResponse:

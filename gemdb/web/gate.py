@@ -69,9 +69,15 @@ class Gate:
             self.queued -= is_queued
 
 
+def _is_upload(request: Request) -> bool:
+    """Whether the body is a file, or a form with one, rather than JSON or a form of text alone."""
+    kind = request.headers.get("content-type", "").lower()
+    return kind.startswith(("multipart/", "audio/", "video/", "application/octet-stream"))
+
+
 def _limited(request: Request, receive: Receive) -> Receive:
     """Refuse a body that is declared too large, and return a `receive` that counts its bytes."""
-    upload = request.headers.get("content-type", "").lower().startswith("multipart/")
+    upload = _is_upload(request)
     limit, received = MAX_UPLOAD_BYTES if upload else MAX_JSON_BYTES, 0
 
     def check(size: int) -> None:

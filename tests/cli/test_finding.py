@@ -38,7 +38,10 @@ def test_json_has_a_line_for_each_hum_in_order(cli, starter_path):
     assert run.code == 1
     assert missing == {"query": "gone.wav", "error": "gone.wav: no such file"}
     assert set(first) == {"query", "matches", "stats"}
-    assert set(first["matches"][0]) == {"id", "title", "score", "confidence", "start", "end"}
+    assert set(first["matches"][0]) == {
+        *("id", "title", "score", "confidence", "start", "end"),
+        *("artist", "metadata", "versions"),
+    }
     assert [line["matches"][0]["id"] for line in (first, last)] == ["danny-boy", "yankee-doodle"]
     assert len(last["matches"]) == 3
 

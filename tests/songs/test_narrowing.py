@@ -4,13 +4,15 @@ import gemdb
 from tests.songs.songs import melody, song
 
 SONGS = [
-    song("a", 1, title="Super Trouper", metadata={"artist": "ABBA", "year": "1980"}),
+    song(
+        "a", 1, title="Super Trouper", metadata={"artist": "ABBA", "year": "1980", "key": "Bminor"}
+    ),
     song(
         "b", 2, title="1999", metadata={"Artist": "Prince", "year": 1982, "tags": ["pop", "Funk"]}
     ),
     song("A", 3, metadata={"artist": "Björk", "year": "unknown", "tags": {"odd": 1}}),
     song("d", 4, title="Waterloo", metadata={"artist": ["Abba", "Other"], "year": 1974.0}),
-    song("e", 5, metadata={"year": None}),
+    song("e", 5, metadata={"year": None, "key": "B♭ major", "composer": "Lennon; McCartney"}),
 ]
 WHERE = [
     ({"year": range(1980, 1990)}, "ab"),
@@ -26,6 +28,11 @@ WHERE = [
     ({"title": lambda title: title.startswith("19")}, "b"),
     ({"title": "e"}, "e"),
     ({"id": ["a", "d"]}, "ad"),
+    ({"year": [range(1970, 1975), 1982]}, "bd"),
+    ({"composer": "mccartney"}, "e"),
+    ({"key": "Bb"}, "e"),
+    ({"key": "Bm"}, "a"),
+    ({"key": "B"}, ""),
     ({"colour": "red"}, ""),
     ({}, "abAde"),
 ]

@@ -23,7 +23,7 @@ def ids(response):
 def test_a_search_answers_as_the_library_does(client, db, hum):
     answer = client.post("/api/search", files={"file": ("C:\\hums\\mine.wav", hum)}).json()
     direct = db.search(hum).to_json()
-    assert list(answer) == ["query", "matches", "stats"] and answer["query"] == "mine.wav"
+    assert list(answer) == ["query", "matches", "stats", "good"] and answer["query"] == "mine.wav"
     assert answer["matches"] == direct["matches"] and answer["matches"][0]["id"] == ODE
     assert [stage["name"] for stage in answer["stats"]] == [s["name"] for s in direct["stats"]]
 

@@ -39,9 +39,7 @@ class Replay:
     def loss(self, number: int) -> Loss:
         """Why the song with this `number` has no score."""
         if self.scope.only is not None and number not in song_number_of(self.scope.only):
-            return Loss(
-                KEYWORD, "Its text lacks a word of the keyword, or a field fails `where`."
-            )
+            return Loss(KEYWORD, "Its text lacks a word of the keyword, or a field fails `where`.")
         judged = [self._in_pipeline(found, number) for found in self.parts if number in found.label]
         if any(number in found.found_labels() for found in self.parts):
             return max(judged)[1]

@@ -10,6 +10,8 @@ from gemdb.web.api.shared import (
     MAX_NEIGHBOURS,
     StageJson,
     ThreadPools,
+    WhereJson,
+    where_of,
 )
 
 
@@ -17,6 +19,7 @@ class SeriesQueryJson(BaseModel, extra="forbid"):
     query: list[float]
     k: int = Field(10, ge=1, le=MAX_NEIGHBOURS)
     radius: int | None = Field(None, description="In samples, up to the database's own.")
+    where: WhereJson = []
     exclude: list[int] | None = None
 
 
@@ -48,7 +51,13 @@ def routes(database: gemdb.BaseSeriesDatabase, pools: ThreadPools) -> APIRouter:
     async def knn(body: SeriesQueryJson) -> dict[str, Any]:
         """The nearest series under LDTW, exactly as a full scan would find them."""
         near = await pools.query(
-            lambda: database.knn(body.query, body.k, radius=body.radius, exclude=body.exclude)
+            lambda: database.knn(
+                body.query,
+                body.k,
+                radius=body.radius,
+                where=where_of(body.where, database),
+                exclude=body.exclude,
+            )
         )
         pools.count(near.stats)
         return near.to_json()

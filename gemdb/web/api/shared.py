@@ -2,22 +2,24 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Barrier
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from fastapi import File, Form, UploadFile
-from pydantic import BaseModel, Field
+from fastapi import File, Form, Request, UploadFile, params
+from pydantic import BaseModel, Field, StrictBool
 
 import gemdb
 from gemdb.common.display import plain
 from gemdb.common.threads import cores
+from gemdb.common.where import known_field, parse_where
 from gemdb.errors import InputError
 from gemdb.music.typed import Contour, parse_typed
 
 MAX_WORDS = 200  # Characters in a keyword or a name.
+MAX_WHERE = 100  # Texts or fields in one `where`.
 MAX_NEIGHBOURS = 1000
 MAX_PAGE = 500  # Songs or labels in one answer.
 
@@ -27,6 +29,45 @@ QueryFile = Annotated[UploadFile | None, File(description="A recording, MIDI cli
 QueryText = Annotated[
     str, Form(description='In place of a file: a melody such as "E E F G G F E D".')
 ]
+WHERE_HELP = "Each is like `artist=Abba`, `year>=1980` or `year=1980..1989`."
+_FieldValue = StrictBool | int | float | str
+#: In JSON, `where` may also be an object with a value, or a list of values, for each field.
+WhereJson = Annotated[
+    Annotated[list[str] | dict[str, _FieldValue | list[_FieldValue]], Field(max_length=MAX_WHERE)]
+    | str,
+    Field(description=WHERE_HELP),
+]
+
+
+def where_of(sent: WhereJson, database: object) -> dict[str, Any]:
+    """The `where` of a query of `database`, from that of a request. It reads the database."""
+    if isinstance(sent, dict):
+        return {known_field(name, database): wanted for name, wanted in sent.items()}
+    return parse_where(filter(None, [sent] if isinstance(sent, str) else sent), database)
+
+
+async def refuse_unknown_names(request: Request) -> None:
+    """A dependency of every route, since a filter that is ignored gives wrong answers.
+
+    It checks the address and a form. The models of JSON bodies refuse unknown fields themselves.
+    """
+    declared = request.scope["route"].dependant
+    known: list[str] = []
+    for each in declared.query_params:  # A parameter may be a model, which stands for its fields.
+        known += getattr(each.field_info.annotation, "model_fields", [each.alias])
+    require_known(request.query_params, known, "parameter")
+    known = [
+        each.alias for each in declared.body_params if isinstance(each.field_info, params.Form)
+    ]
+    if known:
+        require_known(await request.form(), known, "field")
+
+
+def require_known(names: Iterable[str], known: Collection[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise InputError(f"there is no {kind} {name[:MAX_WORDS]!r}; this request takes {takes}")
 
 
 @dataclass(frozen=True)
@@ -39,7 +80,7 @@ class SentQuery:
     def __post_init__(self) -> None:
         if (self.file is None) == (not self.text):
             raise InputError(
-                "send a form with either a recording as 'file' or a typed melody as 'text'"
+                "send either a recording, as the body or as 'file', or a typed melody as 'text'"
             )
 
     @property
@@ -72,7 +113,7 @@ class StageJson(BaseModel):
     unit: str
 
 
-class MelodyJson(BaseModel):
+class MelodyJson(BaseModel, extra="forbid"):
     """A melody: MIDI pitches, with their durations and onsets in seconds."""
 
     pitches: list[float]
