@@ -17,7 +17,10 @@ Query = str | os.PathLike[str] | bytes | Audio | PitchTrack | Melody | Contour |
 
 _HEAD_BYTES = 4096  # Enough to tell text from sound.
 _CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
-_NUMBER_CELL = re.compile(r"(?:^|\r)[^\w\r\n]*\d|[,;\t]\d+[.,]\d", re.MULTILINE)
+# A line with one number and nothing else, or with a number in two cells side by side.
+_ROW_OF_NUMBERS = re.compile(
+    r"(?i)\A\W*(?:\d[\d.,e+-]*|nan)\W*\Z|\d[\"']?[\s,;|]+[\"']?(?:-?\.?\d|nan|--|,|;|$)"
+)
 
 
 def read_query(query: Query) -> PitchTrack | Melody | Contour:
@@ -71,7 +74,7 @@ def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
     if score_format(data):
         return read_songs(data, name).songs[0].melody
     text = decode_text(data) if _is_text(data) else ""
-    if len(_NUMBER_CELL.findall(text, 0, _HEAD_BYTES)) > 1:
+    if _is_mostly_numbers(text[:_HEAD_BYTES]):
         return read_pitch_table(data, name)
     if looks_typed(text[:_HEAD_BYTES]):
         return parse_typed(text)
@@ -79,6 +82,13 @@ def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
         return track_pitch(decode(data))
     except NotSoundError as error:
         raise InputError(f"{error.reason}, and also MIDI, ABC and pitch tables") from None
+
+
+def _is_mostly_numbers(text: str) -> bool:
+    """Whether `text` is a table of numbers, rather than a list or a letter with some in it."""
+    lines = [line for line in text.splitlines() if line.strip(" \t,;") and line[0] not in "#%"]
+    rows = sum(bool(_ROW_OF_NUMBERS.search(line.strip())) for line in lines)
+    return rows > 1 and 2 * rows >= len(lines)
 
 
 def _is_text(data: bytes) -> bool:

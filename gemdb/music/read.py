@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemdb.common.text import check_size, decode_text
+from gemdb.common.text import check_size
 from gemdb.errors import InputError, reading
+from gemdb.music.formats.abc.book import WrittenTune, book_encoding, split_tunes
+from gemdb.music.formats.abc.table import is_tune_table, table_tunes
 from gemdb.music.formats.musicxml import read_musicxml
 from gemdb.music.formats.ultrastar import is_chart, read_ultrastar
 from gemdb.music.melody import Song
@@ -15,11 +18,15 @@ VERSION = 1
 
 MAX_SCORE_BYTES = 64_000_000  # Long MIDI files have 1 MB; a symphony in MusicXML, up to 40 MB.
 _MAX_BOOK_NOTES = 20_000_000
+_FIRST_NOTES = 300_000  # A book's first tunes may have this many more than their share of those.
+# A book is given up when this many tunes, or characters, have given no song.
+_HOPELESS_TUNES, _HOPELESS_CHARACTERS = 1_000, 500_000
 
 _FORMAT_OF_SUFFIX = {
     **dict.fromkeys([".mid", ".midi", ".kar", ".rmi", ".smf"], "midi"),
     **dict.fromkeys([".musicxml", ".mxl", ".xml"], "musicxml"),
     ".abc": "abc",
+    **dict.fromkeys([".mscz", ".mscx"], "musescore"),
 }
 SUFFIXES = frozenset(_FORMAT_OF_SUFFIX)
 
@@ -46,14 +53,21 @@ class Reading(NamedTuple):
 
 
 def score_format(data: bytes) -> str | None:
-    """The format of a file that starts with `data`: midi, musicxml, abc, ultrastar, or None."""
+    """The format of a file that starts with `data`, or None if it is no score.
+
+    It is "midi", "musicxml", "abc", "abc table" or "ultrastar"; or "musescore", which is not read.
+    """
     if data.startswith(b"MThd") or (data.startswith(b"RIFF") and data[8:12] == b"RMID"):
         return "midi"
     head = data[:HEAD_BYTES].replace(b"\0", b"")  # Without its zero bytes, UTF-16 reads as ASCII.
+    if b"<museScore" in head or (head.startswith(b"PK\3\4") and b".mscx" in head):
+        return "musescore"
     if b"<score-partwise" in head or b"<score-timewise" in head:
         return "musicxml"
     if head.startswith(b"PK\3\4") and b"META-INF/container.xml" in data:
         return "musicxml"
+    if is_tune_table(head):
+        return "abc table"
     if re.search(rb"(?:\A\W{0,3}|[\r\n])X: *\d+\s", head) and re.search(rb"[\r\n]K:", head):
         return "abc"
     return "ultrastar" if is_chart(head) else None
@@ -76,18 +90,24 @@ def read_songs(
         `InputError` is raised, with `name` as its source.
     """
     check_size(len(data), name, limit=MAX_SCORE_BYTES)
-    stem, suffix = os.path.splitext(os.path.basename(name))
     with reading(name):
-        return _read(data, stem, score_format(data) or _FORMAT_OF_SUFFIX.get(suffix.lower()), track)
+        return _read(data, name, track, encoding)
 
 
-def _read(data: bytes, stem: str, format: str | None, track: int | str | None) -> Reading:
+def _read(data: bytes, name: str, track: int | str | None, encoding: str | None) -> Reading:
+    stem, suffix = os.path.splitext(os.path.basename(name))
+    format = score_format(data) or _FORMAT_OF_SUFFIX.get(suffix.lower())
     if not data:
         raise InputError("the file is empty")
     if format is None:
         raise InputError("not a MIDI, ABC or MusicXML file")
-    if format == "abc":
-        return _read_book(decode_text(data), stem, track)
+    if format == "musescore":
+        raise InputError("a MuseScore file; in MuseScore, export it as MusicXML (File > Export)")
+    if format in ("abc", "abc table"):
+        found = book_encoding(data, encoding)
+        is_book = format == "abc"
+        tunes = split_tunes(found.decode(data)) if is_book else table_tunes(data, name, found.name)
+        return Reading(*_read_book(tunes, stem, track), found.name if found.guessed else None)
     # These load numba, so they are imported only once there is a file to read.
     from gemdb.music.arrangement import song_of
     from gemdb.music.formats.midi import read_midi
@@ -97,24 +117,36 @@ def _read(data: bytes, stem: str, format: str | None, track: int | str | None) -
     return Reading([song_of(score, stem, track)], [])
 
 
-def _read_book(text: str, stem: str, track: int | str | None) -> Reading:
+def _read_book(
+    tunes: Sequence[WrittenTune], stem: str, track: int | str | None
+) -> tuple[list[Song], list[FailedTune]]:
     from gemdb.music.arrangement import song_of
-    from gemdb.music.formats import abc
+    from gemdb.music.formats.abc.tune import read_tune
 
-    tunes = abc.split_tunes(text)
-    book = Reading([], [])
-    notes = 0
-    for tune, score in zip(tunes, abc.read_tunes(tunes), strict=True):
+    songs, failures = [], []
+    size = sum(len(tune.text) for tune in tunes)
+    notes = characters = 0
+    for tune in tunes:
         id = f"{stem}#{tune.number}" if len(tunes) > 1 else stem
         try:
-            if isinstance(score, InputError):
-                raise score
-            book.songs.append(song_of(score, id, track))
+            score = read_tune(tune.text)
             notes += len(score.notes)
+            if tune.metadata:
+                score = score._replace(metadata={**score.metadata, **tune.metadata})
+            songs.append(song_of(score, id, track))
         except InputError as error:
-            book.failures.append(FailedTune(id, error.detail))
-        if notes > _MAX_BOOK_NOTES:
-            raise InputError(f"over the limit of {_MAX_BOOK_NOTES:,} notes in a book; split it")
-    if not book.songs:
-        raise InputError(book.failures[0].reason)
-    return book
+            failures.append(FailedTune(id, error.detail))
+        characters += len(tune.text)
+        # Both are judged from the start of the book, so that a refusal comes quickly.
+        if notes > _FIRST_NOTES + _MAX_BOOK_NOTES * characters / size:
+            raise InputError(
+                f"the book is heading for over {_MAX_BOOK_NOTES:,} notes, the limit; split it"
+            )
+        is_long = len(failures) >= _HOPELESS_TUNES or characters > _HOPELESS_CHARACTERS
+        if is_long and not songs and len(failures) > 1:
+            raise InputError(
+                f"none of its first {len(failures):,} tunes can be read: {failures[0].reason}"
+            )
+    if not songs:
+        raise InputError(failures[0].reason)
+    return songs, failures

@@ -1,6 +1,7 @@
 """Melodies as people type them: note names, ABC or Parsons code."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.errors import InputError
+from gemdb.music.formats.abc.book import with_line_feeds
+from gemdb.music.formats.abc.fields import ASCII_SIGNS
+from gemdb.music.formats.abc.fragment import whole_tune
+from gemdb.music.formats.abc.tune import read_tune
 from gemdb.music.melody import SEMITONES_ABOVE_C, Melody
-from gemdb.music.read import read_songs
 
 MAX_TYPED = 20_000  # Characters: several whole songs.
 BEAT_SECONDS = 0.5  # 120 beats a minute, as in MIDI. A search ignores the tempo.
@@ -23,18 +27,26 @@ _MIDDLE_OCTAVE = 4
 
 _STEPS = {"u": 1, "d": -1, "r": 0, "s": 0}
 _SOLFEGE = {"do": 0, "re": 2, "mi": 4, "fa": 5, "sol": 7, "so": 7, "la": 9, "si": 11, "ti": 11}
+_SOLFEGE |= {"ut": 0, "doh": 0, "ray": 2, "me": 4, "fah": 5, "soh": 7, "lah": 9, "te": 11}
 _PITCH_CLASSES = {name.lower(): step for name, step in SEMITONES_ABOVE_C.items()} | _SOLFEGE
-_ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "b": -1, "♭": -1}
+_ACCIDENTALS = {"": 0, "♮": 0, "#": 1, "##": 2, "b": -1, "bb": -2, "♭": -1, "♭♭": -2}
+_SIGNS = ASCII_SIGNS | {ord("♭"): "♭"}  # As a b, the flat sign would be a note in ABC.
 _NOTE = re.compile(
-    rf"(?:(?P<name>{'|'.join(_PITCH_CLASSES)})(?P<accidental>[#♯b♭]?)(?P<octave>\d)?|r|rest)"
+    rf"(?:(?P<name>{'|'.join(_PITCH_CLASSES)})(?P<accidental>##?|bb?|♭♭?|♮|)(?P<octave>\d)?|r|rest)"
     r"(?::(?P<beats>\d*\.?\d+)(?:/(?P<parts>[1-9]\d*))?)?",
     re.IGNORECASE | re.ASCII,
 )
+_SPELLED_ACCIDENTAL = re.compile(
+    r"(?i)(?<=[a-z])[ -]?(?:(sharp|diese|diesis|sostenido)|flat|bemol(?:le)?)(?![a-z])"
+)
 _WORD = re.compile(r"[^\s,;|-]+")
-_ABC_FIELD = re.compile(r"^[ \t]*[KLMQTX]:", re.MULTILINE)
-_ABC_MUSIC = re.compile(r"[A-Ga-gzx\d\s|:/<>,'^_=()\[\]~.-]+")
-# A chord's name, or a field within a line.
-_ABC_ANNOTATION = re.compile(r'"[^"]*"|\[[KLMQ]:[^][]*\]')
+_ABC_FIELD = re.compile(r"^[ \t]*(?:[KLMQTX]:|[CRV]:.*(?:\s|\\n)K:)", re.MULTILINE)
+_ABC_MUSIC = re.compile(r"(?:[A-Ga-gzxZ\d\s|:/<>,'^_=()\[\]~.`!$&-]|\\(?!\S))+")
+_ABC_SHORTHAND = re.compile(r"[HLMOPSTuv]{1,4}(?=[A-Ga-g^_=(\[])|y")  # Trills, bowings and spacers.
+# A chord's name, a decoration, grace notes, a field within a line, or a comment.
+_ABC_ANNOTATION = re.compile(
+    r'"[^"]*"|![^!|]{1,20}!|\+[^+|\s]{1,20}\+|\{[^{}]*\}|\[[A-Z]:[^][]*\]|\s%.*'
+)
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w{1,7}$|^[.~]*[/\\]|^[\w-]*[a-z]{2}/[\w/-]*$")
 _EXAMPLES = 'note names ("E4 E4 F4 G4:2"), ABC ("EEFG2") or Parsons code ("*RUURDDDD")'
 
@@ -65,6 +77,9 @@ def readings(melody: Melody) -> tuple[Melody, ...]:
 
 def looks_typed(text: str) -> bool:
     """Whether `text` was meant as a melody, even a faulty one, rather than as a file's name."""
+    text = _plain(text)
+    if _ABC_FIELD.match(text) and not re.match(r"\s*.:(?:\\|/\S*$)", text):  # K:\ is a drive.
+        return True
     if "\n" in text:  # No file's name has a line break, so even a few notes will do.
         names = {bool(_NOTE.fullmatch(word)) for word in _words(text)} == {True}
         if names or _ABC_FIELD.search(text) or _is_abc(text) or _is_parsons(text):
@@ -95,7 +110,7 @@ def parse_typed(text: str) -> Melody | Contour:
     """
     if len(text) > MAX_TYPED:
         raise InputError(f"a typed melody has at most {MAX_TYPED:,} characters")
-    text = text.strip()
+    text = _plain(text).strip()
     if _is_parsons(text):
         steps = [_STEPS[letter] for letter in text.lower() if letter in _STEPS]
         return Contour(np.array(steps, np.int8))
@@ -113,6 +128,15 @@ def parse_typed(text: str) -> Melody | Contour:
     raise InputError(f"{stray[:20]!r} is not a note; type {_EXAMPLES}")
 
 
+def _plain(text: str) -> str:
+    """`text` without what keyboards and languages add: curly quotes, accents, "sharp" for #."""
+    text = unicodedata.normalize("NFKD", with_line_feeds(text).translate(_SIGNS))
+    text = "".join(character for character in text if not unicodedata.combining(character))
+    if _ABC_FIELD.search(text):
+        return text
+    return _SPELLED_ACCIDENTAL.sub(lambda word: "#" if word[1] else "♭", text)
+
+
 def _is_parsons(text: str) -> bool:
     """Whether `text` is Parsons code. D is also a note, so a *, U, R or S must be there too."""
     return bool(re.fullmatch(r"(?i)(?:\*|(?=.*[urs]))[\s,-]*[udrs][udrs\s,-]*", text))
@@ -120,6 +144,8 @@ def _is_parsons(text: str) -> bool:
 
 def _is_abc(text: str) -> bool:
     bare = _ABC_ANNOTATION.sub("", text)
+    if bare != text or "|" in text:  # Without other signs of ABC, "Tea bag" is no melody.
+        bare = _ABC_SHORTHAND.sub("", bare)
     has_notes = re.search("[A-Ga-g]", bare)
     return bool(has_notes and (_ABC_FIELD.search(text) or _ABC_MUSIC.fullmatch(bare)))
 
@@ -130,9 +156,9 @@ def _words(text: str) -> list[str]:
     if all(_NOTE.fullmatch(word) for word in words):
         return words
     letters = "".join(words)
-    if re.fullmatch("(?:[A-G][#♯♭]?)+|(?:[a-g][#♯♭]?)+", letters):
-        return re.findall(".[#♯♭]?", letters)
-    if re.fullmatch(r"(?:[A-G][#♯b♭]?[3-6])+", letters):
+    if re.fullmatch("(?:[A-G][#♭]?)+|(?:[a-g][#♭]?)+", letters):
+        return re.findall(".[#♭]?", letters)
+    if re.fullmatch(r"(?:[A-G][#b♭]?[3-6])+", letters):
         return re.findall(r".\D?\d", letters)
     return words
 
@@ -173,16 +199,12 @@ def _with_rhythm(notes: list[re.Match[str]], pitches: list[int]) -> TypedMelody:
 
 
 def _read_abc(text: str) -> Melody:
-    """Read a whole tune, or a fragment with the fields that it lacks filled in."""
-    lines = [line.strip() for line in text.splitlines()]
-    fields = [line for line in lines if _ABC_FIELD.match(line)]
-    if not any(field.startswith("X:") for field in fields):
-        key = next((field for field in fields if field.startswith("K:")), "K:C")
-        header = [field for field in fields if not field.startswith("K:")]
-        lines = ["X:1", *header, key, *(line for line in lines if line and line not in fields)]
+    """Read a whole tune, the first of several, or a fragment, which is in C unless it says."""
+    from gemdb.music.arrangement import song_of  # It loads numba, which note names do not need.
+
     try:
-        melody = read_songs("\n".join(lines).encode(errors="replace"), "typed.abc").songs[0].melody
-    except InputError as error:  # Typed text has no source, unless the caller took it from a file.
+        melody = song_of(read_tune(whole_tune(text)), "typed").melody
+    except InputError as error:
         raise InputError(f"ABC: {error.reason}") from None
     spans = np.diff(melody.onsets)
     even = len(spans) and np.allclose(spans, spans[0], rtol=0.05)

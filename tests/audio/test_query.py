@@ -40,7 +40,15 @@ def test_a_typed_melody_as_text_or_in_a_file(tmp_path):
     "path",
     [
         *("hum.wav", "a b c.m4a", "hums/a", "cafe", "my hum", "./abcdefg", "", "a\0b", "x" * 5000),
-        *("data/face", "bad/face", "2024-01-02", "*.wav", "C:\\bad\\face", Path("C D E F G")),
+        *(
+            "data/face",
+            "bad/face",
+            "2024-01-02",
+            "*.wav",
+            "C:\\bad\\face",
+            "K:\\bad",
+            Path("C D E F G"),
+        ),
     ],
     ids=lambda path: repr(path)[:20],
 )
@@ -54,10 +62,12 @@ def test_a_mistyped_path_is_no_melody(path):
     [
         (b"", "empty"),
         (b"Dear Ann,\nhow are you?", "not a recording"),
+        (b"2 eggs\n1 loaf\n3 apples, 1.50 each\n", "not a recording"),
+        (b"Shopping\n1. milk\n2. bread\n3. tea\n", "not a recording"),
         (bytes(range(256)) * 9, "not a recording"),
         (encode([0.0] * 16_000), "silent"),
     ],
-    ids=["empty", "text", "binary", "silence"],
+    ids=["empty", "text", "amounts", "list", "binary", "silence"],
 )
 def test_an_error_names_the_file_once(tmp_path, content, cause):
     (tmp_path / "hum.wav").write_bytes(content)

@@ -12,13 +12,29 @@ from tests.music.scores import SCALE, in_turn, midi, track
         (b"% a book\nX: 1\nK:C\nCDE", "abc"),
         ("X:1\r\nK:C\r\nCDE".encode("utf-16"), "abc"),
         (b'<?xml version="1.0"?><score-partwise>', "musicxml"),
+        (b"name,abc\nKesh,GAG GAB|", "abc table"),
+        (b"abc, def, gab|\nabc", None),
+        (b"id,value\nabc,3\n", None),
         (b"RIFF\0\0\0\0WAVEfmt ", None),
         (b"time,hz\n0,440\n", None),
     ],
-    ids=range(6),
+    ids=lambda value: repr(value)[:16],
 )
 def test_a_score_is_known_by_its_content(content, expected):
     assert score_format(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (b'<?xml version="1.0"?><museScore version="4.20">', "song.xml"),
+        (b"PK\3\4...META-INF/container.xml...song.mscx", "upload"),
+        (b"PK\3\4", "song.MSCZ"),
+    ],
+)
+def test_a_musescore_file_is_told_to_be_exported(content, name):
+    with pytest.raises(gemdb.InputError, match="MuseScore.* export it as MusicXML"):
+        read_songs(content, name)
 
 
 def test_too_large_a_file_is_refused():

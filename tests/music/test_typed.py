@@ -23,6 +23,17 @@ from gemdb.music.typed import Contour, RhythmlessMelody, looks_typed, parse_type
         ("G3 A B C D E F# G", [0, 2, 4, 5, 7, 9, 11, 12]),
         ("E, D, C, D, E", [0, -2, -4, -2, 0]),
         ("Do re mi do ti sol", [0, 2, 4, 0, -1, -5]),
+        ("do ré mi fa♯ sol", [0, 2, 4, 6, 7]),
+        ("DO RE\u0301 MI bémol fa dièse sol", [0, 2, 3, 6, 7]),
+        ("C D E-flat F sharp G", [0, 2, 3, 6, 7]),
+        ("doh ray me fah soh", [0, 2, 4, 5, 7]),
+        ("C4 – D4 – E4", [0, 2, 4]),
+        ("{g}A !f!B Tc d’ e", [0, 2, 3, 17, 7]),
+        ("K:G GAG GAB|ABA ABd", [0, 2, 0, 0, 2, 4, 2, 4, 2, 2, 4, 7]),
+        ("K:D A B c d F", [0, 2, 4, 5, -3]),
+        ("M:6/8 K: A minor ABc def", [0, 2, 3, 5, 7, 8]),
+        ("CDEF|\nK:D\nCDEF|", [0, 2, 4, 5, 1, 2, 4, 6]),
+        ("CDEF\n\nGABc", [0, 2, 4, 5, 7, 9, 11, 12]),
         ("D D D D D", [0, 0, 0, 0, 0]),
         ("C c B G A", [0, 12, 11, 7, 9]),
         ("C G, C E G", [0, -5, 0, 4, 7]),
@@ -56,6 +67,15 @@ def test_pitches_with_rhythm(text, pitches, beats):
     assert melody.pitches.tolist() == pitches
     onsets = melody.onsets - melody.onsets[0]
     assert onsets / onsets[1] == pytest.approx(beats, abs=0.02)
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r", " ", "\\n", "\n\n", "\n    "])
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_a_pasted_tune_is_read_whatever_became_of_its_lines(line_break, first):
+    lines = ["X: 1", "T: The Kesh (no. 2)", "R: jig", "M: 6/8", "L: 1/8", "K: Gmaj"]
+    text = line_break.join([*lines[first:], '|:"G"G3 {c}GAB|', "ABA AFd:|"])
+    assert looks_typed(text)
+    assert parse_typed(text).pitches.tolist() == [67, 67, 69, 71, 69, 71, 69, 69, 66, 74] * 2
 
 
 @pytest.mark.parametrize("text", ["C C G G A A G", "C C G G A A G:2"])
