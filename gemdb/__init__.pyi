@@ -4,7 +4,7 @@
 from . import cluster as cluster, starter as starter
 from .audio.decode import Audio as Audio
 from .audio.pitch import PitchTrack as PitchTrack
-from .songs.adding import AddReport as AddReport, validate_source as validate_source
+from .songs.adding import validate_source as validate_source
 from .songs.hums import KeptHums as KeptHums
 from .songs.browsing import Listing as Listing
 from .songs.segments import Phrase as Phrase, Phrases as Phrases, Segment as Segment
@@ -54,6 +54,7 @@ from .matching.vocabulary import (
 from .music.melody import Melody as Melody, Song as Song
 from .series.recordings.places import Places as Places
 from .series.recordings.recordings import Recordings as Recordings
+from .songs.report import AddReport as AddReport, SyncReport as SyncReport
 from .songs.search.matches import Match as Match, Matches as Matches
 from .series.database import (
     BaseSeriesDatabase as BaseSeriesDatabase,

@@ -6,7 +6,7 @@ the caller's machine, so that is kept in a small database beside the manifest, t
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -21,13 +21,13 @@ from gemdb.common.text import read_bytes
 from gemdb.errors import InputError
 from gemdb.music.read import Reading
 from gemdb.songs.catalogue import Changes, Editor
-from gemdb.songs.files import KnownFiles
+from gemdb.songs.files import UNREAD, KnownFiles
 from gemdb.songs.records import Entry
 from gemdb.songs.sources import LoadedFile
 from gemdb.storage import Store, Transaction
 
 FILE_REGISTRY = "files.gem"
-# In the registry: each path whose songs may not have reached their shards, with its earlier ids.
+# In the registry: each path whose songs may not have reached their shards.
 UNSETTLED_TABLE = "unsettled"
 FILES_A_WORKER = 200  # Read in one round, which is enough to dwarf the cost of a task.
 TASKS_A_WORKER = 2  # So that a worker with quick files takes on more.
@@ -63,7 +63,7 @@ class ShardedEditor(Editor):
             editor._settle(arrived=True)
             editor._write_manifest(unfinished=None)
 
-    def read_files(self, files: list[LoadedFile]) -> list[Reading | InputError]:
+    def read_files(self, files: list[LoadedFile]) -> Generator[Reading | InputError, None, None]:
         def read(part: list[LoadedFile]) -> list[Reading | InputError]:
             if all(each.content is not None for each in part):
                 return self._shards.run(_read_all, part, on=())
@@ -71,7 +71,8 @@ class ShardedEditor(Editor):
 
         size = len(files) // (TASKS_A_WORKER * len(self._shards.workers.living()) or 1) + 1
         parts = [files[first : first + size] for first in range(0, len(files), size)]
-        return [reading for part in at_once(read, parts) for reading in part]
+        for part in at_once(read, parts):
+            yield from part
 
     @contextmanager
     def viewing(self) -> Iterator[Changes]:
@@ -84,8 +85,9 @@ class ShardedEditor(Editor):
         with self._registry.write() as transaction:
             changes = self._changes(transaction)
             yield changes
-            for path, earlier_ids in changes.files.changed.items():
-                transaction.table(UNSETTLED_TABLE).put(path, (path, earlier_ids))
+            changes.files.save()
+            for path in changes.files.changed:
+                transaction.table(UNSETTLED_TABLE).put(path, [path])
             self._next_number = changes.next_number
             self._write_manifest(unfinished=self._interrupted.start)
         self._sender.send(changes.written.values(), changes.unwanted)
@@ -112,9 +114,10 @@ class ShardedEditor(Editor):
         """Unless their songs have `arrived`, mark the unsettled files to be read again."""
         with self._registry.write() as transaction:
             unsettled, files = transaction.table(UNSETTLED_TABLE), KnownFiles(transaction)
-            for path, earlier_ids in () if arrived else list(unsettled.values()):
+            for [path] in () if arrived else list(unsettled.values()):
                 if known := files.at(path):
-                    files.by_path.put(path, known._replace(digest=b"", ids=earlier_ids | known.ids))
+                    files.remember(known._replace(reader=UNREAD))
+            files.save()
             unsettled.clear()
 
     def _write_manifest(self, *, unfinished: int | None) -> None:

@@ -139,7 +139,7 @@ def write(shard: Shard, packed: PackedEntries, unwanted: list[int]) -> None:
             {n for n in unwanted if n in tables.records},
             tables.totals().next_number,
         )
-        for number, song, _ in entries:
+        for number, song in entries:
             found = tables.find(song.id)
             is_new = number >= first_new and (found is None or found in stored)
             if not is_new and found != number:

@@ -22,7 +22,7 @@ from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Editor, Listing
 from gemdb.songs.database import PageBudget, SongDatabase
 from gemdb.songs.narrowing import Narrowing
-from gemdb.songs.records import Entry
+from gemdb.songs.records import BATCH_SONGS, Entry
 from gemdb.storage.metadata import Where
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
@@ -164,8 +164,6 @@ class ShardedDatabase(Sharded, SongDatabase):
         )
 
     def _copy(self, source: Shards | Shard, target: Shards) -> None:
-        from gemdb.songs.writer import BATCH_SONGS
-
         if isinstance(source, Shard):
             copy_known_files(source.store, self.path)
         pending = entries.every(source)

@@ -5,14 +5,16 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from mido import Message, MetaMessage, MidiFile, MidiTrack
 
 from gemdb.common.checks import location
-from gemdb.common.tables import read_records, write_table
+from gemdb.common.tables import format_table, read_records
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.music.score import EXPORT_MARK
@@ -28,34 +30,32 @@ _STEM_BYTES = 200  # File systems allow 255, with the suffix.
 _UNSAFE = re.compile(
     r'(?i)[\x00-\x1f\x7f<>:"/\\|?*]|^[.\- ]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))'
 )
+# A file carries a hash of itself, so that a later export can tell whether it has been edited.
+_NO_CHECKSUM = b"0" * 16
+_CHECKSUM = re.compile(rb'(?<="checksum": ")[0-9a-f]{16}(?="\}\x00\xff\x2f)')
 _COLUMNS = ("file", "id", "title")
 
 
 def export_songs(songs: Iterable[Song], folder: str | os.PathLike[str]) -> list[Path]:
     """Write a MIDI file for each of `songs` into `folder`, and a `metadata.csv` that lists them.
 
-    An earlier export of the same song is replaced. If any other file has the name, the new file's
-    name gets a number. The table keeps its rows for other songs that are still in the folder.
+    An earlier export of the same song is replaced, unless it has been edited since. If any other
+    file has the name, the new file's name gets a number. The same goes for the table, which keeps
+    its rows for the songs of earlier exports.
 
     Returns:
         The paths of the MIDI files, in the order of `songs`.
     """
     folder = location(folder, "the folder")
-    paths: list[Path] = []
-    rows: list[dict[str, Any]] = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for song in songs:
-            paths.append(_write_song(song, folder))
-            fields = {str(name).strip().lower(): value for name, value in song.metadata.items()}
-            rows.append(fields | {"file": paths[-1].name, "id": song.id, "title": song.title})
-        header = ",".join(_COLUMNS).encode("utf-8-sig")
-        table = _free_path(folder, "metadata", ".csv", lambda data: data.startswith(header))
+        table = _free_path(folder, "metadata", ".csv", _is_untouched_table)
+        earlier = _files_in(table) if table.exists() else []
+        paths = [_write_song(song, folder) for song in songs]
+        written = set(paths)
+        table.write_bytes(_table_of([*(path for path in earlier if path not in written), *paths]))
     except OSError as error:
         raise InputError(f"{error.strerror}", error.filename or folder) from None
-    rows = [*_earlier_rows(table, paths), *rows]
-    columns = [*_COLUMNS, *sorted(set().union(*rows) - set(_COLUMNS))]
-    write_table(table, columns, ([row.get(column) for column in columns] for row in rows))
     return paths
 
 
@@ -66,6 +66,7 @@ def midi_bytes(song: Song) -> bytes:
         "title": song.title,
         "lyrics": song.lyrics,
         "metadata": dict(song.metadata),
+        "checksum": _NO_CHECKSUM.decode(),
     }
     text = [
         MetaMessage("track_name", name=song.title.encode(errors="replace").decode()),
@@ -74,33 +75,64 @@ def midi_bytes(song: Song) -> bytes:
     tracks = [MidiTrack(text), *(_track(line, number) for number, line in enumerate(song.lines))]
     output = io.BytesIO()
     MidiFile(ticks_per_beat=_TICKS_A_BEAT, charset="utf-8", tracks=tracks).save(file=output)
-    return output.getvalue()
+    return _with_checksum(output.getvalue())
 
 
-def _earlier_rows(table: Path, written: list[Path]) -> list[dict[str, Any]]:
-    """The rows of an existing table whose files are still there, and were not just replaced."""
-    if not table.exists():
-        return []
-    others = set(os.listdir(table.parent)) - {path.name for path in written}
-    rows = (record.fields for record in read_records(table, required=_COLUMNS))
-    return [row for row in rows if row["file"] in others]
+def _with_checksum(data: bytes) -> bytes:
+    """An exported file with the hash of all its other bytes written in."""
+    checksum = xxhash.xxh3_64_hexdigest(_CHECKSUM.sub(_NO_CHECKSUM, data)).encode()
+    signed, found = _CHECKSUM.subn(checksum, data)
+    return signed if found else b""
+
+
+def _fields_in(data: bytes) -> dict[str, Any]:
+    """The id, text and metadata that an exported file holds. Any other file has none."""
+    with suppress(ValueError, TypeError):
+        return dict(
+            json.JSONDecoder().raw_decode(data.partition(EXPORT_MARK)[2].decode("latin-1"))[0]
+        )
+    return {}
+
+
+def _table_of(paths: list[Path]) -> bytes:
+    """The table for these exported files, made from what they hold."""
+    rows = []
+    for path in paths:
+        song = _fields_in(path.read_bytes())
+        fields = {name.strip().lower(): value for name, value in song["metadata"].items()}
+        rows.append(fields | {"file": path.name, "id": song["id"], "title": song["title"]})
+    columns = [*_COLUMNS, *sorted(set().union(*rows) - set(_COLUMNS))]
+    text = format_table(columns, ([row.get(column) for column in columns] for row in rows))
+    return text.encode("utf-8-sig", errors="replace")
+
+
+def _files_in(table: Path) -> list[Path]:
+    return [table.with_name(row.fields["file"]) for row in read_records(table, required=_COLUMNS)]
+
+
+def _is_untouched_table(table: Path) -> bool:
+    with suppress(ValueError, KeyError, AttributeError, OSError):
+        return table.read_bytes() == _table_of(_files_in(table))
+    return False
 
 
 def _write_song(song: Song, folder: Path) -> Path:
     stem = _UNSAFE.sub("_", song.id).encode(errors="replace")[:_STEM_BYTES].decode(errors="ignore")
-    signature = EXPORT_MARK + json.dumps({"id": song.id}).removesuffix("}").encode()
-    path = _free_path(folder, stem, ".mid", lambda data: signature in data)
+
+    def is_untouched_export(path: Path) -> bool:
+        data = path.read_bytes()
+        return _fields_in(data).get("id") == song.id and _with_checksum(data) == data
+
+    path = _free_path(folder, stem, ".mid", is_untouched_export)
     path.write_bytes(midi_bytes(song))
     return path
 
 
-def _free_path(folder: Path, stem: str, suffix: str, is_ours: Callable[[bytes], bool]) -> Path:
+def _free_path(folder: Path, stem: str, suffix: str, is_ours: Callable[[Path], bool]) -> Path:
     """The first of `stem`, `stem-2`, `stem-3`... that is unused or holds an earlier export."""
     paths = (folder / f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
     return next(
-        path
-        for path in paths
-        if not os.path.lexists(path) or (path.is_file() and is_ours(path.read_bytes()))
+        path for path in paths if not os.path.lexists(path) or (path.is_file() and is_ours(path))
     )
 
 

@@ -112,6 +112,7 @@ class Song:
         lyrics: The words. A search's keyword looks in the title, the metadata and the lyrics.
         alternatives: Up to 15 other lines that someone might hum. All lines are searched.
         chosen: For each line, where in its file it came from, such as "track 3 (Flute)".
+        source: The absolute path of the file that it came from, or None.
     """
 
     id: str
@@ -121,6 +122,7 @@ class Song:
     lyrics: str = ""
     alternatives: tuple[Melody, ...] = ()
     chosen: tuple[str, ...] = ()
+    source: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.id, str) or not self.id:
@@ -153,6 +155,7 @@ class Song:
             "notes": len(self.melody),
             "seconds": round(self.melody.seconds, 2),
             "chosen": list(self.chosen),
+            "source": self.source,
             "metadata": _decode_json(_encode_json(dict(self.metadata))),
         }
 

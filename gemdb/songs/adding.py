@@ -1,49 +1,31 @@
-"""One call of `add`: read the sources, and commit their songs a batch at a time."""
+"""One call of `add` or `sync`: read the sources, and commit their songs a batch at a time."""
 
+import codecs
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
 
-from gemdb.common.checks import optional_callback, whole_number
+from gemdb.common.checks import location, optional_callback, whole_number
 from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.music.read import Reading
 from gemdb.songs import sources
 from gemdb.songs.catalogue import Changes, Editor
-from gemdb.songs.files import KnownFile
-from gemdb.songs.metadata import Given, GivenMetadata, with_fields
-from gemdb.songs.records import Entry
-from gemdb.songs.sources import File, LoadedFile, Skipped, Source
-from gemdb.songs.writer import BATCH_NOTES, BATCH_SONGS
+from gemdb.songs.edits import Given, GivenMetadata, edited, replace_song, update_song
+from gemdb.songs.files import KnownFile, TuneState
+from gemdb.songs.following import Follower, Restores, copy_skipped, unchanged_skipped
+from gemdb.songs.records import BATCH_NOTES, BATCH_SONGS
+from gemdb.songs.report import AddReport, SyncReport
+from gemdb.songs.sources import File, FileFilter, LoadedFile, Patterns, Skipped, Source
+from gemdb.storage.store import Location
 
 COMMIT_SECONDS = 5  # The most reading of files that a crash can waste.
 LOADED_BYTES = 64 << 20  # The most content of files that waits in memory to be read.
-UNCHANGED = "unchanged"
 
 Progress = Callable[[int, int | None], object]
-
-
-class AddReport(NamedTuple):
-    """The ids of the songs that were added and updated, and what was skipped, with reasons."""
-
-    added: list[str]
-    updated: list[str]
-    skipped: list[Skipped]
-
-    @property
-    def refused(self) -> list[Skipped]:
-        """What was skipped for any other reason than that it is stored already and unchanged."""
-        return [each for each in self.skipped if each.reason != UNCHANGED]
-
-    def to_json(self) -> dict[str, Any]:
-        """Return `added`, `updated`, and the `source` and `reason` of each of `skipped`."""
-        return self._asdict() | {"skipped": [each._asdict() for each in self.skipped]}
-
-    def __repr__(self) -> str:
-        added, updated, skipped = len(self.added), len(self.updated), len(self.skipped)
-        return f"<{added:,} added, {updated:,} updated, {skipped:,} skipped>"
 
 
 class Options(NamedTuple):
@@ -52,137 +34,227 @@ class Options(NamedTuple):
     replace: bool = False
     track: int | str | None = None
     metadata: Given = None
+    include: Patterns = None
+    exclude: Patterns = None
+    encoding: str | None = None
+    progress: Progress | None = None
+
+    def checked(self) -> "Options":
+        optional_callback(self.progress, "progress")
+        try:
+            encoding = None if self.encoding is None else codecs.lookup(self.encoding).name
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f'encoding must be a name such as "cp1251", not {self.encoding!r}'
+            ) from None
+        track = self.track
+        if track is not None and not isinstance(track, str):
+            track = whole_number(track, "track", least=1)
+        return self._replace(track=track, encoding=encoding)
 
 
 class _ReadFile(NamedTuple):
-    """A file and its songs, waiting for the next commit."""
+    """A file that waits for the next commit. `reading` is None if it did not have to be read."""
 
     loaded: LoadedFile
-    reading: Reading
+    reading: Reading | InputError | None
 
 
 def validate_source(
-    source: Source, *, track: int | str | None = None, metadata: Given = None
+    source: Source,
+    *,
+    track: int | str | None = None,
+    metadata: Given = None,
+    encoding: str | None = None,
 ) -> None:
     """Raise the `InputError` that `Database.add` would for bad options or for one bad file.
 
     The parameters are those of `add`. Call it before making a database, so that a mistake leaves
     no empty one behind.
     """
-    track = _checked_track(track)
-    GivenMetadata(metadata)
-    if sources.is_path(source):
-        file = next(sources.expand(source, set()), None)
-        if isinstance(file, File) and file.named:
-            sources.load(file, track).songs()
-
-
-def _checked_track(track: int | str | None) -> int | str | None:
-    if track is None or isinstance(track, str):
-        return track
-    return whole_number(track, "track", least=1)
+    options = Options(track=track, encoding=encoding).checked()
+    GivenMetadata(metadata, encoding)
+    if isinstance(source, str | os.PathLike):
+        file = next(sources.expand(source, set(), FileFilter()), None)
+        if isinstance(file, File) and file.within is None:
+            sources.load(file)._replace(track=options.track, encoding=encoding).songs()
 
 
 class Addition:
     """A file is loaded, then read if it is new or changed, and then committed with its batch."""
 
-    def __init__(self, editor: Editor, options: Options):
+    def __init__(self, editor: Editor, database: Location, options: Options):
         self._editor = editor
-        self._replace = options.replace
-        self._track = _checked_track(options.track)
-        self._metadata = GivenMetadata(options.metadata)
-        self._report = AddReport([], [], [])
-        self._is_lone_path = False
-        self._suffixes: dict[str, int] = {}  # The last one that was tried for each id.
-        self._loaded: list[LoadedFile] = []
+        self._options = options.checked()
+        self._metadata = GivenMetadata(options.metadata, options.encoding)
+        self._wanted = FileFilter(options.include, options.exclude)
+        self._ignored = {os.path.realpath(path) for path in (database, self._metadata.path) if path}
         self._batch: list[Song | _ReadFile] = []
         self._batch_notes = 0
         self._commit_by: float | None = None  # When the files in the batch are to be committed.
 
-    def run(
-        self, source: Source, progress: Progress | None, database: os.PathLike[str]
-    ) -> AddReport:
-        """Add `source`, passing over the folder of the `database` itself."""
-        optional_callback(progress, "progress")
-        self._is_lone_path = sources.is_path(source)
-        ignored = {os.path.realpath(path) for path in (database, self._metadata.path) if path}
-        items: Iterable[Song | File | Skipped] = sources.expand(source, ignored)
-        if isinstance(source, Sequence | Set) or not isinstance(source, Iterable):
+    def add(self, source: Source | None) -> AddReport:
+        items: Iterable[Song | File | Skipped] = sources.expand(source, self._ignored, self._wanted)
+        is_alone = False
+        if isinstance(source, Sequence | Set) or sources.is_single(source):
             items = list(items)
+            files = [item for item in items if isinstance(item, File)]
+            is_alone = sources.is_single(source) and len(files) == 1 and files[0].within is None
+        self._begin(AddReport([], [], []), is_alone=is_alone)
+        self._write_all(items)
+        return self._finish()
+
+    def sync(self, folder: Location) -> SyncReport:
+        path = location(folder, "the folder")
+        if not path.is_dir():
+            raise InputError("no such folder, so nothing was changed", path)
+        items = list(sources.expand(path, self._ignored, self._wanted))
+        self._begin(report := SyncReport([], [], []), is_alone=False)
+        with self._editor.viewing() as changes:
+            known = [file for file in changes.files if self._is_in(file, os.path.realpath(path))]
+        self._follower.moves.vanished = vanished = _vanished(known, items)
+        self._write_all(items)
+        if vanished and not self._has_seen_a_song:
+            report.notices.append(
+                f"{path} has no songs in it, as if its disk were unplugged, so none was removed"
+            )
+        else:
+            detached = (
+                f.path for f in known if any(t.state == TuneState.DETACHED for t in f.tunes)
+            )
+            self._drop([*vanished, *detached])
+        self._finish()
+        return report
+
+    def edit(self, songs: Iterable[Song]) -> AddReport:
+        """Apply the metadata to `songs`, which are those of the catalogue."""
+        self._begin(AddReport([], [], []), is_alone=False)
+        found = [(song.id, song.source) for song in songs]
+        self._metadata.assign(File(path, path, path) for _, path in found if path)
+        rows = {id: edits for id, path in found if (edits := self._metadata.edits_for(id, path))}
+        with self._editor.changing() as changes:
+            changes.look_up(rows)
+            for id, edits in rows.items():
+                if (old := changes.get(id)) and update_song(changes, id, edits) != old.song:
+                    self._report.updated.append(id)
+        return self._finish()
+
+    def _begin(self, report: AddReport, *, is_alone: bool) -> None:
+        restores: Restores = "always" if self._options.replace else "alone" if is_alone else "never"
+        syncs = isinstance(report, SyncReport)
+        self._follower = Follower(report, self._metadata, restores=restores, syncs=syncs)
+        self._report, self._is_alone, self._has_seen_a_song = report, is_alone, False
+
+    def _finish(self) -> AddReport:
+        self._follower.finish()
+        self._report.skipped.extend(self._metadata.left_over())
+        return self._report
+
+    def _write_all(self, items: Iterable[Song | File | Skipped]) -> None:
         total = len(items) if isinstance(items, list) else None
+        if total is not None:
+            self._metadata.assign(item for item in items if isinstance(item, File))
         try:
-            for done, item in enumerate(items, 1):
-                self._take(item)
-                if self._is_batch_due():
-                    self._commit()
-                if progress is not None:
-                    progress(done, total)
+            with closing(self._read_all(items, is_stream=total is None)) as results:
+                for done, item in enumerate(results, 1):
+                    self._queue(item)
+                    if self._is_batch_due():
+                        self._commit()
+                    if self._options.progress is not None:
+                        self._options.progress(done, total)
         except KeyboardInterrupt:
             self._commit()  # So that the next call resumes here.
             raise
         self._commit()
-        if unused := self._metadata.unused():
-            reason = f"no song was given for {len(unused):,} of its rows, such as {unused[0]!r}"
-            self._report.skipped.append(Skipped(self._metadata.name, reason))
-        return self._report
 
-    def _take(self, item: Song | File | Skipped) -> None:
+    def _read_all(
+        self, items: Iterable[Song | File | Skipped], *, is_stream: bool
+    ) -> Generator[Song | _ReadFile | Skipped, None, None]:
+        """A result for each item, in order. Files are gathered, to read several at once."""
+        waiting: list[LoadedFile | Skipped] = []
+        size = 0
+        for item in items:
+            if isinstance(item, File):
+                self._metadata.assign([item] if is_stream else [])
+                waiting.append(loaded := self._load(item))
+                size += len(loaded.content or b"") if isinstance(loaded, LoadedFile) else 0
+            elif isinstance(item, Skipped):
+                waiting.append(item)
+            is_full = len(waiting) >= self._editor.files_at_once or size >= LOADED_BYTES
+            if waiting and (is_full or isinstance(item, Song)):
+                yield from self._read(waiting)
+                waiting, size = [], 0
+            if isinstance(item, Song):
+                yield item
+        yield from self._read(waiting)
+
+    def _load(self, file: File) -> LoadedFile | Skipped:
+        def find_known(path: str) -> KnownFile | None:
+            with self._editor.viewing() as changes:
+                return changes.files.at(path)
+
+        try:
+            loaded = sources.load(file, find_known)
+        except InputError as error:
+            return self._failed(file, error)
+        self._has_seen_a_song = True
+        return loaded
+
+    def _read(self, waiting: list[LoadedFile | Skipped]) -> Iterator[_ReadFile | Skipped]:
+        """Read those of the files that are new or changed."""
+        with self._editor.viewing() as changes:
+            plans = [
+                each if isinstance(each, Skipped) else self._plan(changes, each) for each in waiting
+            ]
+        unread = [plan for plan in plans if isinstance(plan, LoadedFile)]
+        with closing(self._editor.read_files(unread)) as readings:
+            for plan in plans:
+                yield self._checked(plan, next(readings)) if isinstance(plan, LoadedFile) else plan
+
+    def _plan(self, changes: Changes, loaded: LoadedFile) -> LoadedFile | _ReadFile | Skipped:
+        """Decide whether a file must be read, or only noted as it now is, or neither."""
+        follower, track, encoding = self._follower, self._options.track, self._options.encoding
+        known, original = follower.moves.recognise(changes.files, loaded)
+        if original is not None:
+            return copy_skipped(original, loaded.file)
+        if known is not None:  # The options of an earlier call hold until others are given.
+            track, encoding = known.track if track is None else track, encoding or known.encoding
+        loaded = loaded._replace(track=track, encoding=encoding)
+        if known is None or follower.must_read(known, loaded) or (known.failure and self._is_alone):
+            return loaded
+        if follower.is_settled(known, loaded):
+            return unchanged_skipped(known, loaded.file)
+        return _ReadFile(loaded, None)
+
+    def _checked(self, loaded: LoadedFile, reading: Reading | InputError) -> _ReadFile | Skipped:
+        """Report what went wrong in reading a file."""
+        path = loaded.file.path
+        if isinstance(reading, Reading):
+            self._report.skipped.extend(
+                Skipped(path, f"{id}: {why}") for id, why in reading.failures
+            )
+            if reading.encoding is not None:
+                self._report.notices.append(
+                    f"{path} was taken to be in the code page {reading.encoding}. "
+                    "If its words look wrong, add it again and give its encoding"
+                )
+        elif self._is_alone or not loaded.stamp:
+            return self._failed(loaded.file, reading)
+        return _ReadFile(loaded, reading)  # A recording's failure is stored too.
+
+    def _failed(self, file: File, error: InputError) -> Skipped:
+        if self._is_alone:
+            raise error
+        return Skipped(file.path, error.detail)
+
+    def _queue(self, item: Song | _ReadFile | Skipped) -> None:
         if isinstance(item, Skipped):
             self._report.skipped.append(item)
-        elif isinstance(item, Song):
-            self._read_loaded()  # So that songs are numbered in the order given.
-            self._queue(item, [item])
-        else:
-            try:
-                self._loaded.append(sources.load(item, self._track))
-            except InputError as error:
-                self._fail(item, error)
-            waiting = sum(len(each.content or b"") for each in self._loaded)
-            if len(self._loaded) >= self._editor.files_at_once or waiting >= LOADED_BYTES:
-                self._read_loaded()
-
-    def _read_loaded(self) -> None:
-        """Read the songs of those loaded files that are new or changed."""
-        if not self._loaded:
             return
-        loaded, self._loaded, wanted = self._loaded, [], []
-        with self._editor.viewing() as changes:
-            for each, known in zip(loaded, _known_files(changes, loaded), strict=True):
-                if known is not None and self._is_unchanged(changes, known, each):
-                    self._skip(each.file, UNCHANGED)
-                elif known is not None and each.track is None:
-                    wanted.append(each._replace(track=known.track))
-                else:
-                    wanted.append(each)
-        for each, reading in zip(wanted, self._editor.read_files(wanted), strict=True):
-            if isinstance(reading, InputError):
-                self._fail(each.file, reading)
-                continue
-            for id, reason in reading.failures:
-                self._skip(each.file, f"{id}: {reason}")
-            self._queue(_ReadFile(each, reading), reading.songs)
-            self._commit_by = self._commit_by or time.monotonic() + COMMIT_SECONDS
-
-    def _is_unchanged(self, changes: Changes, known: KnownFile, loaded: LoadedFile) -> bool:
-        """Whether reading the file again would give the songs that are stored."""
-        return (
-            not self._metadata.rows
-            and (known.path, known.digest) == (loaded.file.real, loaded.digest)
-            and loaded.track in (None, known.track)
-            and len(_entries_of(changes, known)) == len(known.ids)
-        )
-
-    def _fail(self, file: File, error: InputError) -> None:
-        if self._is_lone_path and file.named:
-            raise error
-        self._skip(file, error.detail)
-
-    def _skip(self, file: File, reason: str) -> None:
-        self._report.skipped.append(Skipped(file.path, reason))
-
-    def _queue(self, item: Song | _ReadFile, songs: list[Song]) -> None:
         self._batch.append(item)
-        self._batch_notes += sum(len(line) for song in songs for line in song.lines)
+        self._batch_notes += sum(len(line) for song in _songs(item) for line in song.lines)
+        if isinstance(item, _ReadFile):
+            self._commit_by = self._commit_by or time.monotonic() + COMMIT_SECONDS
 
     def _is_batch_due(self) -> bool:
         is_late = self._commit_by is not None and time.monotonic() > self._commit_by
@@ -190,97 +262,70 @@ class Addition:
         return is_late or fullness >= self._editor.batch_scale
 
     def _commit(self) -> None:
-        self._read_loaded()
         batch, self._batch, self._batch_notes, self._commit_by = self._batch, [], 0, None
         if not batch:
             return
-        files = [item for item in batch if isinstance(item, _ReadFile)]
-        songs = [item for item in batch if isinstance(item, Song)]
-        songs += [song for file in files for song in file.reading.songs]
         with self._editor.changing() as changes:
-            _known_files(changes, [file.loaded for file in files])
-            changes.look_up(song.id for song in songs)
+            paths = [item.loaded.file.real for item in batch if isinstance(item, _ReadFile)]
+            changes.look_up([*_ids_in(changes, paths), *(s.id for i in batch for s in _songs(i))])
             for item in batch:
                 if isinstance(item, Song):
                     self._write_song(changes, item)
                 else:
-                    self._write_file(changes, *item)
+                    self._follower.write(changes, *item)
 
     def _write_song(self, changes: Changes, song: Song) -> None:
-        song = with_fields(song, self._metadata.fields(song.id))
+        song = edited(song, self._metadata.edits_for(song.id))
         old = changes.get(song.id)
-        if old is not None and old.number in changes.interrupted and old.song == song:
+        if old is None:
+            changes.put(song)
+            self._report.added.append(song.id)
+        elif old.number in changes.interrupted and old.song == song:
             self._report.added.append(song.id)  # This call repeats the one that wrote it.
-        elif old is not None and not self._replace:
-            raise InputError(f"the id {song.id!r} is taken; pass replace=True to replace its song")
+        elif self._options.replace:
+            replace_song(changes, old.song, song)
+            self._report.updated.append(song.id)
         else:
-            self._put(changes, song, None if old is None else old.file)
+            raise InputError(f"the id {song.id!r} is taken; pass replace=True to replace its song")
 
-    def _write_file(self, changes: Changes, loaded: LoadedFile, reading: Reading) -> None:
-        file = loaded.file
-        known = changes.files.find(file.real, file.name, loaded.digest)
-        # A new file takes the number of its first song.
-        old = known or KnownFile(file.real, file.name, changes.next_number, b"", None, {}, {})
-        # A copy is not remembered, so that editing it does not replace the original's song.
-        is_copy = old.path != file.real and os.path.exists(old.path)
-        new = old if is_copy else old._replace(path=file.real, name=file.name)
-        new = new._replace(
-            digest=loaded.digest, track=loaded.track, ids={}, fields=dict(old.fields)
-        )
-        entries = _entries_of(changes, old)
-        changed = False
-        for song in reading.songs:
-            stored = entries.pop(song.id).song if song.id in entries else None
-            id = stored.id if stored else self._free_id(changes, song.id)
-            given = self._metadata.fields(id, file.path)
-            if given:
-                new.fields[song.id] = {**old.fields.get(song.id, {}), **given}
-            if stored and (old.digest, old.track) == (new.digest, new.track):
-                wanted = with_fields(stored, given)
-            else:
-                fields = new.fields.get(song.id, {})
-                if not stored and "id" in fields and len(reading.songs) == 1:
-                    id = self._free_id(changes, str(fields["id"]))
-                wanted = with_fields(song if id == song.id else replace(song, id=id), fields)
-            new.ids[song.id] = id
-            if wanted != stored:
-                self._put(changes, wanted, new.number)
-                changed = True
-        for own, entry in entries.items():
-            if own in dict(reading.failures):  # A tune that no longer reads keeps its song.
-                new.ids[own] = entry.song.id
-            else:
-                changes.remove(entry.song.id)
-                self._skip(file, f"{entry.song.id}: no longer in the file, so its song was removed")
-                changed = True
-        changes.files.remember(new, instead_of=known)
-        if not changed:
-            self._skip(file, f"a copy of {old.path}" if is_copy else UNCHANGED)
+    def _is_in(self, file: KnownFile, folder: str) -> bool:
+        """Whether a known file came from this folder, and the patterns still want it."""
+        within = file.source.removeprefix(os.path.join(folder, ""))
+        return within != file.source and self._wanted.wants(within.replace(os.sep, "/"))
 
-    def _put(self, changes: Changes, song: Song, file: int | None) -> None:
-        is_new = changes.get(song.id) is None
-        changes.put(song, file)
-        (self._report.added if is_new else self._report.updated).append(song.id)
-
-    def _free_id(self, changes: Changes, id: str) -> str:
-        """The id itself or, if that is taken, the first of `id-2`, `id-3`, ... that is not."""
-        if changes.get(id) is None:
-            return id
-        suffix = self._suffixes.get(id, 2)
-        while changes.get(f"{id}-{suffix}") is not None:
-            suffix += 1
-        self._suffixes[id] = suffix
-        return f"{id}-{suffix}"
+    def _drop(self, paths: list[str]) -> None:
+        if paths:
+            with self._editor.changing() as changes:
+                changes.look_up(_ids_in(changes, paths))
+                for known in filter(None, map(changes.files.at, paths)):
+                    self._follower.drop(changes, known)
 
 
-def _known_files(changes: Changes, loaded: list[LoadedFile]) -> list[KnownFile | None]:
-    """What is known of each file. The songs of the known ones are looked up in one go."""
-    found = [changes.files.find(each.file.real, each.file.name, each.digest) for each in loaded]
-    changes.look_up(id for known in found if known for id in known.ids.values())
-    return found
+def _songs(item: Song | _ReadFile) -> list[Song]:
+    if isinstance(item, Song):
+        return [item]
+    return item.reading.songs if isinstance(item.reading, Reading) else []
 
 
-def _entries_of(changes: Changes, known: KnownFile) -> dict[str, Entry]:
-    """The file's songs that have not been removed since, by the id that the file gives them."""
-    entries = {own: changes.get(id) for own, id in known.ids.items()}
-    return {own: entry for own, entry in entries.items() if entry and entry.file == known.number}
+def _ids_in(changes: Changes, paths: list[str]) -> list[str]:
+    return [tune.id for file in map(changes.files.at, paths) if file for tune in file.tunes]
+
+
+def _vanished(known: list[KnownFile], found: list[Song | File | Skipped]) -> dict[str, None]:
+    """The paths of the known files that have songs, and that are certainly deleted.
+
+    A file behind a link that leads nowhere, or in a folder that may not be read, could be there.
+    """
+    present = {item.absolute for item in found if isinstance(item, File)}
+
+    def is_deleted(source: str) -> bool:
+        if source in present or not present.isdisjoint(map(str, Path(source).parents)):
+            return False
+        try:
+            os.lstat(source)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+        return False
+
+    with_songs = (file for file in known if any(tune.has_song for tune in file.tunes))
+    return {file.path: None for file in with_songs if is_deleted(file.source)}

@@ -4,12 +4,14 @@ The public methods and the rules for adding are written once, on these. `StoredC
 `StoredEditor` implement them for one database, and `gemdb.cluster` does so for shards.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from gemdb.common.threads import cores
 from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.songs.files import KnownFiles
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from gemdb.songs.indexes import Indexes
     from gemdb.songs.snapshot import QueryCache, Snapshot, StoredSnapshot
     from gemdb.songs.sources import LoadedFile
+
+    Readings = Generator[Reading | InputError, None, None]
 
 #: From ids to the entries of those that are taken.
 FindEntries = Callable[[list[str]], dict[str, Entry]]
@@ -64,7 +68,7 @@ class Changes:
             self.look_up([id])
         return self._entries[id]
 
-    def put(self, song: Song, file: int | None) -> None:
+    def put(self, song: Song) -> None:
         """Add a song, or replace the one with its id. With the same notes, it keeps its number."""
         require_storable(song)
         old = self.get(song.id)
@@ -73,7 +77,7 @@ class Changes:
         else:
             self.remove(song.id)
             number, self.next_number = self.next_number, self.next_number + 1
-        self._entries[song.id] = self.written[song.id] = Entry(number, song, file)
+        self._entries[song.id] = self.written[song.id] = Entry(number, song)
 
     def remove(self, id: str) -> None:
         """Remove the song with this id, if there is one."""
@@ -92,8 +96,8 @@ class Editor(Protocol):
     #: How many files `read_files` should be given at once.
     files_at_once: int
 
-    def read_files(self, files: "list[LoadedFile]") -> "list[Reading | InputError]":
-        """The songs of each file, or the reason why it has none."""
+    def read_files(self, files: "list[LoadedFile]") -> "Readings":
+        """The songs of each file in turn, or the reason why it has none."""
 
     def viewing(self) -> AbstractContextManager[Changes]:
         """The songs and known files as they are, to look at only."""
@@ -195,13 +199,22 @@ class StoredEditor(Editor):
     """Files are read outside any transaction, so other writers wait only for the commits."""
 
     batch_scale = 1.0
-    files_at_once = 1
+    files_at_once = 256  # So many that the cores seldom wait for the last recording of a group.
 
     def __init__(self, catalogue: StoredCatalogue):
         self._catalogue = catalogue
 
-    def read_files(self, files: "list[LoadedFile]") -> "list[Reading | InputError]":
-        return [file.songs_or_error() for file in files]
+    def read_files(self, files: "list[LoadedFile]") -> "Readings":
+        """Recordings are transcribed on all cores. Scores hold the GIL, so they take turns."""
+        threads = ThreadPoolExecutor(cores())
+        try:
+            started = [
+                None if file.is_score else threads.submit(file.songs_or_error) for file in files
+            ]
+            for file, future in zip(files, started, strict=True):
+                yield file.songs_or_error() if future is None else future.result()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
 
     @contextmanager
     def viewing(self) -> Iterator[Changes]:
@@ -210,13 +223,33 @@ class StoredEditor(Editor):
 
     @contextmanager
     def changing(self) -> Iterator[Changes]:
-        from gemdb.songs.writer import write_songs
-
         with self._catalogue.store.write() as transaction:
             changes = _changes_in(transaction)
             yield changes
-            indexes = self._catalogue.indexes
-            write_songs(transaction, indexes, changes.written.values(), changes.unwanted.values())
+            changes.files.save()
+            if changes.written or changes.unwanted:
+                from gemdb.songs.writer import write_songs
+
+                written, unwanted = changes.written.values(), changes.unwanted.values()
+                write_songs(transaction, self._catalogue.indexes, written, unwanted)
+
+
+class DryEditor(Editor):
+    """For a dry run: it gathers all changes in `changes`, and never commits them."""
+
+    def __init__(self, editor: Editor, changes: Changes):
+        self.batch_scale, self.files_at_once = editor.batch_scale, editor.files_at_once
+        self._editor = editor
+        self._changes = changes
+
+    def read_files(self, files: "list[LoadedFile]") -> "Readings":
+        return self._editor.read_files(files)
+
+    def viewing(self) -> AbstractContextManager[Changes]:
+        return nullcontext(self._changes)
+
+    def changing(self) -> AbstractContextManager[Changes]:
+        return nullcontext(self._changes)
 
 
 def _changes_in(transaction: Transaction) -> Changes:

@@ -14,7 +14,7 @@ from gemdb.index.ids import (
     song_number_of,
 )
 from gemdb.music.melody import MAX_LINES, Song
-from gemdb.songs.files import KnownFiles
+from gemdb.songs.files import UNREAD, KnownFiles
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import BLOCK_SONGS, Keywords, searchable
 from gemdb.songs.records import TOTALS_KEY, Entry, SongRecord, SongTables, Totals
@@ -107,10 +107,15 @@ def repair(transaction: Transaction, indexes: Indexes) -> None:
     songs.state.clear()
     songs.state.put(TOTALS_KEY, Totals(next_number, count, notes))
     files = KnownFiles(transaction)
-    files.replace_all(list(files))
+    # A file that has lost a song is read again when it is next added, which brings the song back.
+    lost = {hit.lost for hit in survey.damaged.values()}
+    hit = {file.path for file in files if any(tune.id in lost for tune in file.tunes)}
+    files.replace_all(
+        [file._replace(reader=UNREAD) if file.path in hit else file for file in files]
+    )
     rebuild(transaction, indexes)
     kept = enumerate(filter(None, salvaged), next_number)
-    write_songs(transaction, indexes, [Entry(number, song, None) for number, song in kept], [])
+    write_songs(transaction, indexes, [Entry(number, song) for number, song in kept], [])
 
 
 def _withdraw(songs: SongTables, number: int, id: str) -> Song | None:

@@ -1,17 +1,17 @@
 """The public classes for songs: what every database of songs can do, and the embedded one."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from gemdb.common.checks import optional_callback, whole_number
-from gemdb.errors import DamageError, reading
+from gemdb.errors import DamageError, InputError, reading
 from gemdb.music.melody import Melody, Song
-from gemdb.songs.catalogue import Catalogue, Listing, StoredCatalogue
+from gemdb.songs.catalogue import Catalogue, DryEditor, Listing, StoredCatalogue
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import unknown_id
 from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
@@ -22,12 +22,13 @@ from gemdb.storage.store import Location
 if TYPE_CHECKING:
     from gemdb.audio.query import Query
     from gemdb.matching.files import PipelineLike
-    from gemdb.songs.adding import AddReport, Progress
-    from gemdb.songs.metadata import Given
+    from gemdb.songs.adding import Progress
+    from gemdb.songs.edits import Given
+    from gemdb.songs.report import AddReport, SyncReport
     from gemdb.songs.search.matches import Matches
     from gemdb.songs.segments import Phrases, Segment
     from gemdb.songs.snapshot import Snapshot, StoredSnapshot
-    from gemdb.songs.sources import Source
+    from gemdb.songs.sources import Patterns, Source
 
 PageBudget = int | Literal["auto"] | None
 
@@ -48,11 +49,14 @@ class SongDatabase(OpenDatabase):
 
     def add(
         self,
-        source: "Source",
+        source: "Source | None" = None,
         *,
         replace: bool = False,
         track: int | str | None = None,
         metadata: "Given" = None,
+        include: "Patterns" = None,
+        exclude: "Patterns" = None,
+        encoding: str | None = None,
         progress: "Progress | None" = None,
     ) -> "AddReport":
         """Add songs, and report which ids were added and updated, and what was skipped.
@@ -62,28 +66,98 @@ class SongDatabase(OpenDatabase):
         batches, so a call that was interrupted can simply be repeated.
 
         Args:
-            source: A file, a folder, a `Song`, or an iterable of those.
-            replace: Whether a `Song` replaces the one with its id. Otherwise a taken id raises.
+            source: The path of a file or a folder, a file's bytes, an open file, ABC text, a
+                `Song`, or an iterable of those. Without one, `metadata` is applied to the songs
+                that are there.
+            replace: Whether a `Song` replaces the one with its id, which otherwise raises, and
+                whether files bring back their songs that were removed.
             track: The part of each score that holds the melody, by number from 1 or by name.
             metadata: Titles and other fields: a table's path, or `{id or file: {field: value}}`.
+            include: In folders, take only the files that match this pattern, or one of several,
+                such as "*.mid".
+            exclude: In folders, leave out what matches this pattern, or one of several.
+            encoding: The encoding of the words in the files, such as "cp1251". By default it is
+                the one that a file declares, or else it is detected.
             progress: Called as `progress(done, total)` after each file or song. `total` is None
                 if the source is a stream.
         """
         from gemdb.songs.adding import Addition, Options
 
+        options = Options(replace, track, metadata, include, exclude, encoding, progress)
         with self.catalogue.editing() as editor:
-            addition = Addition(editor, Options(replace, track, metadata))
-            return addition.run(source, progress, self.path)
+            addition = Addition(editor, self.path, options)
+            if metadata is not None and (source is None or isinstance(source, list) and not source):
+                return addition.edit(self.catalogue)
+            return addition.add(source)
+
+    def sync(
+        self,
+        folder: Location,
+        *,
+        track: int | str | None = None,
+        metadata: "Given" = None,
+        include: "Patterns" = None,
+        exclude: "Patterns" = None,
+        encoding: str | None = None,
+        dry_run: bool = False,
+        progress: "Progress | None" = None,
+    ) -> "SyncReport":
+        """Follow `folder`: add what is new or changed, and remove the songs of deleted files.
+
+        Songs from elsewhere are left alone, and so are those of files that the patterns leave out.
+        A folder that is missing raises, and one with no songs in it removes nothing. With
+        `dry_run`, nothing is changed. The other parameters are those of `add`.
+
+        Returns:
+            The ids that were added, updated, moved and removed, and what was skipped.
+        """
+        from gemdb.songs.adding import Addition, Options
+
+        options = Options(False, track, metadata, include, exclude, encoding, progress)
+        with self.catalogue.editing() as editor, ExitStack() as stack:
+            if dry_run:
+                editor = DryEditor(editor, stack.enter_context(editor.viewing()))
+            return Addition(editor, self.path, options).sync(folder)
+
+    def update(
+        self,
+        id: str,
+        *,
+        title: str | None = None,
+        lyrics: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Song:
+        """Change the text of the song with this `id`, and return the song as it then is.
+
+        What is set here outranks the song's file, however that changes later.
+
+        Args:
+            title: The new title. None leaves it as it is.
+            lyrics: The new words. None leaves them as they are.
+            metadata: The fields to set. A value of None removes its field, and the others stay.
+        """
+        from gemdb.songs.edits import update_song
+
+        if not isinstance(metadata, Mapping | None):
+            raise InputError(f"metadata must be {{field: value}}, not {metadata!r:.60}")
+        if metadata and "id" in metadata:
+            raise InputError("a song's id cannot be changed; give the field another name")
+        texts = {
+            name: text for name, text in (("title", title), ("lyrics", lyrics)) if text is not None
+        }
+        with self.catalogue.editing() as editor, editor.changing() as changes:
+            return update_song(changes, _listed([id])[0], {**(metadata or {}), **texts})
 
     def remove(self, ids: str | Iterable[str]) -> None:
-        """Remove the song with this id, or several. If any id is unknown, none is removed."""
+        """Remove the song with this id, or several. If any id is unknown, none is removed.
+
+        A song stays removed when the folder of its file is added or synced again.
+        """
+        from gemdb.songs.edits import remove_songs
+
         unwanted = _listed(ids)
         with self.catalogue.editing() as editor, editor.changing() as changes:
-            changes.look_up(unwanted)
-            for id in dict.fromkeys(unwanted):
-                if changes.get(id) is None:
-                    raise unknown_id(id)
-                changes.remove(id)
+            remove_songs(changes, unwanted)
 
     @abstractmethod
     def search(

@@ -13,17 +13,20 @@ from gemdb.storage import Transaction
 from gemdb.storage.metadata import MetadataTable
 from gemdb.storage.tables import pack
 
+# Notes that are cut and indexed at one time. They take about 300 bytes each in memory, and an
+# index packs better from a large batch.
+BATCH_NOTES = 1_000_000
+BATCH_SONGS = 20_000  # The same bound for very short songs.
 TOTALS_KEY = 0  # In the table "state".
 # Songs whose metadata shares a record. Reading one song unpacks them all, and damage hits them all.
 METADATA_BLOCK = 16
 
 
 class Entry(NamedTuple):
-    """A song in a catalogue, with its number and that of the file it came from, if any."""
+    """A song in a catalogue, with its number."""
 
     number: int
     song: Song
-    file: int | None
 
 
 class SongRecord(NamedTuple):
@@ -34,19 +37,20 @@ class SongRecord(NamedTuple):
     lines: int
     lyrics: str
     chosen: Sequence[str]
-    file: int | None
+    source: str | None
 
     @classmethod
     def of(cls, entry: Entry) -> "SongRecord":
         song = entry.song
         title = "" if song.title == song.id else song.title
-        return cls(song.id, title, len(song.lines), song.lyrics, song.chosen, entry.file)
+        return cls(song.id, title, len(song.lines), song.lyrics, song.chosen, song.source)
 
     def entry(self, number: int, lines: Sequence[Melody], metadata: Mapping[str, Any]) -> Entry:
         melody, *others = lines
-        chosen = tuple(self.chosen)
-        song = Song(self.id, melody, self.title, metadata, self.lyrics, tuple(others), chosen)
-        return Entry(number, song, self.file)
+        id, title, _, lyrics, chosen, source = self
+        return Entry(
+            number, Song(id, melody, title, metadata, lyrics, tuple(others), tuple(chosen), source)
+        )
 
 
 class Totals(NamedTuple):
@@ -126,7 +130,9 @@ def unknown_id(id: object) -> NotFoundError:
 
 def require_storable(song: Song) -> None:
     """Raise unless a song's text and metadata can be stored and read back."""
-    if not all(isinstance(text, str) for text in (song.title, song.lyrics, *song.chosen)):
+    if not all(
+        isinstance(text, str) for text in (song.title, song.lyrics, *song.chosen, song.source or "")
+    ):
         raise InputError(f"song {song.id!r}: its title and lyrics must be text")
     if song.metadata == {}:
         return

@@ -10,13 +10,17 @@ from gemdb.index.ids import line_owners
 from gemdb.music.melody import NOTE, Lines, Song
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import Keywords
-from gemdb.songs.records import TOTALS_KEY, Entry, SongRecord, SongTables, Totals
+from gemdb.songs.records import (
+    BATCH_NOTES,
+    BATCH_SONGS,
+    TOTALS_KEY,
+    Entry,
+    SongRecord,
+    SongTables,
+    Totals,
+)
 from gemdb.storage import Transaction
 
-# Notes that are cut and indexed at one time. They take about 300 bytes each in memory, and an
-# index packs better from a large batch.
-BATCH_NOTES = 1_000_000
-BATCH_SONGS = 20_000  # The same bound for very short songs.
 THREADED_NOTES = 20_000  # Fewer notes than this are cut before a thread would have started.
 
 
@@ -36,12 +40,12 @@ def write_songs(
     if next(tables.records.keys(next_number), None) is not None:
         raise tables.state.damage("the count of songs is lost")  # New ones would overwrite old.
     rebuild_if_outdated(transaction, indexes)
-    new = {number: song for number, song, _ in entries if number >= next_number}
+    new = {number: song for number, song in entries if number >= next_number}
     notes -= _delete(tables, indexes, unwanted)
     for entry in entries:
         tables.records.put(entry.number, SongRecord.of(entry))
     tables.metadata.replace(
-        {number: song.metadata for number, song, _ in entries if song.metadata or number not in new}
+        {number: song.metadata for number, song in entries if song.metadata or number not in new}
     )
     for number, song in new.items():
         tables.numbers.put(song.id, (number, song.id))
@@ -49,9 +53,7 @@ def write_songs(
             columns = np.array((line.pitches, line.onsets, line.durations))
             tables.notes.put_raw(owner, columns.T.copy())
             notes += len(line)
-    Keywords(transaction).update(
-        dict.fromkeys(unwanted) | {each.number: each.song for each in entries}
-    )
+    Keywords(transaction).update(dict.fromkeys(unwanted) | dict(entries))
     if new:
         _index(transaction, indexes, new)
     if new or unwanted:

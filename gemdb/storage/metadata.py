@@ -28,7 +28,9 @@ Columns = dict[str, list[Value]]
 #: By field: the value to have, a collection of values to have one of, or a test of the value.
 Where = Mapping[str, Any]
 Test = Callable[[Any], bool]
-Block = dict[str, dict[int, Any]]
+Block = dict[Any, dict[int, Any]]
+#: In a block, in place of a field: the order of an item's fields, where it is not the block's.
+ORDER = None
 
 _STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
 _SINGLE = frozenset({str, int, float, bool})
@@ -83,7 +85,9 @@ class MetadataTable:
             number = key // self._block_size
             if number not in blocks:
                 blocks[number] = self.table.get(number, {})
-            found.append({name: of[key] for name, of in blocks[number].items() if key in of})
+            fields = {name: of[key] for name, of in blocks[number].items() if key in of}
+            order = fields.pop(ORDER, None)
+            found.append(fields if order is None else {name: fields[name] for name in order})
         return found
 
     def update(self, keys: Keys, columns: Columns) -> None:
@@ -99,7 +103,7 @@ class MetadataTable:
             self._put(number, block)
 
     def replace(self, items: Mapping[int, Mapping[str, Any]]) -> None:
-        """Give each key exactly these fields, None included."""
+        """Give each key exactly these fields, in their order and with any that are None."""
         keys = np.fromiter(items, np.int64, len(items))
         for number, positions in self._by_block(keys):
             block: Block = self.table.get(number, {})
@@ -108,6 +112,8 @@ class MetadataTable:
                     values.pop(key, None)
                 for name, value in items[key].items():
                     block.setdefault(name, {})[key] = value
+                if (order := list(items[key])) != [name for name in block if name in items[key]]:
+                    block.setdefault(ORDER, {})[key] = order
             self._put(number, block)
 
     def delete(self, keys: Keys) -> None:

@@ -5,9 +5,11 @@ names the old tables and their fields itself, because the rest of gemdb knows on
 A damaged record stays damaged, for `check` to report.
 """
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gemdb.errors import DamageError, FormatError
@@ -61,7 +63,7 @@ def migrate(transaction: Transaction) -> None:
     header = Header.read(transaction)
     if header.format == 1:
         if header.kind == "songs":
-            _move_song_metadata(transaction)
+            _convert_songs(transaction, _convert_files(transaction))
             _renumber_lines(transaction)
             _convert_keywords(transaction)
         else:
@@ -69,15 +71,44 @@ def migrate(transaction: Transaction) -> None:
         header._replace(format=FORMAT_VERSION).write(transaction)
 
 
-def _move_song_metadata(transaction: Transaction) -> None:
-    """In format 1, a song's metadata was the fourth field of its record."""
+def _convert_files(transaction: Transaction) -> dict[int, str]:
+    """Give each known file a list of its tunes, and return the files' paths by their numbers.
+
+    Format 1 had a file's `ids` and the `fields` that the user set, both by the id in the file.
+    """
+    files, keys, songs = (transaction.table(name) for name in ("file", "file keys", "song"))
+    numbers, unsettled = transaction.table("id"), transaction.table("unsettled")
+    interrupted = dict(unsettled.values())  # Only in the file registry of a sharded database.
+    paths = {}
+    for path, name, number, digest, track, ids, fields in sorted(files.values(), key=itemgetter(2)):
+        if path in interrupted:
+            digest, ids = b"", interrupted[path] | ids
+        tunes = []
+        for own_id, id in ids.items():
+            label, is_removed = own_id.removeprefix(os.path.splitext(name)[0]), False
+            with suppress(DamageError):  # Its song was removed if another one now has its id.
+                is_removed = id in numbers and songs.get(numbers.get(id)[0], [number])[-1] != number
+            edits = {name: value for name, value in fields.get(own_id, {}).items() if name != "id"}
+            tunes.append([label, id, ["", b"", b""], int(is_removed), edits, False])
+            if not is_removed:
+                keys.put(f"i{id}", [path])
+        files.put(path, [path, path, digest, "", 0, track, None, tunes, "", number])
+        keys.put(f"c{digest.hex()}", [*keys.get(f"c{digest.hex()}", []), path])
+        paths[number] = path
+    transaction.table("content").clear()
+    unsettled.clear()
+    return paths
+
+
+def _convert_songs(transaction: Transaction, paths: dict[int, str]) -> None:
+    """In format 1, a song's record held its metadata, and the number of its file."""
     records, metadata = transaction.table("song"), MetadataTable(transaction, "metadata", 16)
     damaged = set(records.damaged())
     numbers = iter([number for number in records.keys() if number not in damaged])  # noqa: SIM118
     while batch := {number: records.get(number) for number in islice(numbers, SONGS_AT_ONCE)}:
         metadata.replace({number: record.pop(3) for number, record in batch.items()})
-        for number, record in batch.items():
-            records.put(number, record)
+        for number, (*record, file) in batch.items():
+            records.put(number, [*record, paths.get(file)])
 
 
 def _renumber_lines(transaction: Transaction) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 import gemdb
 from gemdb import starter
+from tests.songs.test_following import follow_random_changes
 
 
 def tune(notes, number=1):
@@ -99,3 +100,7 @@ def test_an_embedded_database_is_split_with_the_files_that_it_knows(client, fold
             assert add_to_both((one, many), folder)[:2] == (["new"], ["air-2"])
         with pytest.raises(gemdb.InputError, match="already exists"):
             gemdb.cluster.split(one.path, tmp_path / "many", shards=2, client=client)
+
+
+def test_shards_follow_files_as_one_database_does(both, tmp_path):
+    follow_random_changes(both[1], tmp_path / "tunes", seed=1, steps=8)

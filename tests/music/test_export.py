@@ -82,3 +82,23 @@ def test_the_folder_is_a_path_that_may_begin_at_home(tmp_path, monkeypatch):
     for folder in None, "", "a\0":
         with pytest.raises(gemdb.InputError, match="folder"):
             export_songs([SONG], folder)
+
+
+def test_files_that_were_edited_by_hand_are_not_replaced(tmp_path):
+    [midi] = export_songs([SONG], tmp_path)
+    table = tmp_path / "metadata.csv"
+    midi.write_bytes(midi.read_bytes().replace(b"\x90\x3c", b"\x90\x3e"))
+    table.write_bytes(table.read_bytes().replace(b"1890", b"1891"))
+    edited = midi.read_bytes(), table.read_bytes()
+    for _ in range(2):
+        assert export_songs([SONG], tmp_path) == [tmp_path / "book#1-2.mid"]
+    assert (midi.read_bytes(), table.read_bytes()) == edited
+    [row] = read_records(tmp_path / "metadata-2.csv", required=["id"])
+    assert (row.fields["file"], row.fields["year"]) == ("book#1-2.mid", "1890")
+
+
+def test_an_untouched_export_is_replaced_by_the_song_as_it_is_now(tmp_path):
+    export_songs([SONG], tmp_path)
+    [midi] = export_songs([gemdb.Song(SONG.id, MELODY, "New")], tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [midi.name, "metadata.csv"]
+    assert song(midi.read_bytes()).title == "New"

@@ -56,7 +56,7 @@ def test_a_bad_file_raises_alone_and_is_skipped_among_others(db, tunes, name):
     assert (report.added, list(reasons(report))) == (["a"], [name])
 
 
-@pytest.mark.parametrize("source", [None, 3, b"MThd", "", melody(1), [song("a", 1), 3], {"a": 1}])
+@pytest.mark.parametrize("source", [None, 3, "", melody(1), [song("a", 1), 3], {"a": 1}])
 def test_other_sources_are_refused(db, source):
     with pytest.raises(gemdb.InputError, match="add takes"):
         db.add(source)
@@ -67,9 +67,10 @@ def test_an_unchanged_file_is_skipped_and_an_edited_one_updates(db, tunes):
     file = write_midi(tunes / "a.mid", 1)
     db.add(tunes)
     assert reasons(db.add(tunes / ".." / "tunes")) == {"a.mid": "unchanged"}
-    write_midi(file, 2)
+    write_midi(file, 1, notes=44)
     assert db.add(tunes) == ([], ["a"], [])
-    assert list(db) == [gemdb.Song("a", melody(2), chosen=db["a"].chosen)]
+    assert list(db) == [gemdb.Song("a", melody(1, 44), chosen=db["a"].chosen)]
+    assert db["a"].source == str(file)
 
 
 def test_a_moved_file_is_known_and_then_followed(db, tunes):
@@ -77,7 +78,7 @@ def test_a_moved_file_is_known_and_then_followed(db, tunes):
     db.add(tunes)
     moved = tunes.rename(tunes.with_name("moved"))
     assert reasons(db.add(moved)) == {"a.mid": "unchanged"}
-    write_midi(moved / "a.mid", 2)
+    write_midi(moved / "a.mid", 1, notes=44)
     assert db.add(moved).updated == ["a"]
     assert db.add(write_midi(tunes / "a.mid", 1)).added == ["a-2"]
 
@@ -97,7 +98,7 @@ def test_files_with_one_stem_keep_their_suffixes(db, tunes):
         write_midi(tunes / str(seed) / "a.mid", seed)
     assert db.add(tunes).added == ["a-2", "a-3", "a-4"]
     db.remove("a")
-    write_midi(tunes / "1" / "a.mid", 7)
+    write_midi(tunes / "1" / "a.mid", 1, notes=44)
     assert db.add(tunes).updated == ["a-3"]
 
 
@@ -105,7 +106,7 @@ def test_a_file_never_overwrites_another_song_that_took_its_id(db, tunes):
     db.add(write_midi(tunes / "a.mid", 1))
     db.remove("a")
     db.add(song("a", 2))
-    assert db.add(tunes).added == ["a-2"]
+    assert db.add(tunes / "a.mid").added == ["a-2"]
     assert db["a"].melody == melody(2)
 
 
@@ -162,10 +163,10 @@ def test_the_track_is_remembered_and_can_be_changed(db, tunes):
     db.add(file, track=2)
     assert db["a"].lines == (melody(2),)
     assert not db.add(file).updated
-    db.add(write_midi(file, 1, 3))
-    assert db["a"].lines == (melody(3),)
+    db.add(write_midi(file, 1, 2, notes=44))
+    assert db["a"].lines == (melody(2, 44),)
     assert db.add(file, track=1).updated == ["a"]
-    assert db["a"].lines == (melody(1),)
+    assert db["a"].lines == (melody(1, 44),)
 
 
 def test_metadata_updates_unchanged_files_and_outlives_an_edit(db, tunes):
@@ -177,7 +178,7 @@ def test_metadata_updates_unchanged_files_and_outlives_an_edit(db, tunes):
     report = db.add(tunes, metadata=table)
     assert report.updated == ["007", "b-2"]
     assert "'x'" in reasons(report)["table.csv"]
-    db.add(write_midi(tunes / "007.mid", 9))
+    assert db.add(write_midi(tunes / "007.mid", 0, notes=44)).updated == ["007"]
     assert (db["007"].title, db["007"].metadata["year"]) == ("Bond", "1962")
     assert db["b-2"].title == "Deep"
 

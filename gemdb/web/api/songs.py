@@ -1,6 +1,7 @@
-"""List, read, add and remove songs."""
+"""List, read, add, edit and remove songs."""
 
 import dataclasses
+import io
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, HTTPException, Query, Response, UploadFile
@@ -47,6 +48,15 @@ class AddReportJson(BaseModel):
     added: list[str]
     updated: list[str]
     skipped: list[SkippedJson]
+    moved: list[str] = []
+    removed: list[str] = []
+    notices: list[str] = []
+
+
+class EditJson(BaseModel, extra="forbid"):
+    title: str | None = None
+    lyrics: str | None = None
+    metadata: dict[str, JsonValue] = Field({}, description="The fields to set. null removes one.")
 
 
 def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
@@ -76,17 +86,25 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
             lyrics=song.lyrics,
         )
 
-    @router.post("", status_code=201, response_model=AddReportJson)
+    @router.post(
+        "", status_code=201, response_model=AddReportJson, response_model_exclude_unset=True
+    )
     async def add_songs(
-        file: Annotated[UploadFile, File(description="A score, or a recording of one voice.")],
+        file: Annotated[UploadFile, File(description="A score or a recording.")],
         id: Annotated[str, Form(description="By default, the stem of the file's name.")] = "",
         title: Annotated[str, Form()] = "",
         replace: Annotated[bool, Form()] = False,
     ) -> dict[str, Any]:
-        """Add the songs in a file. An id that is taken is refused with 409, unless `replace`."""
-        songs, unread = await pools.query(
-            lambda: gemdb.parse_songs(file.file.read(), name_of(file))
-        )
+        """Add the songs in a file, as `gemdb add` does.
+
+        With `id`, `title` or `replace`, each song must get exactly its id. One that is taken is
+        then refused with 409, unless `replace`.
+        """
+        upload = io.BytesIO(await file.read())
+        upload.name = name_of(file)
+        if not (id or title or replace):
+            return (await pools.change(lambda: database.add(upload))).to_json()
+        songs, unread = await pools.query(lambda: gemdb.parse_songs(upload.read(), upload.name))
         if len(songs) > 1 and (id or title):
             raise gemdb.InputError(f"the file has {len(songs)} tunes, so give no id or title")
         if id or title:
@@ -99,7 +117,8 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
             return database.add(songs, replace=replace)
 
         report = await pools.change(add)
-        return report._replace(skipped=unread + report.skipped).to_json()
+        report.skipped.extend(unread)
+        return report.to_json()
 
     @router.put(
         "/{id:path}", response_model=SongSummaryJson, responses={201: {"model": SongSummaryJson}}
@@ -111,6 +130,11 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
         report = await pools.change(lambda: database.add(song, replace=True))
         response.status_code = 201 if report.added else 200
         return song.to_json()
+
+    @router.patch("/{id:path}", response_model=SongSummaryJson)
+    async def update_song(id: str, body: EditJson) -> dict[str, Any]:
+        """Change a song's title, lyrics or fields. What is set outlasts any change to its file."""
+        return (await pools.change(lambda: database.update(id, **body.model_dump()))).to_json()
 
     @router.delete("/{id:path}", status_code=204)
     async def remove_song(id: str) -> None:
