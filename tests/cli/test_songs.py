@@ -82,3 +82,45 @@ def test_metadata_that_json_lacks_is_listed_as_text_and_null(cli):
         database.add(gemdb.Song("ode", gemdb.Melody([64, 65], [1, 1]), metadata=metadata))
     [song] = cli("list", "songs.gem", "--json").json
     assert song["metadata"] == {"cover": "b'png'", "tempo": None, "year": 1824}
+
+
+def test_edit_and_show(cli, tunes):
+    cli("add", "songs.gem", tunes)
+    edits = ["--title", "Upward", "--set", "year=1824", "--set", "shelf=007", "--unset", "key"]
+    assert cli("edit", "songs.gem", "up", *edits).code == 0
+    [song] = cli("show", "songs.gem", "up", "--json").json
+    assert (song["title"], song["source"]) == ("Upward", os.path.realpath("tunes/up.abc"))
+    assert (song["metadata"]["year"], song["metadata"]["shelf"]) == (1824, "007")
+    assert "key" not in song["metadata"]
+    assert "8 notes" in cli("show", "songs.gem", "up").out
+    assert cli("edit", "songs.gem", "up", "--set", "year").code == 2
+    assert cli("edit", "songs.gem", "sideways", "--title", "x").code == 1
+    assert cli("edit", "typo.gem", "up", "--title", "x").code == 3
+    assert not os.path.exists("typo.gem")
+
+
+def test_metadata_alone_applies_to_the_songs_that_are_there(cli, tunes):
+    cli("add", "songs.gem", tunes)
+    Path("titles.csv").write_text("file,title\nup.abc,Upward\n")
+    assert "1 updated" in cli("add", "songs.gem", "--metadata", "titles.csv").out
+    assert cli("show", "songs.gem", "up", "--json").json[0]["title"] == "Upward"
+
+
+def test_sync_and_its_dry_run(cli, tunes):
+    assert "added up" in cli("sync", "songs.gem", tunes, "--dry-run").out
+    assert not os.path.exists("songs.gem")
+    assert cli("sync", "songs.gem", tunes, "--exclude", "*.mid", "--json").json[0]["skipped"] == []
+    os.remove("tunes/up.abc")
+    assert "removed up" in cli("sync", "songs.gem", tunes, "--dry-run").out
+    assert ids(cli) == ["down", "up"]
+    assert cli("sync", "songs.gem", tunes, "--json").json[0]["removed"] == ["up"]
+    assert cli("sync", "songs.gem", "unplugged").code == 1
+    assert ids(cli) == ["down"]
+
+
+def test_add_says_when_it_guessed_a_code_page(cli):
+    title = "Во поле берёза стояла"
+    Path("tune.abc").write_bytes(f"X:1\nT:{title}\nK:C\nCDEF GABc|".encode("cp1251"))
+    assert "code page" in cli("add", "songs.gem", "tune.abc").out
+    assert "code page" not in cli("add", "songs.gem", "tune.abc", "--encoding", "cp1251").out
+    assert cli("show", "songs.gem", "tune", "--json").json[0]["title"] == title
