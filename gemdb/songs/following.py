@@ -161,13 +161,15 @@ class Follower:
         Returns, by position in the file, the position among the file's own `old` tunes, and the
         tunes that were taken from other files.
         """
-        # The same content may give other notes with another track or reader, under the same label.
-        by_label = {
-            tune.label: position
-            for position, tune in reversed(list(enumerate(old.tunes)))
-            if tune.is_in_file and (is_same_content or tune.fingerprint == UNKNOWN)
+        # A label is trusted if the tune under it is unchanged, or if the whole file is. That may
+        # still give other notes, with another track or reader.
+        by_label = {tune.label: at for at, tune in enumerate(old.tunes) if tune.is_in_file}
+        own = {
+            at: by_label.pop(label)
+            for at, label in enumerate(labels)
+            if label in by_label
+            and (is_same_content or old.tunes[by_label[label]].fingerprint in (prints[at], UNKNOWN))
         }
-        own = {at: by_label.pop(label) for at, label in enumerate(labels) if label in by_label}
         paired = set(own.values())
         similar = pair_up(
             {at: tune.fingerprint for at, tune in enumerate(old.tunes) if at not in paired},
@@ -209,7 +211,8 @@ class Follower:
             id = self._free_id(changes, str(given["id"]))
         edits = {name: value for name, value in {**tune.edits, **given}.items() if name != "id"}
         if id != song.id:
-            song = replace(song, id=id)
+            is_untitled = song.title == song.id and tune.label
+            song = replace(song, id=id, title="" if is_untitled else song.title)
         if entry is not None and tune.has_own_notes:
             kept = entry.song
             song = replace(

@@ -35,9 +35,9 @@ class Threshold(NamedTuple):
 
 # Unrelated tunes in one key agree in about half of their notes, and in next to no n-grams.
 UNDER_ONE_TITLE = Threshold(notes=0.7, grams=0.3)
-UNDER_TWO_TITLES = Threshold(notes=0.85, grams=0.6)
-# For a tune in another file than before. Two settings of one tune seldom come as close as this.
-IN_ANOTHER_FILE = Threshold(notes=0.9, grams=0.85)
+WITHOUT_A_TITLE = Threshold(notes=0.85, grams=0.6)
+# For a tune under another title or in another file. Two settings of a tune seldom come so close.
+NEARLY_EQUAL = Threshold(notes=0.9, grams=0.85)
 
 
 class Fingerprint(NamedTuple):
@@ -67,7 +67,7 @@ class Fingerprint(NamedTuple):
 
     def is_nearly(self, other: "Fingerprint") -> bool:
         """Whether the titles are the same, and at most a few notes differ."""
-        return self.title == other.title != "" and _likeness(self, other, IN_ANOTHER_FILE) >= 1
+        return self.title == other.title != "" and _likeness(self, other, NEARLY_EQUAL) >= 1
 
 
 #: Of a tune that format 1 knew, until its file is read again.
@@ -108,7 +108,7 @@ def pair_up(old: Mapping[int, Fingerprint], new: Mapping[int, Fingerprint]) -> d
     pair_within(lambda tune: (tune.title, tune.digest), None)
     pair_within(lambda tune: tune.title or object(), UNDER_ONE_TITLE)
     pair_within(lambda tune: tune.digest, None)
-    pair_within(lambda tune: None, UNDER_TWO_TITLES)
+    pair_within(lambda tune: None, WITHOUT_A_TITLE)
     return pairs
 
 
@@ -119,6 +119,8 @@ def _likeness(a: Fingerprint, b: Fingerprint, threshold: Threshold) -> float:
     in every key.
     """
     any_key = a.title == b.title
+    if a.title and b.title and not any_key:
+        threshold = NEARLY_EQUAL
     first, second = _grams(a.pitches, any_key), _grams(b.pitches, any_key)
     likeness = len(first & second) / max(len(first), len(second), 1) / threshold.grams
     if (a.title and any_key) or max(len(a.pitches), len(b.pitches)) <= SHORT_NOTES:

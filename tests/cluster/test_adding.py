@@ -50,7 +50,7 @@ def add_to_both(both, source, **options):
 def test_files_are_known_again_as_in_one_database(both, folder):
     assert add_to_both(both, folder).added == ["air", "book#1", "book#2", "book#3", "air-2"]
     assert add_to_both(both, folder).added == []
-    (folder / "book.abc").write_text(tune("EGAB", 1) + tune("DFAd", 2))
+    (folder / "book.abc").write_text(tune("EGAB", 1) + tune("cBAG", 2).replace("|", "c|", 1))
     assert add_to_both(both, folder).updated == ["book#2"]
     moved = shutil.move(folder, folder.with_name("moved"))
     assert add_to_both(both, moved)[:2] == ([], [])
@@ -95,7 +95,7 @@ def test_an_embedded_database_is_split_with_the_files_that_it_knows(client, fold
     with gemdb.open(tmp_path / "one") as one:
         one.add(folder)
         with gemdb.cluster.split(one.path, tmp_path / "many", shards=2, client=client) as many:
-            (folder / "other/air.abc").write_text(tune("BAGF"))
+            (folder / "other/air.abc").write_text(tune("GABc").replace("|", "c|", 1))
             (folder / "new.abc").write_text(tune("FACF"))
             assert add_to_both((one, many), folder)[:2] == (["new"], ["air-2"])
         with pytest.raises(gemdb.InputError, match="already exists"):

@@ -102,7 +102,7 @@ def failing_on_shard_one(monkeypatch):
 
 def test_an_add_that_failed_half_way_adds_once_when_repeated(db, songs, tmp_path, monkeypatch):
     book = tmp_path / "book.abc"
-    tunes = [f"X:{number}\nK:C\nCDEF GABc|cBAG FEDC|\n\n" for number in range(1, 9)]
+    tunes = [f"X:{number}\nT:Air {number}\nK:C\nCDEF GABc|cBAG FEDC|\n\n" for number in range(1, 9)]
     book.write_text("".join(tunes[:6]))
     db.add(book)
     book.write_text("".join(tunes[1:]).replace("CDEF", "EDCF"))

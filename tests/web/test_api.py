@@ -146,13 +146,26 @@ def test_what_json_lacks_spoils_no_answer(client, db, hum):
 def test_files_are_added_once_and_by_name_alone(client, db):
     book = {"file": ("../../book.abc", BOOK)}
     assert client.post("/api/songs", files=book).json()["added"] == ["book#1", "book#2"]
-    assert client.post("/api/songs", files=book).status_code == 409
+    assert client.post("/api/songs", files=book).json()["added"] == []
+    longer = {"file": ("book.abc", BOOK + b"\nX:3\nT:Three\nK:D\nDEFG ABcd|fdAF D4|\n")}
+    assert client.post("/api/songs", files=longer).json()["added"] == ["book#3"]
+    single = {"file": ("one.abc", BOOK.partition(b"X:2")[0])}
+    assert client.post("/api/songs", files=single, data={"id": "book#1"}).status_code == 409
     edited = {"file": ("book.abc", BOOK.replace(b"Two", b"Deux"))}
     assert (
         "book#2"
         in client.post("/api/songs", files=edited, data={"replace": True}).json()["updated"]
     )
     assert db["book#2"].title == "Deux"
+
+
+def test_a_song_is_edited_in_part(client, db):
+    before = db[ODE]
+    answer = client.patch(f"/api/songs/{ODE}", json={"title": "Freude", "metadata": {"year": 1824}})
+    assert (answer.status_code, answer.json()["title"]) == (200, "Freude")
+    assert (db[ODE].melody, db[ODE].metadata) == (before.melody, {**before.metadata, "year": 1824})
+    assert client.patch(f"/api/songs/{ODE}", json={"name": "x"}).status_code == 422
+    assert client.patch("/api/songs/none", json={"title": "x"}).status_code == 404
 
 
 def test_a_recording_becomes_a_song(client, db):
