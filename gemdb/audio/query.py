@@ -81,6 +81,10 @@ def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
     try:
         return track_pitch(decode(data))
     except NotSoundError as error:
+        if text:
+            raise InputError(
+                "this is not a recording, and its text is neither a melody nor a pitch table"
+            ) from None
         raise InputError(f"{error.reason}, and also MIDI, ABC and pitch tables") from None
 
 

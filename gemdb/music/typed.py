@@ -77,10 +77,11 @@ def readings(melody: Melody) -> tuple[Melody, ...]:
 
 def looks_typed(text: str) -> bool:
     """Whether `text` was meant as a melody, even a faulty one, rather than as a file's name."""
+    is_no_name = "\n" in text or "|" in text  # No file's name has these, so a few notes will do.
     text = _plain(text)
     if _ABC_FIELD.match(text) and not re.match(r"\s*.:(?:\\|/\S*$)", text):  # K:\ is a drive.
         return True
-    if "\n" in text:  # No file's name has a line break, so even a few notes will do.
+    if is_no_name:
         names = {bool(_NOTE.fullmatch(word)) for word in _words(text)} == {True}
         if names or _ABC_FIELD.search(text) or _is_abc(text) or _is_parsons(text):
             return True
@@ -110,7 +111,7 @@ def parse_typed(text: str) -> Melody | Contour:
     """
     if len(text) > MAX_TYPED:
         raise InputError(f"a typed melody has at most {MAX_TYPED:,} characters")
-    text = _plain(text).strip()
+    text = _plain(text)
     if _is_parsons(text):
         steps = [_STEPS[letter] for letter in text.lower() if letter in _STEPS]
         return Contour(np.array(steps, np.int8))
@@ -132,8 +133,10 @@ def _plain(text: str) -> str:
     """`text` without what keyboards and languages add: curly quotes, accents, "sharp" for #."""
     text = unicodedata.normalize("NFKD", with_line_feeds(text).translate(_SIGNS))
     text = "".join(character for character in text if not unicodedata.combining(character))
+    text = re.sub(r"(?m)^[klmqtx]:", lambda field: field[0].upper(), text.strip())
     if _ABC_FIELD.search(text):
         return text
+    text = text.removesuffix(".") if " " in text else text
     return _SPELLED_ACCIDENTAL.sub(lambda word: "#" if word[1] else "♭", text)
 
 

@@ -34,6 +34,9 @@ from gemdb.music.typed import Contour, RhythmlessMelody, looks_typed, parse_type
         ("M:6/8 K: A minor ABc def", [0, 2, 3, 5, 7, 8]),
         ("CDEF|\nK:D\nCDEF|", [0, 2, 4, 5, 1, 2, 4, 6]),
         ("CDEF\n\nGABc", [0, 2, 4, 5, 7, 9, 11, 12]),
+        ("k:D CDEF|", [0, 1, 3, 5]),
+        ("|:CD|1 E:|2 F|]", [0, 2, 4, 0, 2, 5]),
+        ("Do re mi fa sol.", [0, 2, 4, 5, 7]),
         ("D D D D D", [0, 0, 0, 0, 0]),
         ("C c B G A", [0, 12, 11, 7, 9]),
         ("C G, C E G", [0, -5, 0, 4, 7]),
@@ -100,6 +103,7 @@ def test_parsons_code(text):
     [
         ("C D E X G", "'X' is not a note"),
         ("C D:0 E", "durations"),
+        ("X:1T:KeshK:GGAG GAB|", "run together"),
         ("r:1 r:2", "only rests"),
         ("", "not a note"),
         ("C " * 20_000, "at most"),

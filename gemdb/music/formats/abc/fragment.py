@@ -2,6 +2,7 @@
 
 import re
 
+from gemdb.errors import InputError
 from gemdb.music.formats.abc.book import split_header, split_tunes
 from gemdb.music.formats.abc.fields import KEY
 
@@ -27,6 +28,8 @@ def whole_tune(text: str) -> str:
     ['M:6/8', 'K:G', 'GAG', 'GAB|']
     """
     is_one_line = "\n" not in text
+    if is_one_line and re.match(r"X: ?\d+[A-Z]:", text):
+        raise InputError("its lines have run together; put a space or a line break between them")
     lines = _LOST_BREAK.split(text) if is_one_line else text.split("\n")
     for position, line in enumerate(lines):
         if is_one_line or "|" in line or position == len(lines) - 1:
