@@ -1,19 +1,79 @@
-"""Versions: songs that are the same tune, in any key or tempo."""
+"""Versions: songs that are the same tune, in any key or tempo.
 
-from collections.abc import Callable
+A song's own windows are looked up in the index, as a hum's are. The songs with the most hits are
+then compared with it in full, by `gemdb.songs.likeness`.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gemdb.music.melody import Song
+from gemdb.index.ids import MAX_TAG, line_of, line_owner, owner_of, song_number_of
+from gemdb.music.melody import Lines, Song
+from gemdb.music.windows import RUN_COUNTS, song_windows
+from gemdb.songs.likeness import COMPARED_LINES, SAME_TUNE, Floats32, Tunes, are_sung
 from gemdb.songs.search.matches import Match, Matches
+from gemdb.songs.search.windows import STEP_CHARGE, Effort
+from gemdb.songs.snapshot import Owners, Snapshot, WindowQuery, WindowSearch
 
-SONGS_A_TUNE = 3  # A grouped search asks for this many songs for each tune that it still lacks.
+Numbers = NDArray[np.int64]
+
+SONGS_A_TUNE = 3  # A grouped search asks for this many songs for each tune that it lacks.
+SONGS_AT_ONCE = 250  # In `duplicates`. Their windows are enough for the index to work in bulk.
+HALF_VOTE = 40.0  # The distance in the index at which a hit's vote is halved.
 
 
-def same_tune(first: Song, second: Song) -> bool:
-    """Whether two songs are versions of one tune."""
-    return np.array_equal(np.diff(first.melody.pitches), np.diff(second.melody.pitches))
+class Reach(NamedTuple):
+    """How widely to look for the versions of a song."""
+
+    windows: int  # To look up for each of its lines.
+    hits: int  # To keep for each window.
+    pages: float  # To read for each window, as a share of what a hum's windows read.
+    songs: int  # With the most votes, to compare in full.
+
+
+# A written version shares many of a song's windows exactly, so a few of them find it. A recording's
+# windows are only near its score's, and many are wrong.
+WRITTEN_REACH = Reach(windows=24, hits=8, pages=0.2, songs=6)
+SUNG_REACH = Reach(windows=200, hits=32, pages=1.0, songs=40)
+ONE_SONG_REACH = Reach(windows=400, hits=100, pages=2.0, songs=400)
+
+
+def versions_of(snapshot: Snapshot, id: str) -> list[Song]:
+    """The other songs that are the same tune as the one with this `id`, the most alike first."""
+    numbers, reach = np.array([snapshot.number(id)]), ONE_SONG_REACH
+    while True:
+        pairs = _suspects(snapshot, *_read(snapshot, numbers), reach)
+        likeness = _likeness(snapshot, pairs)
+        order = np.lexsort((pairs[:, 1], -likeness))
+        found = pairs[order[likeness[order] >= SAME_TUNE], 1]
+        if 2 * len(found) < reach.hits:  # Otherwise they may have crowded out yet more versions.
+            return snapshot.songs(found.tolist())
+        reach = reach._replace(hits=4 * reach.hits, songs=4 * reach.songs)
+
+
+def duplicates_in(
+    snapshot: Snapshot, progress: Callable[[int, int], None] | None = None
+) -> list[list[Song]]:
+    """Every group of songs that are one tune, the largest first, each in the order of adding."""
+    numbers = np.unique(song_number_of(snapshot.remembered(_compared_owners)))
+    group_of: dict[int, list[int]] = {}
+    for first in range(0, len(numbers), SONGS_AT_ONCE):
+        some = numbers[first : first + SONGS_AT_ONCE]
+        for one, other in _same_pairs(snapshot, some):
+            small, large = sorted((group_of.setdefault(n, [n]) for n in (one, other)), key=len)
+            if small is not large:
+                large += small
+                group_of.update(dict.fromkeys(small, large))
+        if progress is not None:
+            progress(first + len(some), len(numbers))
+    groups = [sorted(group) for number, group in group_of.items() if number == group[0]]
+    groups.sort(key=lambda group: (-len(group), group[0]))
+    songs = iter(snapshot.songs([number for group in groups for number in group]))
+    return [[next(songs) for _ in group] for group in groups]
 
 
 def best_tunes(best_songs: Callable[[int], Matches], k: int) -> Matches:
@@ -24,14 +84,104 @@ def best_tunes(best_songs: Callable[[int], Matches], k: int) -> Matches:
     count = k * SONGS_A_TUNE
     while True:
         matches = best_songs(count)
-        tunes: list[list[Match]] = []
-        for match in matches:
-            tune = next((tune for tune in tunes if same_tune(tune[0].song, match.song)), None)
-            if tune is None:
-                tunes.append([match])
-            else:
-                tune.append(match)
-        if len(tunes) >= k or len(matches) < count:
-            firsts = (replace(first, versions=tuple(others)) for first, *others in tunes[:k])
+        tunes = _by_tune(matches, k)
+        if len(tunes) == k or len(matches) < count:
+            firsts = (replace(first, versions=tuple(others)) for first, *others in tunes)
             return Matches(firsts, matches.stats)
         count *= SONGS_A_TUNE
+
+
+def _by_tune(matches: Matches, k: int) -> list[list[Match]]:
+    """The matches of the first `k` tunes. Each joins the best match that is its tune."""
+    if not matches:
+        return []
+    tunes, left = Tunes.of([match.song for match in matches]), np.arange(len(matches))
+    found: list[list[Match]] = []
+    while len(left) and len(found) < k:
+        best, left = left[0], left[1:]
+        same = tunes.likeness(np.column_stack([np.full_like(left, best), left])) >= SAME_TUNE
+        found.append([matches[at] for at in (best, *left[same])])
+        left = left[~same]
+    return found
+
+
+def _same_pairs(snapshot: Snapshot, numbers: Numbers) -> Iterator[list[int]]:
+    """Pairs of song numbers that are one tune, of which one or both are among `numbers`."""
+    owners, lines = _read(snapshot, numbers)
+    sung = are_sung(lines)
+    for some, reach in (owners[~sung], WRITTEN_REACH), (owners[sung], SUNG_REACH):
+        if len(some):
+            pairs = _suspects(snapshot, some, snapshot.lines(some), reach)
+            pairs = np.unique(np.sort(pairs), axis=0)
+            yield from pairs[_likeness(snapshot, pairs) >= SAME_TUNE].tolist()
+
+
+def _suspects(snapshot: Snapshot, owners: Owners, lines: Lines, reach: Reach) -> Numbers:
+    """Rows of a song that owns some of `lines`, and another song that its windows vote for."""
+    windows = _some_windows(lines, reach)
+    queries = {
+        runs: WindowQuery(values, np.tile(np.array([0, MAX_TAG], np.uint8), (len(line), 1)))
+        for runs, (line, values) in windows.items()
+    }
+    pages = round(reach.pages * (Effort.of(snapshot.note_count).pages or 0))
+    found = snapshot.nearest_windows(WindowSearch(queries, reach.hits, STEP_CHARGE, pages, None))
+    own = np.concatenate([owners[windows[runs][0][hits.row]] for runs, hits in found.items()])
+    other = np.concatenate([owner_of(hits.id) for hits in found.values()])
+    weights = np.concatenate([_votes(hits.row, hits.distance) for hits in found.values()])
+
+    # A pair is one number, so that its votes can be added up.
+    span = int(max(own.max(initial=0), other.max(initial=0))) + 1
+    own, other = song_number_of(own), song_number_of(other)
+    pairs, position = np.unique((own * span + other)[own != other], return_inverse=True)
+    votes = np.bincount(position, weights[own != other], len(pairs))
+    own, other = np.divmod(pairs[np.lexsort((-votes, pairs // span))], span)
+    rank = np.arange(len(own)) - np.searchsorted(own, own)
+    return np.column_stack([own, other])[rank < reach.songs]
+
+
+def _votes(row: Numbers, distance: NDArray[np.number]) -> NDArray[np.float64]:
+    """A near hit counts for more, and the hits of a common window for less."""
+    near = 0.5 ** (distance / HALF_VOTE)
+    return near / np.sqrt(np.bincount(row, near)[row])
+
+
+def _some_windows(lines: Lines, reach: Reach) -> dict[int, tuple[Numbers, NDArray[np.uint8]]]:
+    """For each index, windows from all along each line: the position of the line, and the values.
+
+    Long windows say more. For a written line, short ones only make up the number.
+    """
+    chosen = {}
+    wanted = np.full(len(lines.bounds) - 1, reach.windows)
+    for runs in sorted(RUN_COUNTS, reverse=True):
+        cut = song_windows(lines, runs)
+        counts = np.bincount(cut.line, minlength=len(wanted))
+        position = np.arange(len(cut.line)) - np.searchsorted(cut.line, cut.line)
+        kept = position * wanted[cut.line] % counts[cut.line] < wanted[cut.line]
+        if kept.any():
+            chosen[runs] = cut.line[kept], cut.values[kept]
+        if reach is WRITTEN_REACH:
+            wanted = np.maximum(wanted - counts, 0)
+    return chosen
+
+
+def _likeness(snapshot: Snapshot, pairs: Numbers) -> Floats32:
+    """The likeness of each pair of song numbers."""
+    if not len(pairs):
+        return np.zeros(0, np.float32)
+    numbers = np.unique(pairs)
+    owners, lines = _read(snapshot, numbers)
+    firsts = np.append(np.searchsorted(song_number_of(owners), numbers), len(owners))
+    return Tunes.of_lines(lines, firsts).likeness(np.searchsorted(numbers, pairs))
+
+
+def _read(snapshot: Snapshot, numbers: Numbers) -> tuple[Owners, Lines]:
+    """The lines that are compared of the songs with these `numbers`, and their owners."""
+    every = snapshot.remembered(_compared_owners)
+    possible = line_owner(numbers[:, None], np.arange(COMPARED_LINES)).ravel()
+    owners = possible[every.take(np.searchsorted(every, possible), mode="clip") == possible]
+    return owners, snapshot.lines(owners)
+
+
+def _compared_owners(snapshot: Snapshot) -> Owners:
+    owners = snapshot.owners()
+    return owners[line_of(owners) < COMPARED_LINES]
