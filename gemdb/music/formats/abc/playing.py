@@ -205,18 +205,23 @@ def _in_order(
     voice: Voice, passages: list[tuple[float, float]], tempos: Mapping[float, float], limit: int
 ) -> NDArray[np.float64]:
     """The rows of `voice.notes` in each of `passages`, with the times of playing in seconds."""
-    rows = np.array(voice.notes).reshape(-1, 5)
+    rows = np.fromiter(voice.notes, np.float64, len(voice.notes)).reshape(-1, 5)
     spans = np.array(passages)
     first, last = rows[:, _ONSET].searchsorted(spans - _SLACK).T
     counts = last - first
     ends = counts.cumsum()
     if ends[-1] > limit:
         raise InputError(f"over the limit of {MAX_SCORE_NOTES:,} notes")
-    rows = rows[np.arange(ends[-1]) + (last - ends).repeat(counts)]
-    seconds = seconds_at(np.concatenate((spans, rows[:, :_PITCH])), tempos)
-    starts, stops = seconds[: len(spans)].T
+    rows = rows.take(np.arange(ends[-1]) + (last - ends).repeat(counts), axis=0)
+    times = rows[:, :_PITCH]
+    if len(tempos) == 1:  # As in nearly all tunes, for which this is much quicker.
+        pace = 60 / tempos[0]
+        times, spans = times * pace, spans * pace
+    else:
+        times, spans = seconds_at(times, tempos), seconds_at(spans, tempos)
+    starts, stops = spans.T
     delays = ((stops - starts).cumsum() - stops).repeat(counts)
-    rows[:, :_PITCH] = np.maximum(seconds[len(spans) :] + delays[:, None], 0)
+    rows[:, :_PITCH] = np.maximum(times + delays[:, None], 0)
     return rows
 
 

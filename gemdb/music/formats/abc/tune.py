@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -110,7 +109,7 @@ class _TuneReader:
         self._parts: dict[str, float] = {}
         self._new_part: float | None = None  # When a part begins, until it has some music.
         self._earliest = 0.0  # When the latest part that began in all voices did so.
-        self._opening: Settings | None = None  # The settings at the first line of music.
+        self._opening: tuple[fields.Key, fields.Metre | None] | None = None  # At the first note.
         self._after_gap = False
         self._has_ended = False
 
@@ -171,12 +170,13 @@ class _TuneReader:
         )
 
     def _metadata(self) -> dict[str, str]:
-        texts, opening = self._texts, self._opening or self._header
+        texts = self._texts
+        key, metre = self._opening or (fields.NO_SIGNATURE, None)
         rhythms = [rhythm.lower() for rhythm in texts.get("R", ())]
         metadata = {name: "; ".join(texts.get(letter, ())) for letter, name in _METADATA.items()}
         metadata["other titles"] = "; ".join(texts.get("T", ())[1:])
         metadata["rhythm"] = "; ".join(dict.fromkeys(_RHYTHMS.get(each, each) for each in rhythms))
-        metadata["key"], metadata["metre"] = opening.key.name, str(opening.metre or "")
+        metadata["key"], metadata["metre"] = key.name, str(metre or "")
         return {name: value for name, value in metadata.items() if value}
 
     def _music_in(self, line: str) -> list[str]:
@@ -224,7 +224,7 @@ class _TuneReader:
         voice.read(symbols, self._shorthands)
         self._new_part = None
         if self._opening is None and voice.notes:
-            self._opening = replace(voice.settings)
+            self._opening = voice.settings.key, voice.settings.metre
 
     def _read_overlay(self, symbol: str) -> None:
         """`&` goes back to the start of the bar, or to a `(&`, for the notes of a further voice."""

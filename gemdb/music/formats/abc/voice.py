@@ -15,9 +15,10 @@ _LENGTH = r"\d{0,4}/{0,7}\d{0,4}"
 _NOTE = rf"(?:[_^]\d?/\d?|\^\^?|__?|=)?[A-Ga-g][,']*{_LENGTH}[,']*"
 _PASSES = r"\d{1,2}(?:[,-]\d{1,2}){0,20}"
 # Each symbol that can bear on the notes. Spaces, slurs and unknown signs are passed over.
+# A bare letter is a note too; it has a branch of its own only because that is quicker.
 SYMBOL = re.compile(
     rf"""(?x)
-      D\.[CS]\.(?![^\s|:]) | {_NOTE} | "[^"]*"
+      D\.[CS]\.(?![^\s|:]) | [A-Ga-g](?![,'\d/]) | {_NOTE} | "[^"]*"
     | (?:[|:]|\[\|) (?:[]|:]|\[\|)* (?:{_PASSES})?
     | [xzXZy]{_LENGTH} | <+ | >+ | - | \([2-9](?::\d{{0,2}}){{0,2}} | \(1\d(?::\d{{0,2}}){{1,2}}
     | \[\ ?{_PASSES} | \[[A-Za-z]:[^][]*\] | \[[^][|:]{{1,200}}\]{_LENGTH} | \{{[^{{}}|]*\}}
@@ -50,7 +51,8 @@ class Sign(NamedTuple):
     passes: tuple[int, ...] = ()
 
 
-class _WrittenNote(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _WrittenNote:
     letter: str
     natural: int  # The MIDI pitch with no key and no accidental.
     accidental: float | None
@@ -102,10 +104,14 @@ class Voice:
             if first in _NOTE_STARTS and (note := _written_note(symbol)):
                 onset = self._last_onset = self.time
                 self._last_notes = len(self.notes)
-                self.time += note.length * self._unit()
-                self._add(note, onset, self.time)
+                is_even = self._broken == 1.0 and not self._tuplet  # Most are, and spare a call.
+                unit = self.settings.unit if is_even else self._unit()
+                self.time = end = onset + note.length * unit
+                self._add(note, onset, end)
             elif symbol == "|":
                 self._end_bar()
+            elif first == '"' and not _decoration(symbol):
+                continue
             elif first in "|:" or symbol.startswith("[|"):
                 self._read_bar_line(symbol)
             elif first == "[" and symbol[1:].lstrip()[0].isdecimal() and "]" not in symbol:
@@ -120,7 +126,7 @@ class Voice:
 
     def end_line(self) -> None:
         """A mark such as D.C. after a line's last bar line belongs to that bar line."""
-        if self.time == self.bar_lines[-1]:
+        if self._marks_for_bar_line and self.time == self.bar_lines[-1]:
             self.place_marks()
 
     def place_marks(self) -> None:
@@ -134,14 +140,13 @@ class Voice:
         return unit * self._tuplet.pop() if self._tuplet else unit
 
     def _add(self, note: _WrittenNote, onset: float, end: float) -> None:
-        letter, natural, accidental, _ = note
-        settings = self.settings
-        if accidental is not None:
+        letter, natural, settings = note.letter, note.natural, self.settings
+        if (accidental := note.accidental) is not None:
             self._hold_accidental(note)
-        elif self._accidentals:
-            accidental = self._accidentals.get(letter, self._accidentals.get(natural))
-        if accidental is None:
+        else:
             accidental = settings.key.signature[letter]
+            if held := self._accidentals:
+                accidental = held.get(letter, held.get(natural, accidental))
         pitch = natural + accidental + self._shift
         if end > onset and not settings.is_percussion:
             self.notes += onset, end, pitch, natural if note.accidental is None else -natural, 0
@@ -197,8 +202,7 @@ class Voice:
         self.time = time
 
     def _end_bar(self) -> None:
-        if self._accidentals:
-            self._accidentals = {}
+        self._accidentals.clear()
         if self._marks_for_bar_line:
             self.place_marks()
         if self.time > self.bar_lines[-1]:
