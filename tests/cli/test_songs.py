@@ -116,3 +116,11 @@ def test_sync_and_its_dry_run(cli, tunes):
     assert cli("sync", "songs.gem", tunes, "--json").json[0]["removed"] == ["up"]
     assert cli("sync", "songs.gem", "unplugged").code == 1
     assert ids(cli) == ["down"]
+
+
+def test_add_says_when_it_guessed_a_code_page(cli):
+    title = "Во поле берёза стояла"
+    Path("tune.abc").write_bytes(f"X:1\nT:{title}\nK:C\nCDEF GABc|".encode("cp1251"))
+    assert "code page" in cli("add", "songs.gem", "tune.abc").out
+    assert "code page" not in cli("add", "songs.gem", "tune.abc", "--encoding", "cp1251").out
+    assert cli("show", "songs.gem", "tune", "--json").json[0]["title"] == title
