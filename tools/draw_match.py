@@ -7,7 +7,7 @@ import numpy as np
 from bench import research_peers
 from bench.series_data import series_database
 from gemdb.lab import charts
-from gemdb.series.files import read_recording
+from gemdb.series.files import read_recordings
 from tools.draw_images import IMAGES
 
 FILE = "KDD-TSAD_135/135_UCR_Anomaly_InternalBleeding16_TEST.csv"
@@ -19,7 +19,7 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     research_peers.add_option(options)
     file = research_peers.aeon_data(options.parse_args().peers) / FILE
-    samples = read_recording(file, column="value")
+    samples = read_recordings(file, columns=["value"]).rows[0]
     query = samples[START : START + LENGTH]
     with series_database(length=LENGTH, radius=RADIUS) as db:
         db.recordings.add("pulse", samples)

@@ -1,19 +1,23 @@
 """Pitch tracks that other programs saved: `.pv` files, and tables of time and frequency."""
 
 import re
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.audio.decode import MAX_SECONDS
 from gemdb.audio.pitch import FRAME_RATE, PitchTrack
-from gemdb.common.tables import Numbers, read_numbers
+from gemdb.common.tables import CsvTable
+from gemdb.common.tables.cells import table_text
+from gemdb.common.tables.header import role_of
 from gemdb.errors import InputError, reading
 from gemdb.music.melody import HIGHEST_MIDI, midi_of
 
 PV_RATE = 31.25  # Frames a second in a `.pv` file, as in the MIR-QBSH corpus.
 _MIN_CONFIDENCE = 0.5  # CREPE and its like give a frequency for silence too.
 _LONGEST_STEP = 0.1  # Seconds between rows. Any longer, and short notes fall between them.
+_MOST_ROWS_A_SECOND = 1000  # No tracker writes more, so a longer table is refused unread.
 _LOWEST_HUM_HZ = 75.0  # Nobody hums lower, so smaller values with no unit are MIDI numbers.
 
 _TIME = r"time|^t\b|sec|\bm?s\b"
@@ -34,31 +38,54 @@ def read_pitch_table(data: bytes, name: str) -> PitchTrack:
     Returns:
         The pitches, at `PV_RATE` frames a second for one column, and otherwise at `FRAME_RATE`.
     """
-    table = read_numbers(data, name=name, one_column=name.lower().endswith(".pv"))
     with reading(name):
-        infinite = np.isinf(table.values).any(axis=1)
+        check_length(max(data.count(b"\n"), data.count(b"\r")) / _MOST_ROWS_A_SECOND)
+        table = CsvTable(table_text(data)[0], one_column=name.lower().endswith(".pv"))
+        if "date" in table.kinds and table.kinds.count("number") < 2:
+            raise InputError("a pitch table needs its times in seconds or milliseconds")
+        numeric = [column for column, kind in enumerate(table.kinds) if kind == "number"] or [0]
+        values = table.numbers(numeric)
+        infinite = np.isinf(values).any(axis=1)
         if infinite.any():
-            raise InputError("a number is infinite", line=int(table.lines[infinite.argmax()]))
-        return _read_pv(table) if table.values.shape[1] <= 1 else _read_timed(table)
+            raise table.fault("a number is infinite", int(infinite.argmax()))
+        if not table.names:
+            return _read_timed(_unnamed(values)) if len(numeric) > 1 else _read_pv(table, values)
+        titles = [
+            " ".join(pair).lower() for pair in zip_longest(table.names, table.units, fillvalue="")
+        ]
+        columns = [
+            (titles[column], cells)
+            for column, cells in zip(numeric, values.T, strict=True)
+            if role_of(table.names[column]) in (None, "time")
+        ]
+        for title, kind in zip(titles, table.kinds, strict=False):
+            if kind == "empty" and re.search(f"{_TIME}|{_HZ}|pitch", title):
+                raise InputError(f"the column {title.strip()!r} is empty")
+        if len(columns) > 1:
+            return _read_timed(columns)
+        if not columns or role_of(columns[0][0]) == "time":
+            raise InputError("no column holds pitches")
+        return _read_pv(table, columns[0][1])
 
 
-def _read_pv(table: Numbers) -> PitchTrack:
-    pitches = np.fmax(table.values.ravel(), 0)
+def _read_pv(table: CsvTable, values: Column) -> PitchTrack:
+    pitches = np.fmax(values.ravel(), 0)
     if pitches.max(initial=0) > HIGHEST_MIDI:
-        raise InputError(
+        raise table.fault(
             f"{pitches.max():g} is not a MIDI pitch; "
             "frequencies need a column of times before them",
-            line=int(table.lines[pitches.argmax()]),
+            int(pitches.argmax()),
         )
     check_length(len(pitches) / PV_RATE)
     return PitchTrack(pitches, PV_RATE)
 
 
-def _read_timed(table: Numbers) -> PitchTrack:
-    columns = list(zip(table.header, table.values.T, strict=False)) or _unnamed(table)
+def _read_timed(columns: list[tuple[str, Column]]) -> PitchTrack:
     time_name, times = _take(columns, _TIME) or columns.pop(0)
     confidence = _take(columns, _CONFIDENCE) if len(columns) > 1 else None
     pitch_name, values = _take(columns, f"{_HZ}|{_MIDI}|pitch|value") or columns[0]
+    if re.search(_CONFIDENCE, pitch_name) and not re.search(_HZ, pitch_name):
+        raise InputError("no column holds pitches")
     values = np.fmax(values, 0)  # Some trackers mark a frame with no pitch by a minus sign.
     if confidence and np.nanmax(confidence[1]) <= 1:
         values[confidence[1] < _MIN_CONFIDENCE] = 0
@@ -74,9 +101,9 @@ def _read_timed(table: Numbers) -> PitchTrack:
     return PitchTrack(pitches[order][nearest] * has_row, FRAME_RATE)
 
 
-def _unnamed(table: Numbers) -> list[tuple[str, Column]]:
+def _unnamed(values: Column) -> list[tuple[str, Column]]:
     """With no header, the columns are time, pitch and confidence. Constant ones are skipped."""
-    times, *others = table.values.T
+    times, *others = values.T
     varying = [column for column in others if (column != column[0]).any()] or others
     return list(zip(("", "", "confidence"), (times, *varying), strict=False))
 

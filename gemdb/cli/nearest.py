@@ -14,7 +14,7 @@ from gemdb.cli.opening import (
     WhereTexts,
     open_series,
 )
-from gemdb.cli.series import Column, Labels, fields_text
+from gemdb.cli.series import fields_text, reads_files
 from gemdb.common.where import parse_where
 
 commands = typer.Typer()
@@ -24,7 +24,7 @@ DEFAULT_K = 10
 _Queries = Annotated[
     Path,
     typer.Argument(
-        metavar="QUERIES", readable=False, help="A .npy, CSV or UCR TSV file of one series or more."
+        metavar="QUERIES", readable=False, help="One series or more, as for add-series."
     ),
 ]
 _K = Annotated[
@@ -40,6 +40,7 @@ _Paths = Annotated[bool, typer.Option("--paths", help="With --json, give each wa
 
 
 @commands.command()
+@reads_files
 def knn(
     path: DatabasePath,
     file: _Queries,
@@ -50,10 +51,10 @@ def knn(
     exclude: Annotated[
         list[int] | None, typer.Option(metavar="ID", help="Leave this series out.")
     ] = None,
-    labels: Labels = None,
-    column: Column = None,
     paths: _Paths = False,
     as_json: AsJson = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Find the stored series nearest to each query."""
     from gemdb.series.files import read_series
@@ -63,7 +64,7 @@ def knn(
         allowed = parse_where(where or (), database)
         options = {"radius": radius, "where": allowed, "exclude": exclude}
         length = None if database.rescale else database.length
-        queries = read_series(file, labels=labels, column=column, length=length).rows
+        queries = read_series(file, length=length, **reading).rows
         for number, query in enumerate(queries):
             answer = _ask(database, query, k, within, options)
             columns = answer["ids"], answer["distances"], database.metadata(answer["ids"])
@@ -74,6 +75,7 @@ def knn(
 
 
 @commands.command()
+@reads_files
 def locate(
     path: DatabasePath,
     file: _Queries,
@@ -84,10 +86,10 @@ def locate(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Leave this recording out.")
     ] = None,
-    labels: Labels = None,
-    column: Column = None,
     paths: _Paths = False,
     as_json: AsJson = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Find the best places for each query in the long recordings."""
     from gemdb.series.files import read_series
@@ -99,7 +101,7 @@ def locate(
             raise gemdb.InputError(f"{path} has no recordings; `gemdb knn` searches its series")
         allowed = parse_where(where or (), recordings)
         options = {"radius": radius, "where": allowed, "exclude": exclude}
-        queries = read_series(file, labels=labels, column=column).rows
+        queries = read_series(file, **reading).rows
         for number, query in enumerate(queries):
             answer = _ask(recordings, query, k, within, options)
             names = answer["recordings"]

@@ -1,6 +1,8 @@
 """The commands that add time series and recordings, and what `list` and `remove` do with them."""
 
-from collections.abc import Iterator
+import functools
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,14 +24,8 @@ commands = typer.Typer()
 RECORDINGS_LENGTH = 128  # Every database has a series length, even if it holds only recordings.
 
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE", readable=False, help=".npy, CSV or UCR TSV files.")
-]
-Labels = Annotated[
-    bool | None,
-    typer.Option("--labels/--no-labels", help="Whether each row begins with its label."),
-]
-Column = Annotated[
-    str | None, typer.Option(metavar="NAME|N", help="The one column of a table to read.")
+    list[Path],
+    typer.Argument(metavar="FILE", readable=False, help="CSV, TSV, .ts, .npy or Parquet."),
 ]
 _Length = Annotated[int | None, typer.Option(min=1, metavar="N", help="Samples in a series.")]
 _Radius = Annotated[
@@ -46,7 +42,55 @@ _Set = Annotated[
 ]
 
 
+def _option(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Reading tables")
+
+
+def _reading_options(
+    columns: Annotated[
+        list[str] | None, _option("--column", "The samples. Repeat it for channels.", "NAME|N")
+    ] = None,
+    layout: Annotated[
+        Literal["rows", "columns", "channels"] | None,
+        _option("--layout", "A series a row, a series a column, or a channel a column."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None, _option("--id", "A column of ids or labels.", "NAME|N")
+    ] = None,
+    time: Annotated[
+        str | None, _option("--time", "The times; none keeps the file's order.", "NAME|N")
+    ] = None,
+    labels: Annotated[
+        bool | None, _option("--labels/--no-labels", "Whether each row begins with its label.")
+    ] = None,
+    header: Annotated[
+        bool | None, _option("--header/--no-header", "Whether there is a header.")
+    ] = None,
+    decimal: Annotated[Literal[".", ","] | None, _option("--decimal", "The decimal mark.")] = None,
+    encoding: Annotated[str | None, _option("--encoding", "Such as cp1251.", "NAME")] = None,
+) -> None:
+    """The options of every command that reads series from files."""
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the `_reading_options`. It gets those that were set as the dict `reading`."""
+    shared = inspect.signature(_reading_options).parameters
+    own = [
+        each for each in inspect.signature(command).parameters.values() if each.name != "reading"
+    ]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        reading = {name: value for name in shared if (value := given.pop(name)) is not None}
+        command(**given, reading=reading)
+
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = command.__annotations__ | _reading_options.__annotations__
+    return run
+
+
 @commands.command("add-series")
+@reads_files
 def add_series(
     path: DatabasePath,
     files: Files,
@@ -57,12 +101,12 @@ def add_series(
     rescale: Annotated[
         bool | None, typer.Option("--rescale", help="Stretch series of other lengths to fit.")
     ] = None,
-    labels: Labels = None,
-    column: Column = None,
     fields: _Set = None,
     as_json: AsJson = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
-    """Add time series, one a row. DB is made if it is missing."""
+    """Add time series from files. DB is made if it is missing."""
     from gemdb.series.files import read_series
 
     shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
@@ -71,7 +115,8 @@ def add_series(
         with open_series(path, **settings) as database:
             length, rescale = database.length, database.rescale
     expected = None if rescale else length
-    read = [read_series(file, labels=labels, column=column, length=expected) for file in files]
+    read = [read_series(file, length=expected, **reading) for file in files]
+    _refuse_channels(files, read)
     settings["length"] = length = length or max(max(each.lengths()) for each in read)
     for file, each in zip(files, read, strict=True):
         if not rescale and (others := each.lengths() - {length}):
@@ -84,13 +129,14 @@ def add_series(
     for file, each, ids in zip(files, read, added, strict=True):
         if as_json:
             output.json_line({"file": str(file), "ids": ids.tolist()})
+            output.note(f"{file}: read {each.summary()}")
             continue
-        numbers = f", ids {ids[0]} to {ids[-1]}" if len(ids) else ""
-        named = f", with {', '.join(each.metadata)}" if each.metadata else ""
-        output.say(f"{file}: {len(ids):,} added of length {length}{numbers}{named}")
+        output.say(f"{file}: read {each.summary()}")
+        output.say(f"{file}: {len(ids):,} added of length {length}, ids {ids[0]} to {ids[-1]}")
 
 
 @commands.command("add-recording")
+@reads_files
 def add_recording(
     path: DatabasePath,
     files: Files,
@@ -100,26 +146,36 @@ def add_recording(
     append: Annotated[
         bool, typer.Option("--append", help="Continue the recording, if it is there.")
     ] = False,
-    column: Column = None,
     length: _Length = None,
     radius: _Radius = None,
     normalize: _Normalize = None,
     cost: _Cost = None,
     fields: _Set = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
-    """Add long recordings, one a file. DB is made if it is missing."""
-    from gemdb.series.files import read_recording
+    """Add long recordings from files. DB is made if it is missing."""
+    from gemdb.series.files import read_recordings
 
     shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost)
     if gemdb.is_vacant(path):
         settings.setdefault("length", RECORDINGS_LENGTH)
-    read = [read_recording(file, column=column) for file in files]
-    names = [name or file.stem for file in files]
+    read = [read_recordings(file, **reading) for file in files]
+    _refuse_channels(files, read)
+    found = [
+        (
+            (name or file.stem) + f"/{part}" * (len(each.rows) > 1),
+            each.rows[number],
+            {field: values[number] for field, values in each.metadata.items()},
+        )
+        for file, each in zip(files, read, strict=True)
+        for number, part in enumerate(each.names)
+    ]
     with open_series(path, create=True, **settings) as database:
         recordings = database.recordings
         with _all_or_nothing(database):
-            for each, samples in zip(names, read, strict=True):
+            for each, samples, metadata in found:
                 if each not in recordings:
                     recordings.add(each, [])
                 elif not append:
@@ -127,8 +183,10 @@ def add_recording(
                         f"there is already a recording {each!r}; use --append, or another --name"
                     )
                 recordings.append(each, samples)
-                recordings.set_metadata(each, shared)
-        for each in dict.fromkeys(names):
+                recordings.set_metadata(each, metadata | shared)
+        for file, content in zip(files, read, strict=True):
+            output.say(f"{file}: read {content.summary()}")
+        for each in dict.fromkeys(each for each, *_ in found):
             output.say(f"{each}: {count(recordings.size(each), 'sample')}")
 
 
@@ -196,6 +254,12 @@ def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, An
     if normalize is not None:
         settings["normalize"] = None if normalize == "none" else normalize
     return settings
+
+
+def _refuse_channels(files: list[Path], read: list[Any]) -> None:
+    for file, each in zip(files, read, strict=True):
+        if each.channels > 1:
+            raise gemdb.InputError(f"{each.channels} channels, but a series has one channel", file)
 
 
 def _all_or_nothing(database: "gemdb.BaseSeriesDatabase") -> AbstractContextManager[None]:

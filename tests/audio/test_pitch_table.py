@@ -32,6 +32,7 @@ TABLES = {
         lambda t, p, hz: f"{t},{hz},0.9,true" if p else f"{t},99,0.1,false",
     ),
     "swapped columns": table("Frequency (Hz),Time (ms)", lambda t, p, hz: f"{hz},{t * 1000}"),
+    "a row of units": table("time,pitch\nms,Hz", lambda t, p, hz: f"{t * 1000},{hz}"),
     "durations": table("", lambda t, p, hz: f"{t},{hz},0.01"),
     "durations first": table("", lambda t, p, hz: f"{t},0.01,{hz}"),
     "ten rows a second": table("time,hz", lambda t, p, hz: not t * 10 % 1 and f"{t + 1},{hz}"),
@@ -61,6 +62,9 @@ def test_pv(tmp_path, text):
         ("0,220\n0.5,220\n1,247", "0.5 apart"),
         ("0,220\n0,220\n0,247", "different times"),
         ("0,220\n0.01,220\n0.02,220\n1e9,247", "minutes long"),
+        ("time,hz\n0,\n0.01,\n0.02,", "'hz' is empty"),
+        ("time,confidence\n0,0.9\n0.01,0.8\n0.02,0.9", "no column holds pitches"),
+        pytest.param("60\n" * 1_000_000 + "x", "minutes long", id="refused unread"),
         ("0,220\n0.01,inf\n0.02,220", "line 2"),
     ],
 )

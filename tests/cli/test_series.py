@@ -17,9 +17,15 @@ def filled(cli):
     np.savetxt("A_TRAIN.tsv", np.column_stack([np.arange(30) % 3, WALKS]), delimiter="\t")
     np.save("7.npy", LONG[:300])
     assert cli("add-series", "db", "A_TRAIN.tsv", *NEW, "--set", "site=007").out == (
-        "A_TRAIN.tsv: 30 added of length 12, ids 0 to 29, with label\n"
+        f"A_TRAIN.tsv: read 30 series of 12 samples, values {WALKS.min():.10g} to "
+        f"{WALKS.max():.10g}; "
+        f"a series a row, from the columns {', '.join(map(str, range(2, 14)))}; "
+        "metadata: label\nA_TRAIN.tsv: 30 added of length 12, ids 0 to 29\n"
     )
-    assert cli("add-recording", "db", "7.npy", "--set", "hz=360").out == "7: 300 samples\n"
+    assert cli("add-recording", "db", "7.npy", "--set", "hz=360").out == (
+        f"7.npy: read 1 series of 300 samples, values {LONG[:300].min():.10g} to "
+        f"{LONG[:300].max():.10g}\n7: 300 samples\n"
+    )
 
 
 def test_knn(cli, filled):
@@ -43,7 +49,8 @@ def test_append_and_locate(cli, filled):
     np.savetxt("more.csv", LONG[300:])
     np.save("query.npy", LONG[280:320])
     assert "--append" in cli("add-recording", "db", "more.csv", "--name", "7").err
-    assert cli("add-recording", "db", "more.csv", "--name", 7, "--append").out == "7: 500 samples\n"
+    said = cli("add-recording", "db", "more.csv", "--name", 7, "--append").out
+    assert said.splitlines()[1:] == ["7: 500 samples"]
     [answer] = cli("locate", "db", "query.npy", "-k", 1, "--json").json
     assert answer["matches"] == [
         {"recording": "7", "offset": 280, "distance": 0, "metadata": {"hz": 360}}
@@ -64,9 +71,20 @@ def test_list_remove_and_check(cli, filled):
     assert cli("check", "db").out == "No damage found.\n"
 
 
+def test_a_long_table_gives_a_recording_for_each_id(cli):
+    Path("ward.csv").write_text("id;t;kg\n007;0;1.050\n007;1;980\n007;3;7\n8;1;5\n8;0;4\n")
+    assert "--decimal" in cli("add-recording", "db", "ward.csv", *NEW).err
+    said = cli("add-recording", "db", "ward.csv", *NEW, "--decimal", ",").out
+    assert "2 series of 2 to 4 samples, values 4 to 1050, 1 missing" in said
+    assert cli("list", "db", "--json").json == [
+        {"recording": "ward/007", "samples": 4, "metadata": {"id": "007"}},
+        {"recording": "ward/8", "samples": 2, "metadata": {"id": "8"}},
+    ]
+
+
 def test_bad_input_leaves_nothing_behind(cli):
     Path("ragged.csv").write_text("0.5,1.5,2.5\n0.5,1.5\n")
-    np.save("channels.npy", np.zeros((4, 12, 3)))
+    np.save("channels.npy", np.zeros((4, 20, 3)))
     assert "--radius" in cli("add-series", "db", "ragged.csv").err
     assert "--rescale" in cli("add-series", "db", "ragged.csv", *NEW).err
     for command in ("add-series", "add-recording"):

@@ -1,10 +1,21 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gemdb
-from gemdb.common.tables import format_table, id_finder, read_numbers, read_records, write_table
+from gemdb.common.tables import CsvTable, format_table, id_finder, read_records, write_table
+from gemdb.common.tables.cells import table_text
+
+
+def read_numbers(saved, **options):
+    """The names and the values of the columns of numbers."""
+    table = CsvTable(table_text(saved)[0], **options)
+    columns = [i for i, kind in enumerate(table.kinds) if kind == "number"]
+    names = tuple(table.names[i].lower() for i in columns if table.names)
+    return SimpleNamespace(header=names, values=table.numbers(columns))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +86,7 @@ def test_faulty_records_name_the_cause(saved, message):
     [
         (b"1,2\n3,x4\n5,6", "line 2: 'x4' is not a number"),
         (b"a,b\n1,2x\n3,4\n5,6\n", "line 2: '2x' is not a number"),
-        (b"1;1.046,5\n2;3", "line 1: '1.046,5' is not a number"),
+        (b"1;2.5\n2;3,5", "line 2: '3,5' is not a number"),
         (b"#DIV/0!,2,3\n4,5,6", "line 1: '#DIV/0!' is not a number"),
         (b"only\nwords", "no rows of numbers"),
         (b"", "no rows of numbers"),
@@ -89,7 +100,7 @@ def test_faulty_numbers_name_the_cause(saved, message):
 def test_a_folder_or_a_missing_file_is_an_error(tmp_path):
     for path in tmp_path, tmp_path / "missing.csv":
         with pytest.raises(gemdb.InputError, match=path.name):
-            read_numbers(path)
+            read_records(path, required=["id"])
 
 
 def test_formulas_are_written_as_text_and_numbers_as_numbers():

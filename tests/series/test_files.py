@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gemdb
-from gemdb.series.files import read_recording, read_series
+from gemdb.series.files import read_recordings, read_series
 
 ROWS = [[0.5, 1.5, 2.5], [3.5, 4.5, 5.5]]
 
@@ -68,15 +68,15 @@ def test_what_may_be_labels_is_settled_by_the_length_or_the_user(file):
     ],
 )
 def test_a_recording_keeps_its_gap(file, text):
-    assert_array_equal(read_recording(file(text)), [0.5, np.nan, 2.5])
+    assert_array_equal(read_recordings(file(text)).rows[0], [0.5, np.nan, 2.5])
 
 
-@pytest.mark.parametrize("read", [read_series, read_recording])
+@pytest.mark.parametrize("read", [read_series, read_recordings])
 def test_one_channel_must_be_chosen(file, read):
     path = file("time,X,y\n0,1,2\n1,3,4")
-    with pytest.raises(gemdb.InputError, match="one channel; choose among time, x, y"):
+    with pytest.raises(gemdb.InputError, match="choose among x, y with --column"):
         read(path)
-    assert np.ravel(getattr(found := read(path, column="X"), "rows", found)).tolist() == [1, 3]
+    assert read(path, columns=["X"]).rows.tolist() == [[1, 3]]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,6 @@ def test_one_channel_must_be_chosen(file, read):
         ("a.csv", "0.5\n1.5\n\n2.5", "line 3: an empty line"),
         ("a.csv", "0.5,,1\n0.5,,2", "line 1: sample 2 is missing"),
         ("a.csv", "0,1,2\n5,6,7", "header or a series"),
-        ("a.csv", "".join(f"{second},0.5\n" for second in range(20)), "choose among 1, 2"),
         ("a.npy", "0.5", "numpy.save"),
     ],
 )

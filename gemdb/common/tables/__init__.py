@@ -1,18 +1,18 @@
 """Tables as people and spreadsheets save them.
 
-The readers accept commas, semicolons, tabs or bars between cells, decimal commas, any letter case
-in the header, empty rows and columns, and a title above the header.
+`read_records` reads text under named columns, and `CsvTable` reads numbers. Both accept commas,
+semicolons, tabs or bars between cells, empty rows and columns, and a title above the header.
 """
 
-from gemdb.common.tables.numbers import Numbers, read_numbers
 from gemdb.common.tables.records import Record, format_table, id_finder, read_records, write_table
+from gemdb.common.tables.table import CsvTable, InputTable
 
 __all__ = [
-    "Numbers",
     "Record",
+    "InputTable",
+    "CsvTable",
     "format_table",
     "id_finder",
-    "read_numbers",
     "read_records",
     "write_table",
 ]

@@ -3,23 +3,20 @@
 import csv
 import io
 import math
-import os
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gemdb.common.text import check_size, decode_text, read_bytes
-from gemdb.errors import InputError, reading
+from gemdb.common.text import Encoding, find_encoding
+from gemdb.errors import InputError
 
 MAX_TABLE_BYTES = 256_000_000  # A million songs with 250 characters of metadata each.
-SEPARATORS = "\t;|, "  # A comma comes late, because it may also be a decimal mark.
-SAMPLE_ROWS = 50  # Enough to get past any title, and to see how the cells are separated.
+SEPARATORS = "\t;|,"  # A comma comes last, because it may also be a decimal mark.
+HEAD_ROWS = 200  # Enough to get past any title, and to see what each column holds.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BINARY = re.compile(r"[^\x01-\x08]{0,200}[\x01-\x08]")
 # Text that a spreadsheet would run as a formula, or that would lose its spaces when read back.
 _FRAGILE = re.compile(r"'*(?:[\s=+\-@]|.*\s\Z)", re.DOTALL)
-
-Source = str | os.PathLike[str] | bytes
 
 
 class Row(NamedTuple):
@@ -27,40 +24,65 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def load(source: Source, name: str, encoding: str | None = None) -> tuple[str, str]:
-    if not isinstance(source, bytes):
-        source, name = read_bytes(source, limit=MAX_TABLE_BYTES), str(source)
-    check_size(len(source), name, limit=MAX_TABLE_BYTES)
-    if source.startswith(_WORKBOOKS):
-        raise InputError("this is a workbook; save the sheet as CSV", name)
-    with reading(name):
-        return decode_text(source, encoding=encoding).replace("\0", ""), name
+def table_text(data: bytes, encoding: str | None = None) -> tuple[str, Encoding]:
+    """Return the text of a table's file, and the encoding that it was read in."""
+    if data.startswith(_WORKBOOKS):
+        raise InputError("this is a workbook or an archive; save the sheet as CSV")
+    found = find_encoding(data, encoding=encoding)
+    text = found.decode(data).replace("\0", "")
+    if text.startswith("```"):  # Copied from Markdown.
+        text = re.sub(r"(?m)^```\w*", "", text)
+    if _BINARY.match(text):
+        raise InputError("this is not text; unpack it, or save it as CSV")
+    return text, found
 
 
-def rows_of(text: str, separator: str, name: str, strict_after: float = math.inf) -> Iterator[Row]:
-    """The rows that hold something, less the empty cells at their ends."""
-    lines = io.StringIO(text, newline="")
-    if separator == " ":
-        rows = (Row(number, line.split()) for number, line in enumerate(lines, 1))
-        yield from (row for row in rows if row.cells)
-        return
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def lines_of(text: str) -> Iterator[str]:
+    """The lines of `text`, with their ends. A `StringIO` would take four bytes a character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+
+
+def rows_of(lines: Iterable[str], separator: str, strict_after: float = math.inf) -> Iterator[Row]:
+    """The rows that hold something, less the empty cells at their ends.
+
+    Below the line `strict_after`, a quotation mark that is left open is an error.
+    """
+    quotes = 0
+
+    def counted() -> Iterator[str]:
+        nonlocal quotes
+        for text in lines:
+            quotes += text.count('"')
+            yield text.replace("\t", " ") if separator == " " else text
+
+    reader = csv.reader(counted(), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
             while cells and not cells[-1].strip():
                 cells.pop()
-            if line > strict_after and reader.line_num > line:
-                _check_quotes(text, line, reader.line_num, name)
+            if quotes % 2 and reader.line_num > line > strict_after:
+                raise InputError("a quotation mark is never closed", line=line)
             if cells:
                 yield Row(line, cells)
-            line = reader.line_num + 1
+            line, quotes = reader.line_num + 1, 0
     except csv.Error as error:
-        raise InputError(str(error), name, line) from None
+        raise InputError(str(error), line=line) from None
+
+
+def check_width(row: Row, names: int) -> None:
+    """Refuse a row with more cells than the header has `names`."""
+    if len(row.cells) > names:
+        raise InputError(
+            f"{len(row.cells)} cells under {names} column names; "
+            "name every column, and put quotes around a cell that holds the separator",
+            line=row.line,
+        )
 
 
 def column_names(cells: list[str]) -> list[str]:
-    return [text_of(cell).lstrip("# ").lower() for cell in cells]
+    """The names in a header row, less the `#` that makes it a comment."""
+    return [text_of(cell).lstrip("# ") for cell in cells]
 
 
 def text_of(cell: str) -> str:
@@ -70,9 +92,3 @@ def text_of(cell: str) -> str:
 def guarded(cell: object) -> object:
     """Text that a spreadsheet would run gets an apostrophe, which `text_of` drops."""
     return f"'{cell}" if isinstance(cell, str) and _FRAGILE.match(cell) else cell
-
-
-def _check_quotes(text: str, first: int, last: int, name: str) -> None:
-    """A row may span lines inside quotes, but a quote left open would swallow the rows below."""
-    if sum(line.count('"') for line in islice(io.StringIO(text, newline=""), first - 1, last)) % 2:
-        raise InputError("a quotation mark is never closed", name, first)

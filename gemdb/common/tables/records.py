@@ -5,22 +5,24 @@ import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from gemdb.common.tables.cells import (
-    SAMPLE_ROWS,
+    HEAD_ROWS,
+    MAX_TABLE_BYTES,
     SEPARATORS,
     Row,
-    Source,
+    check_width,
     column_names,
     guarded,
-    load,
+    lines_of,
     rows_of,
+    table_text,
     text_of,
 )
-from gemdb.common.text import file_errors
-from gemdb.errors import InputError
+from gemdb.common.text import Encoding, check_size, file_errors, read_bytes
+from gemdb.errors import InputError, reading
 
 
 class Record(NamedTuple):
@@ -30,13 +32,19 @@ class Record(NamedTuple):
     fields: dict[str, str]
 
 
+class RecordList(list[Record]):
+    """The rows of a table, with the `encoding` that it was read in."""
+
+    encoding: Encoding
+
+
 def read_records(
-    source: Source,
+    source: str | os.PathLike[str] | bytes,
     *,
     required: Sequence[str | tuple[str, ...]],
     name: str = "table",
     encoding: str | None = None,
-) -> list[Record]:
+) -> RecordList:
     """Read a table of text from a path, or from bytes that errors will call `name`.
 
     The header is the first row with every `required` column; a tuple there asks for any one of
@@ -45,28 +53,23 @@ def read_records(
     >>> read_records(b"My hums\\n\\nQuery;Song\\na.wav;ode", required=["query", "song"])
     [Record(line=4, fields={'query': 'a.wav', 'song': 'ode'})]
     """
-    text, name = load(source, name, encoding)
-    choices = [(column,) if isinstance(column, str) else column for column in required]
-    found = [
-        (row.line, -len(row.cells), separator, row)
-        for separator in SEPARATORS.strip(" ")
-        for row in islice(rows_of(text, separator, name), SAMPLE_ROWS)
-        if all(set(names) & set(column_names(row.cells)) for names in choices)
-    ]
-    if not found:
-        wanted = " and ".join(" or ".join(map(repr, names)) for names in choices)
-        raise InputError(f"no header row names the columns {wanted}; add one", name)
-    *_, separator, top = min(found)
-    header = column_names(top.cells)
-    for column, count in Counter(filter(None, header)).items():
-        if count > 1:
-            raise InputError(f"two columns are named {column!r}", name, top.line)
-    rows = rows_of(text, separator, name, strict_after=top.line)
-    return [
-        _record(row, header, name)
-        for row in rows
-        if row.line > top.line and column_names(row.cells) != header
-    ]
+    if not isinstance(source, bytes):
+        source, name = read_bytes(source, limit=MAX_TABLE_BYTES), str(source)
+    check_size(len(source), name, limit=MAX_TABLE_BYTES)
+    records = RecordList()
+    with reading(name):
+        text, records.encoding = table_text(source, encoding)
+        separator, top = _find_header(text, required)
+        header = _names(top)
+        for column, count in Counter(filter(None, header)).items():
+            if count > 1:
+                raise InputError(f"two columns are named {column!r}", line=top.line)
+        for row in rows_of(lines_of(text), separator, strict_after=top.line):
+            if row.line > top.line and _names(row) != header:
+                check_width(row, len(header))
+                cells = zip_longest(header, map(text_of, row.cells), fillvalue="")
+                records.append(Record(row.line, {column: cell for column, cell in cells if column}))
+    return records
 
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -95,12 +98,21 @@ def id_finder(ids: Iterable[str]) -> Mapping[str, str]:
     return {short: id for short, id in shortened if counts[short] == 1} | exact
 
 
-def _record(row: Row, header: list[str], name: str) -> Record:
-    if len(row.cells) > len(header):
-        raise InputError(
-            f"{name}, line {row.line}: {len(row.cells)} cells under {len(header)} column names; "
-            "name every column, and put quotes around text that holds the separator"
-        )
-    cells = row.cells + [""] * (len(header) - len(row.cells))
-    pairs = zip(header, cells, strict=True)
-    return Record(row.line, {column: text_of(cell) for column, cell in pairs if column})
+def _find_header(text: str, required: Sequence[str | tuple[str, ...]]) -> tuple[str, Row]:
+    """The first row that names the `required` columns, and the separator under which it does."""
+    choices = [(column,) if isinstance(column, str) else column for column in required]
+    head = list(islice(lines_of(text), HEAD_ROWS))
+    found = [
+        (separator, row)
+        for separator in SEPARATORS
+        for row in rows_of(head, separator)
+        if all(set(names) & set(_names(row)) for names in choices)
+    ]
+    if not found:
+        wanted = " and ".join(" or ".join(map(repr, names)) for names in choices)
+        raise InputError(f"no header row names the columns {wanted}; add one")
+    return min(found, key=lambda pair: (pair[1].line, -len(pair[1].cells)))
+
+
+def _names(row: Row) -> list[str]:
+    return [name.lower() for name in column_names(row.cells)]

@@ -1,0 +1,268 @@
+"""Tables of numbers, which may also have columns of dates and of text."""
+
+import math
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import compress, count, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.common.tables.cells import (
+    HEAD_ROWS,
+    MAX_TABLE_BYTES,
+    SEPARATORS,
+    Row,
+    check_width,
+    lines_of,
+    rows_of,
+    text_of,
+)
+from gemdb.common.tables.header import column_kinds, find_header
+from gemdb.common.tables.numbers import Kind, decimal_mark, marks_of, number_of
+from gemdb.errors import InputError
+
+MAX_CELLS = MAX_TABLE_BYTES // 2  # A digit and a separator each, so only padding goes beyond it.
+_HEAD_CELLS = 20_000  # A wide table shows what its columns hold in fewer rows.
+_HEAD_CHARACTERS = 300  # As much of a line as it takes to see its separator.
+_EMPTY_ROW = re.compile(r'\n[\t;|, "]+[\r\n]')
+_TOTAL_ROW = re.compile(r'[\r\n][\t;|, "]*((grand )?totals?|sum|summe|gesamt):?"?[\t;|,].*\Z', re.I)
+
+
+class InputTable(ABC):
+    """Columns of one length. Methods take a column by its position, from 0.
+
+    Attributes:
+        names: The header, or nothing if the table has none.
+        kinds: What each column holds.
+        notes: What was left out or guessed in reading, for the user.
+        lists: The columns with a list of numbers in each cell.
+        may_be_one_column: Whether its rows, such as `60,5`, could each be one number.
+    """
+
+    names: list[str]
+    kinds: list[Kind]
+    notes: list[str]
+    lists: Sequence[int] = ()
+    may_be_one_column = False
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """The cells of `columns`, shape (rows, columns). NaN is a missing value."""
+
+    @abstractmethod
+    def texts(self, column: int) -> list[str]:
+        """The cells of `column` as they are written."""
+
+    @abstractmethod
+    def fault(self, reason: str, row: int) -> InputError:
+        """An error that says where in the file the `row` is."""
+
+    def list_cells(self, column: int) -> list[NDArray[np.float64]]:
+        """The numbers in each cell of one of the `lists`. NaN is a missing value."""
+        raise NotImplementedError
+
+    def check_no_empty_rows(self) -> None:  # noqa: B027
+        """Refuse empty rows between the others, for a caller to whom each row is a moment."""
+
+
+class CsvTable(InputTable):
+    """CSV and its kin. The first rows show the layout, and the rest must keep to it.
+
+    Args:
+        text: The whole table.
+        header: Whether it has a header, if that is known.
+        decimal: Its decimal mark, "." or ",", if that is known.
+        one_column: Whether a row such as `60,5` is known to be one number.
+
+    >>> CsvTable("Time;Hz\\n0,5;1.046,5").numbers([0, 1]).tolist()
+    [[0.5, 1046.5]]
+    """
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        header: bool | None = None,
+        decimal: str | None = None,
+        one_column: bool = False,
+    ):
+        self.notes = []
+        text = text.rstrip("\r\n\x1a " + SEPARATORS)
+        if total := _TOTAL_ROW.search(text, max(text.rfind("\n"), text.rfind("\r"), 0)):
+            text = text[: total.start()].rstrip()
+            self.notes.append(f"the row {total[1]!r} was left out")
+        self._text = unicodedata.normalize("NFC", text)
+        self._separator = self._find_separator(decimal, one_column)
+        head = list(self._head())
+        self.names, self.units, start = find_header(head, header)
+        self.names = self.names[self._separator == " " and self.names[:1] == [""] :]
+        if start == len(head):
+            raise InputError("no rows of numbers")
+        self._first_line, head = head[start].line, head[start:]
+        self.kinds = column_kinds(head)
+        numbers = [
+            c for row in head for c, k in zip(row.cells, self.kinds, strict=False) if k == "number"
+        ]
+        has_marks = any(mark in text for mark in {".", ",", '"'} - {self._separator})
+        self._decimal = decimal or decimal_mark(
+            self._number_cells() if has_marks else (),
+            self._separator,
+            has_whole=any(cell.strip(" -0").isdecimal() for cell in numbers),
+        )
+        self._values = self._read_at_once()
+        self._lines: Sequence[int] = (
+            self._scan() if self._values is None else range(self._first_line, self._last_line() + 1)
+        )
+        self.kinds += ["empty"] * (len(self.names) - len(self.kinds))
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        if self._values is not None and max(columns) < self._values.shape[1]:
+            is_all = list(columns) == list(range(self._values.shape[1]))
+            return self._values if is_all else self._values[:, columns]
+        if len(self) * len(columns) > MAX_CELLS:
+            raise InputError(f"{len(self):,} rows of up to {len(columns):,} cells are too many")
+        values = array("d")
+        for line, cells in self._rows():
+            try:
+                values.extend(
+                    [
+                        number_of(cells[i], self._decimal) if i < len(cells) else math.nan
+                        for i in columns
+                    ]
+                )
+            except ValueError as error:
+                raise InputError(str(error), line=line) from None
+        return np.frombuffer(values).reshape(-1, len(columns))
+
+    def texts(self, column: int) -> list[str]:
+        return [text_of(cells[column]) if column < len(cells) else "" for _, cells in self._rows()]
+
+    def fault(self, reason: str, row: int) -> InputError:
+        return InputError(reason, line=self._lines[row])
+
+    def check_no_empty_rows(self) -> None:
+        steps = np.diff(self._lines if self._values is None else [0, 1])
+        if len(skips := np.flatnonzero(steps > steps.min(initial=MAX_CELLS))):
+            raise InputError(
+                "an empty line may be a missing sample; write NaN there, or delete the line",
+                line=self._lines[skips[0]] + 1,
+            )
+
+    def _find_separator(self, decimal: str | None, one_column: bool) -> str:
+        """The separator under which the first rows have the most digits in numbers."""
+        head = islice(filter(str.strip, lines_of(self._text)), HEAD_ROWS)
+        lines = [line[:_HEAD_CHARACTERS].rstrip("\r\n") for line in head]
+        if self._is_one_column(lines, one_column or decimal == ","):
+            # pandas writes a gap as "". Above a name, that is only an empty row.
+            self._text = re.sub(r'""(?=[\r\n]+([^a-zA-Z\s]|\Z)|\Z)', "NaN", self._text)
+            return "\t"
+        self.may_be_one_column &= not decimal
+        body = lines[len(lines) // 2 :]
+
+        def digits(separator: str) -> int:
+            cells = [
+                c
+                for line in body
+                for row in rows_of([line], separator)
+                for c in row.cells[: -1 if len(line) == _HEAD_CHARACTERS else None]
+            ]
+            numbers = list(filter(marks_of, cells))
+            if (
+                separator == " " and "," in "".join(body[:1]) and numbers != cells
+            ):  # As in `Route 66,5`.
+                return 0
+            return sum(map(str.isdigit, "".join(numbers))) * (separator in "".join(body))
+
+        return max(SEPARATORS + " ", key=digits)
+
+    def _is_one_column(self, lines: list[str], is_known: bool) -> bool:
+        """Whether each line is one number, although a comma or a space in it could cut it."""
+        numbers = [line.strip() for line in lines if marks_of(line)]
+        title = next((line for line in reversed(lines) if not marks_of(line)), "")
+        if not numbers or any(
+            re.search(r"\d", line) and not marks_of(line) for line in lines[len(lines) // 2 :]
+        ):
+            return False
+        if not all(re.search("[, ]", line) for line in numbers):
+            return "," not in title or not re.search(",", "".join(numbers))
+        if "," in title:
+            return False
+        is_pairs = all(
+            re.fullmatch(r"[-+]?[\d.]+,\d+", line) and "," in marks_of(line) for line in numbers
+        )
+        is_counted = all(line.startswith(f"{i},") for i, line in enumerate(numbers[1:], 1))
+        is_padded = any(re.search(r"[, ]0\d", line) for line in numbers)
+        self.may_be_one_column = is_pairs and not (
+            is_known or is_padded or (bool(title) and not is_counted)
+        )
+        return is_known or is_padded or (is_pairs and not self.may_be_one_column)
+
+    def _head(self) -> Iterator[Row]:
+        cells = 0
+        for number, row in enumerate(
+            islice(rows_of(lines_of(self._text), self._separator), HEAD_ROWS)
+        ):
+            yield row
+            cells += len(row.cells)
+            if cells > _HEAD_CELLS and number > 8:
+                return
+
+    def _rows(self) -> Iterator[Row]:
+        rows = rows_of(lines_of(self._text), self._separator, strict_after=self._first_line - 1)
+        return (row for row in rows if row.line >= self._first_line)
+
+    def _number_cells(self) -> Iterator[str]:
+        is_number = [kind in ("number", "empty") for kind in self.kinds]
+        return (cell for row in self._rows() for cell in compress(row.cells, is_number))
+
+    def _last_line(self) -> int:
+        return 1 + self._text.count("\n") + self._text.count("\r") - self._text.count("\r\n")
+
+    def _read_at_once(self) -> NDArray[np.float64] | None:
+        """All the cells, if they are numbers in rows of one length with no empty line between."""
+        if set(self.kinds) != {"number"}:
+            return None
+        text, is_plain = self._text, self._decimal == "."
+        if not is_plain and self._separator != "," and "." not in text:
+            text, is_plain = text.replace(",", "."), True
+        careful = partial(number_of, decimal="." if is_plain else ",")
+        for converter in [None] * is_plain + [careful] * (not _EMPTY_ROW.search(text)):
+            with suppress(ValueError):
+                values = np.loadtxt(
+                    lines_of(text),
+                    delimiter=self._separator.strip(" ") or None,
+                    skiprows=self._first_line - 1,
+                    converters=converter,
+                    comments=None,
+                    quotechar='"',
+                    ndmin=2,
+                )
+                shape = (self._last_line() + 1 - self._first_line, len(self.names or self.kinds))
+                return values if values.shape == shape else None
+        return None
+
+    def _scan(self) -> Sequence[int]:
+        """Return the line of each row, and add the columns that are empty in the first rows."""
+        lines, filled = array("q"), set[int]()
+        for row in self._rows():
+            if self.names:
+                check_width(row, len(self.names))
+            lines.append(row.line)
+            filled.update(compress(count(), row.cells))
+        self.kinds += ["empty"] * (max(filled) + 1 - len(self.kinds))
+        self.kinds = [
+            "number" if k == "empty" and i in filled else k for i, k in enumerate(self.kinds)
+        ]
+        return lines

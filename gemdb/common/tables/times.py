@@ -1,0 +1,161 @@
+"""Dates and times as people write them, and where they put the samples of a series."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.errors import InputError
+
+#: The names that come round again, in their order.
+CYCLES = {
+    "months": (
+        *("january", "february", "march", "april", "may", "june", "july", "august"),
+        *("september", "october", "november", "december"),
+    ),
+    "weekdays": ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
+}
+_MONTH = rf"({'|'.join(name[:3] for name in CYCLES['months'])})[a-z]*"
+#: How a date or a time of day begins.
+DATE = re.compile(
+    rf"\d{{1,4}}([-/.])\d\d?\1\d|(19|20)\d\d([-/][01]?\d$|\W?[qm]\d)|\d\d?/\d{{4}}$|q\d\W\d{{4}}"
+    rf"|\d+:\d\d|\d+\W{_MONTH}\b|{_MONTH}\W+\d",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(
+    r"[ t,]*(\d+):(\d\d(?:[.,]\d+)?)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(z|utc|[-+]\d\d:?\d\d)?$"
+)
+_DAY_FORMATS = (
+    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y"),
+    *("%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%Y %b", "%b %Y", "%b %y", "%Y%m"),
+)
+_DAY = 86_400  # Seconds.
+_WEEK_AND_WEEKEND = 9  # Days. Fewer with no Saturday or Sunday may just have lost two rows.
+# Clocks jitter and times are rounded, so a step counts as one within this share of the usual step.
+_JITTER = 0.51
+_MOST_IN_GAPS = 10_000_000  # More missing samples than this come from a mistyped time.
+
+Times = NDArray[np.float64]
+Positions = NDArray[np.int64]
+
+
+class UnevenTimes(InputError):
+    """The time at `position` does not fit among the others."""
+
+    def __init__(self, reason: str, position: int = 0):
+        super().__init__(reason)
+        self.position = position
+
+
+def place_in_cycle(name: str, cycle: str) -> int | None:
+    """Which of the `CYCLES[cycle]` a name in lower case is, whole or shortened."""
+    return next(
+        (i for i, whole in enumerate(CYCLES[cycle]) if name[2:] and whole.startswith(name)), None
+    )
+
+
+def readings_of(cells: Sequence[str]) -> list[Times]:
+    """Each way to read all the cells as dates or times, in seconds. `01/02/2024` has two."""
+    with suppress(ValueError):
+        return [np.array([_seconds(datetime.fromisoformat(cell)) for cell in cells])]
+    days, clocks = zip(*map(_day_and_clock, cells), strict=True)
+    if not any(days) and all(":" in cell for cell in cells):  # Times of day pass midnight.
+        is_distinct = len(set(clocks)) == len(clocks)
+        return [np.unwrap(clocks, period=_DAY) if is_distinct else np.array(clocks)]
+    return [np.array([start[day] for day in days]) + clocks for start in _day_starts(set(days))]
+
+
+def readings_of_names(cells: Sequence[str]) -> list[Times]:
+    """The order of names such as `March` or `week 3`, if they are all of one such kind."""
+    months = [place_in_cycle(cell.lower(), "months") for cell in cells]
+    if None not in months:
+        return [np.unwrap(np.array(months, np.float64), period=len(CYCLES["months"]))]
+    numbers = [float(found[1]) for cell in cells if (found := re.fullmatch(r"\D+(\d+)", cell))]
+    return [np.array(numbers)] if len(numbers) == len(cells) else []
+
+
+def positions_of(readings: list[Times], series: Positions, *, gaps: bool) -> Positions:
+    """The position of each time in its series, counted in the usual step from the earliest.
+
+    Args:
+        readings: The ways to read the times, each of shape (n,). One that leaves no gap wins.
+        series: The number of the series that each time belongs to, shape (n,).
+        gaps: Whether positions may be left out.
+    """
+    found, errors = [], []
+    for times in readings:
+        try:
+            found.append(_positions(_without_weekends(times), series, gaps))
+        except UnevenTimes as error:
+            errors.append(error)
+    if not found:
+        raise errors[0] if errors else UnevenTimes("is not a date like the others")
+    found = [each for each in found if each.max() < np.bincount(series).max()] or found
+    if any((each != found[0]).any() for each in found):
+        raise UnevenTimes("may have the day or the month first; write dates as 2024-01-31")
+    return found[0]
+
+
+def _positions(times: Times, series: Positions, gaps: bool) -> Positions:
+    order = np.lexsort((times, series))
+    within = np.diff(series[order]) == 0
+    steps, later = np.diff(times[order])[within], order[1:][within]
+    counted = np.zeros(len(times))
+    if len(steps):
+        if not steps.all():
+            raise UnevenTimes(
+                "comes twice; name what tells series apart with --id", later[steps.argmin()]
+            )
+        usual = np.quantile(steps, 0.5, method="lower")
+        if steps.min() < usual * (1 - _JITTER):
+            raise UnevenTimes("breaks the even spacing; resample first", later[steps.argmin()])
+        is_single = steps <= usual * (1 + _JITTER)
+        counted[1:][within] = np.where(is_single, 1, np.rint(steps / steps[is_single].mean()))
+        if (counted - 1).clip(0).sum() > _MOST_IN_GAPS * gaps:
+            cause = (
+                "is too far from the others"
+                if gaps
+                else "comes after a gap; fill it, use add-recording"
+            )
+            raise UnevenTimes(cause, order[counted.argmax()])
+    counted = np.cumsum(counted)
+    positions = np.empty(len(times), np.int64)
+    starts = np.searchsorted(series[order], series[order])
+    positions[order] = counted - counted[starts]
+    return positions
+
+
+def _without_weekends(times: Times) -> Times:
+    """Count in working days if the times are whole days, and never a Saturday or a Sunday."""
+    if (times % _DAY).any() or np.ptp(times) < _WEEK_AND_WEEKEND * _DAY:
+        return times
+    days = (times // _DAY).astype("datetime64[D]")
+    is_daily = np.diff(np.unique(times)).min() == _DAY and np.is_busday(days).all()
+    return np.busday_count(days.min(), days).astype(np.float64) if is_daily else times
+
+
+def _day_and_clock(cell: str) -> tuple[str, float]:
+    """The words and numbers of a cell's date, and its seconds from that midnight in UTC."""
+    cell, seconds = cell.lower(), 0.0
+    if clock := _CLOCK.search(cell):
+        hour, minute, second = (float(part.replace(",", ".")) for part in clock.groups("0")[:3])
+        hour = hour % 12 + 12 * (clock[4] == "pm") if clock[4] else hour
+        zone = datetime.strptime(clock[5], "%z") if clock[5] and clock[5][0] in "+-" else None
+        seconds = hour * 3600 + minute * 60 + second
+        seconds += _seconds(zone) - _seconds(zone.replace(tzinfo=None)) if zone else 0
+        cell = cell[: clock.start()]
+    cell = re.sub(r"q([1-4])", lambda quarter: f" {int(quarter[1]) * 3} ", cell)
+    return " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", cell)), seconds
+
+
+def _day_starts(days: set[str]) -> Iterator[dict[str, float]]:
+    for format in _DAY_FORMATS:
+        with suppress(ValueError):
+            yield {day: _seconds(datetime.strptime(day, format)) for day in days}
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

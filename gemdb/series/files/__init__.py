@@ -1,0 +1,161 @@
+"""Series and recordings from files or pasted text: tables, `.npy`, `.ts` and Parquet."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.common.display import count
+from gemdb.common.tables import CsvTable, InputTable
+from gemdb.common.tables.cells import MAX_TABLE_BYTES, table_text
+from gemdb.common.tables.parquet import ParquetTable
+from gemdb.common.text import check_size, file_errors, read_bytes
+from gemdb.errors import InputError, reading
+from gemdb.series.files.columns import ReadOptions, TableColumns
+from gemdb.series.files.formats import read_npy, read_ts
+from gemdb.series.files.layouts import Found, read_table
+from gemdb.storage.metadata import Columns
+
+__all__ = ["ReadOptions", "SeriesFile", "read_recordings", "read_series"]
+
+_NPY, _PARQUET = b"\x93NUM", b"PAR1"
+
+
+class SeriesFile(NamedTuple):
+    """What was read from a file.
+
+    Attributes:
+        rows: Shape (n, length) or (n, length, channels), or a list if the lengths differ.
+            Text is read as float64, and a `.npy` file keeps its type.
+        metadata: By field, a value for each series.
+        names: What tells the series apart: an id, a column's name, or else a number from 0.
+        notes: What each column was taken for, and what was left out.
+    """
+
+    rows: NDArray[Any] | list[NDArray[Any]]
+    metadata: Columns
+    names: list[str]
+    notes: list[str]
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.rows[0].ndim == 1 else self.rows[0].shape[1]
+
+    def lengths(self) -> set[int]:
+        return set(map(len, self.rows)) if isinstance(self.rows, list) else {self.rows.shape[1]}
+
+    def summary(self) -> str:
+        """How many series there are, how long, the range of their values, and the `notes`."""
+        parts = self.rows if isinstance(self.rows, list) else [self.rows]
+        low = np.fmin.reduce([np.fmin.reduce(part, axis=None) for part in parts])
+        high = np.fmax.reduce([np.fmax.reduce(part, axis=None) for part in parts])
+        missing = sum(int(np.isnan(part).sum()) for part in parts if np.isnan(part.min()))
+        shortest, longest = min(self.lengths()), max(self.lengths())
+        said = f"{len(self.rows):,} series of " + f"{shortest:,} to " * (shortest < longest)
+        said += count(longest, "sample") + f" in {self.channels} channels" * (self.channels > 1)
+        said += f", values {low:.10g} to {high:.10g}" + f", {missing:,} missing" * bool(missing)
+        fields = [f"metadata: {', '.join(self.metadata)}"] * bool(self.metadata)
+        return "; ".join([said, *self.notes, *fields])
+
+
+def read_series(source: Path | str | bytes, *, name: str = "text", **options: Any) -> SeriesFile:
+    """Read series, which have no gaps. NaN at the end of one is padding.
+
+    Args:
+        source: A `Path`, a file's bytes, or text. A string is never opened as a file.
+        name: What errors call bytes or text. A name such as `A_TRAIN.tsv` implies labels.
+        **options: Any of the fields of `ReadOptions`, for what the file itself leaves open.
+
+    >>> read_series("id,day,kg\\na,2,71.5\\na,1,72\\nb,1,60\\nb,2,61").rows.tolist()
+    [[72.0, 71.5], [60.0, 61.0]]
+    """
+    return _read(source, name, ReadOptions(**options), recording=False)
+
+
+def read_recordings(
+    source: Path | str | bytes, *, name: str = "text", **options: Any
+) -> SeriesFile:
+    """Read long recordings, most often one, in which NaN is a gap. See `read_series`."""
+    return _read(source, name, ReadOptions(**options), recording=True)
+
+
+def _read(
+    source: Path | str | bytes, name: str, options: ReadOptions, recording: bool
+) -> SeriesFile:
+    name = str(source) if isinstance(source, Path) else name
+    with reading(name), file_errors(name), np.errstate(invalid="ignore"):
+        found = table = _open(source, name, options, recording)
+        if isinstance(found, InputTable):
+            found = read_table(TableColumns(found, options), name, recording=recording)
+        names = list(found.names or map(str, range(len(found.series))))
+
+        def fault(reason: str, number: int) -> InputError:
+            if isinstance(table, InputTable) and found.rows:
+                return table.fault(reason, found.rows[number])
+            return InputError(f"series {names[number]}: {reason}" if len(names) > 1 else reason)
+
+        rows = _checked(found.series, fault, recording)
+    return SeriesFile(
+        rows, found.metadata, names, table.notes if isinstance(table, InputTable) else []
+    )
+
+
+def _open(
+    source: Path | str | bytes, name: str, options: ReadOptions, recording: bool
+) -> Found | InputTable:
+    """Tell the format from the content, and give the series if the format says where they are."""
+    notes = []
+    if not isinstance(source, str):
+        start = source[:4] if isinstance(source, bytes) else _start(source)
+        if start == _PARQUET:
+            return ParquetTable(source)
+        if start == _NPY or name.lower().endswith((".npy", ".npz")):
+            return read_npy(source, options, recording=recording)
+        if isinstance(source, Path):
+            source = read_bytes(source, limit=MAX_TABLE_BYTES)
+        source, encoding = table_text(source, options.encoding)
+        notes = [f"text read as {encoding.name}"] * encoding.guessed
+    check_size(len(source), name, limit=MAX_TABLE_BYTES)
+    text = source.encode(errors="replace").decode("utf-8-sig") if not source.isascii() else source
+    if re.match(r"(\s*+[#%][^\r\n]*+)*+\s*+@[a-zA-Z]", text):
+        return read_ts(text)
+    if re.match(r"\s*\[[\s\[]*[-\d.]", text):  # Lists, as Python and JSON print them.
+        if re.match(r"\s*\[\s*\[\s*\[", text):
+            raise InputError("lists of series with channels are not read; use .ts or .npy")
+        text = re.sub(r"\][\s,\]]*", "\n", " ".join(text.split())).replace("[", "")
+    table = CsvTable(text, header=options.header, decimal=options.decimal)
+    table.notes += notes
+    return table
+
+
+def _start(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def _checked(series: Any, fault: Callable[[str, int], InputError], recording: bool) -> Any:
+    """Drop the padding and the axis of a single channel, and refuse what cannot be stored."""
+    if isinstance(series, list) or not np.isfinite([series.min(), series.max()]).all():
+        series = list(series)
+        for number, each in enumerate(series):
+            if each.shape[1] != series[0].shape[1]:
+                raise fault(f"{count(each.shape[1], 'channel')}, not {series[0].shape[1]}", number)
+            if np.isinf(each).any():
+                raise fault(f"sample {np.isinf(each).any(axis=1).argmax() + 1} is infinite", number)
+            missing = np.isnan(each)
+            if missing.all():
+                raise fault("there are no samples", number)
+            if not recording:
+                series[number] = each = each[: len(each) - missing.all(axis=1)[::-1].argmin()]
+                if np.isnan(each).any():
+                    gap = missing.any(axis=1).argmax() + 1
+                    raise fault(f"sample {gap} is missing; only a recording may have gaps", number)
+        if len(set(map(len, series))) > 1:
+            return [each[:, 0] if each.shape[1] == 1 else each for each in series]
+        series = np.stack(series) if len(series) > 1 else series[0][None]
+    return series[..., 0] if series.shape[2] == 1 else series

@@ -1,0 +1,285 @@
+"""Where the series lie in a table: one in each row, one in each column, or one for each id.
+
+Where two readings are plausible, the table is refused, and the message names the option that
+settles it. docs/series-files.md has the rules.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.common.tables.numbers import kind_of, marks_of, number_of
+from gemdb.common.tables.times import (
+    CYCLES,
+    Positions,
+    UnevenTimes,
+    place_in_cycle,
+    positions_of,
+    readings_of,
+)
+from gemdb.errors import InputError
+from gemdb.series.files.columns import FEW_COLUMNS, KEEP_ORDER, TableColumns
+from gemdb.storage.metadata import Columns
+
+_SHORTEST_SERIES = 8  # Fewer samples are seldom a series, so fewer columns may be channels...
+_TALL = 10  # ...if the table has so many times more rows than columns.
+_APART = 5  # A value that is so many of its row's largest steps from the next is no sample.
+_CHANCE = 0.1  # A column that is less likely than this to be whole numbers by chance is suspect.
+# The patterns of names that count, with # for the number, which stand for moments and for channels.
+_MOMENTS = re.compile(
+    r"date|months|weekdays|#h|(t|time|h|hour|d|day|w|week|m|month|q|y|year|lag)[\W_]*#"
+)
+_CHANNELS = re.compile(r"(ch|chan|channel|lead|sensor|series|ts|signal|subject|trial|run)[\W_]*#")
+
+Samples = NDArray[np.float64]
+#: Columns whose names count, as `v1, v2` or `jan, feb`, by their pattern.
+Families = dict[str, list[int]]
+
+
+class Found(NamedTuple):
+    """Series of shape (length, channels), which may hold NaN, and their metadata.
+
+    `names` tells them apart if they have ids, and `rows` if each is a row of a table.
+    """
+
+    series: Samples | list[Samples]
+    metadata: Columns
+    names: Sequence[str] = ()
+    rows: Sequence[int] = ()
+
+
+def read_table(columns: TableColumns, name: str, *, recording: bool) -> Found:
+    """The series in a table from the file `name`. Adds to its `notes` what each column was."""
+    table, options = columns.table, columns.options
+    if table.lists:
+        return _read_lists(columns)
+    if table.may_be_one_column and not (options.columns or options.layout):
+        raise InputError(
+            "a row may be one number with a decimal comma, or two numbers; "
+            "say which mark is decimal with --decimal , or --decimal ."
+        )
+    families = {} if options.columns else _families(columns)
+    if not _is_a_series_a_row(columns, families, recording):
+        return _read_columns(columns, recording)
+    if len(families) > 1 and options.layout == "rows":
+        families = {"": sorted(i for family in families.values() for i in family)}
+    elif len(families) not in (0, 1, options.channels) and not options.layout:
+        raise InputError(
+            f"the columns {' and '.join(families)} may be channels or follow each other; "
+            "say which with --layout channels or --layout rows"
+        )
+    families = families or {"": columns.samples if options.columns else _unlabelled(columns, name)}
+    channels = [_in_order(columns, *family, recording) for family in families.items()]
+    samples = sorted(i for family in families.values() for i in family)
+    return _a_series_a_row(columns, np.stack(channels, axis=-1), samples)
+
+
+def _families(columns: TableColumns) -> Families:
+    """The largest families, if they stand together and are most of the columns of samples."""
+    families: Families = {}
+    for i, name in enumerate(columns.names if columns.table.names else ()):
+        pattern = {"date": "date", "number": "#"}.get(
+            kind_of(name), re.sub(r"\d+(\.\d+)?", "#", name)
+        )
+        pattern = next(
+            (cycle for cycle in CYCLES if place_in_cycle(name, cycle) is not None), pattern
+        )
+        if pattern != name and i not in columns.ids and columns.roles[i] != "index":
+            families.setdefault(pattern, []).append(i)
+    size = max(map(len, families.values()), default=0)
+    largest = {pattern: family for pattern, family in families.items() if len(family) == size > 1}
+    members = {i for family in largest.values() for i in family}
+    others = set(columns.samples) - members
+    if not members or any(min(members) < i < max(members) for i in others):
+        return {}
+    # A name that is shaped like the months or dates beside it may be one in another language.
+    shapes = [re.sub(r"[^\W\d]", "a", re.sub(r"\d", "0", name)) for name in columns.names]
+    is_open = "date" in largest or ("months" in largest and size < len(CYCLES["months"]))
+    if is_open and any(shapes[i] == shapes[min(members)] for i in others):
+        return {}
+    return largest if len(members) > len(others) or "#" in largest or "date" in largest else {}
+
+
+def _is_a_series_a_row(columns: TableColumns, families: Families, recording: bool) -> bool:
+    """If not, series run down the columns. Several such columns take an option to be read."""
+    table, options, width = columns.table, columns.options, len(columns.samples)
+    pattern = next(iter(families), "")
+    if options.layout == "channels" and len(families) > 1 and not columns.times:
+        return True
+    if options.layout or options.columns or width == 1:
+        return options.layout == "rows"
+    if not table.names and (options.labels is not None or len(table) == 1):
+        return True
+    if recording or width == options.channels:
+        return False
+    is_wide = width > FEW_COLUMNS
+    if _MOMENTS.fullmatch(pattern) or (
+        width == options.length and (pattern or is_wide or not table.names)
+    ):
+        return True
+    if _CHANNELS.fullmatch(pattern) and (columns.times or not is_wide):
+        return False
+    fields = [
+        i for i in columns.used if i not in columns.samples + columns.times and columns.names[i]
+    ]
+    if columns.times:
+        has_ids = any(len(set(columns.texts(i))) == len(table) for i in fields)
+        return is_wide and (has_ids or (not table.names and len(table) < width))
+    if table.names and not pattern:
+        return is_wide and (bool(fields) or len(table) < width)
+    return bool(fields) or width >= _SHORTEST_SERIES or len(table) <= _TALL * width
+
+
+def _a_series_a_row(columns: TableColumns, series: Any, samples: list[int]) -> Found:
+    table, rows = columns.table, range(len(columns.table))
+    fields = sorted(set(columns.used) - {*samples, *table.lists})
+    columns.refuse_summaries(fields)
+    is_sum = not table.lists and len(rows) > 3 and np.allclose(series[-1], series[:-1].sum(axis=0))
+    if is_sum and series[-1].all():
+        raise table.fault("this row is the total of the others; delete it", rows[-1])
+    table.notes.append(f"a series a row, from the columns {columns.listed(samples)}")
+    return Found(series, columns.metadata(fields, rows), rows=rows)
+
+
+def _read_lists(columns: TableColumns) -> Found:
+    """A series in each row, as a list in one column for each channel."""
+    table, options = columns.table, columns.options
+    lists = columns.samples if options.columns else list(table.lists)
+    if len(lists) not in (1, options.channels) and not (options.columns or options.layout):
+        listed = columns.listed(lists)
+        raise InputError(f"choose among {listed} with --column, or take all with --layout channels")
+    series = []
+    for row, channels in enumerate(zip(*map(table.list_cells, lists), strict=True)):
+        if len(set(map(len, channels))) > 1:
+            raise table.fault("the channels have different lengths", row)
+        series.append(np.column_stack(channels))
+    return _a_series_a_row(columns, series, lists)
+
+
+def _unlabelled(columns: TableColumns, name: str) -> list[int]:
+    """The columns of samples where no header counts them, less a first one that holds labels."""
+    labels, length, first = columns.options.labels, columns.options.length, columns.samples[0]
+    samples = [i for i in range(first, columns.samples[-1] + 1) if i not in columns.ids]
+    samples = columns.samples if columns.table.names else samples
+    may_be_label = first == columns.used[0]
+    if labels is not None or columns.ids or len(samples) in (1, length):
+        return samples[1:] if labels and may_be_label else samples
+    values = columns.table.numbers(samples)
+    if not (columns.table.names or (values[:, 0] % 1).any()) and (
+        len(samples) - 1 == length
+        or (may_be_label and re.search(r"_(train|test)\.?\w*$", name.lower()))
+        or (
+            may_be_label
+            and name.lower().endswith(".tsv")
+            and (values % 1 > 0).any()
+            and np.ptp(values[:, 0])
+        )
+        or any(re.fullmatch(r"0\d+", cell) for cell in columns.texts(first))
+    ):
+        return samples[1:]
+    for column, inward in (first, values), (samples[-1], values[:, ::-1]):
+        if _stands_apart(inward):
+            option = "--labels" if column == columns.used[0] else f"--id {column + 1}"
+            raise InputError(
+                f"column {columns.listed([column])} is unlike the others, so it may hold labels, "
+                f"ids or times; say which with {option} or --no-labels"
+            )
+    return samples
+
+
+def _stands_apart(values: Samples) -> bool:
+    """Whether the first column is far from the others, or alone is whole, counts or repeats."""
+    edge, beside, rest = values[:, 0], values[:, 1], values[:, 1:]
+    if np.isnan(values[:, :2]).any() or not edge.any():
+        return False
+    steps = np.fmax.reduce(np.abs(np.diff(rest)), axis=1, initial=0)
+    if rest.shape[1] > 2 and steps.any() and (np.abs(edge - beside) > _APART * steps).mean() > 0.5:
+        return True
+    if (edge % 1).any() or len(edge) == 1:
+        return False
+    chance = np.mean(rest[~np.isnan(rest)] % 1 == 0) ** len(edge)
+    is_counted = len(edge) > 2 and (np.diff(edge) == 1).all() and np.ptp(np.diff(beside)) > 0
+    return bool(chance < _CHANCE or is_counted or 2 * len(set(edge)) <= len(set(beside)))
+
+
+def _in_order(columns: TableColumns, pattern: str, family: list[int], recording: bool) -> Samples:
+    """The samples of each row, in the order of the dates or numbers that name their columns."""
+    values, names = columns.table.numbers(family), [columns.names[i] for i in family]
+    if columns.options.time == "none":
+        return values
+    if pattern == "date" or (pattern == "#" and all(map(marks_of, names))):
+        numbers = [number_of(name, marks_of(name)[0]) for name in names if pattern == "#"]
+        try:
+            readings = [np.array(numbers)] if numbers else readings_of(names)
+            positions = positions_of(readings, np.zeros(len(names), np.int64), gaps=recording)
+        except UnevenTimes as error:
+            raise InputError(f"the column {names[error.position]} {error}, {KEEP_ORDER}") from None
+        return _spread(values.T, positions).T
+    if pattern in CYCLES:  # A year may start in any month.
+        places = np.array([place_in_cycle(name, pattern) for name in names])
+        is_kept = (np.diff(places) % len(CYCLES[pattern]) == 1).all()
+    else:  # Lags count backwards.
+        places = np.array([int(re.findall(r"\d+", f"{name} 0")[0]) for name in names])
+        is_kept = pattern.count("#") != 1 or re.search("^t-#|lag", pattern)
+    return values if is_kept or len(set(places)) < len(places) else values[:, np.argsort(places)]
+
+
+def _read_columns(columns: TableColumns, recording: bool) -> Found:
+    """One series down the columns of samples or, in a long table, one for each id."""
+    table, options, samples = columns.table, columns.options, columns.samples
+    if len(samples) not in (1, options.channels) and not (options.layout or options.columns):
+        raise InputError(
+            f"{len(samples)} columns hold numbers; choose among {columns.listed(samples)} with "
+            "--column, or take all with --layout channels (of one series), --layout columns "
+            "(a series each) or --layout rows (a series a row)"
+        )
+    values = table.numbers(samples)
+    if np.isinf(values).any():
+        raise table.fault("a number is infinite", int(np.isinf(values).any(axis=1).argmax()))
+    cells, readings = columns.read_times()
+    keys = columns.find_keys(readings)
+    groups: list[Any] = [slice(None)]
+    if keys:
+        owners = columns.series_of(keys)
+        groups = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
+    table.notes.append(f"samples from column {columns.listed(samples)}")
+    if readings:
+        try:
+            positions = positions_of(readings, columns.series_of(keys), gaps=recording)
+        except UnevenTimes as error:
+            time = str(cells[error.position]).removesuffix(".0")
+            raise table.fault(f"the time {time} {error}, {KEEP_ORDER}", error.position) from None
+        series = [_spread(values[rows], positions[rows]) for rows in groups]
+        is_sorted = all((np.diff(positions[rows]) > 0).all() for rows in groups)
+        table.notes.append(
+            f"time from {columns.listed(columns.times)}" + ", put in order" * (not is_sorted)
+        )
+    else:
+        table.check_no_empty_rows()
+        series = [values[rows] for rows in groups]
+    others = [i for i in columns.used if i not in samples + columns.times * bool(readings)]
+    fields = [i for i in others if columns.series_of([*keys, i]).max() + 1 == len(groups)]
+    unused = [i for i in others if i not in fields]
+    table.notes += [f"a series for each {columns.listed(keys)}"] * bool(keys)
+    table.notes += [f"not used: {columns.listed(unused)}"] * bool(unused)
+    firsts = [rows[0] for rows in groups] if keys else [0]
+    ids = [[columns.texts(key)[row] for key in keys] for row in firsts]
+    if options.layout != "columns":
+        return Found(series, columns.metadata(fields, firsts), ["/".join(id) for id in ids if id])
+    titles = [(table.names or columns.names)[i] for i in samples]
+    metadata = columns.metadata(fields, [row for row in firsts for _ in titles])
+    return Found(
+        [each[:, [i]] for each in series for i in range(len(titles))],
+        metadata | {"column": [title for _ in ids for title in titles]},
+        ["/".join([*id, title]) for id in ids for title in titles],
+    )
+
+
+def _spread(values: Samples, positions: Positions) -> Samples:
+    """Put each row of `values` at its position, with NaN in the gaps."""
+    spread = np.full((positions.max() + 1, values.shape[1]), np.nan)
+    spread[positions] = values
+    return spread
