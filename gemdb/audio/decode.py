@@ -1,11 +1,12 @@
-"""Sound in memory, and decoding a sound or video file to one channel at 16 kHz."""
+"""Sound in memory, and decoding a sound or video file to 16 kHz, whole or a block at a time."""
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -13,23 +14,32 @@ from av.container import InputContainer
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import finite_vector, whole_number
+from gemdb.common.text import decode_text
 from gemdb.errors import InputError
 
 RATE = 16_000  # What the pitch tracker takes. The highest whistle is well below half of it.
-MAX_SECONDS = 15 * 60  # Longer than any song; 58 MB a channel once decoded.
+MAX_SECONDS = 15 * 60  # Of sound that is decoded whole, such as a query: 58 MB a channel.
 MAX_RATE = 768_000  # The fastest that sound cards go; a resampler's memory grows with it.
 
 # The files that count as recordings when a folder is added. Decoding goes by content alone.
 SUFFIXES = frozenset(
     {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".webm"}
-    | {".aif", ".aiff", ".caf", ".wma", ".amr", ".3gp", ".mp4", ".mov"}
+    | {".aif", ".aiff", ".caf", ".wma", ".amr", ".3gp", ".mp4", ".mov", ".m4b", ".m4p"}
+    | {".mka", ".wv", ".ape"}
 )
 
 # Only containers that hold their own sound: a playlist would make FFmpeg open other files and URLs.
 _OPTIONS = {
-    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska,asf,avi,amr",
+    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska,asf,avi,amr,wv,ape",
     "protocol_whitelist": "none",
 }
+# Tags that are not UTF-8 keep their bytes. From version 19 on, PyAV does this without being asked.
+_TAG_OPTIONS: dict[str, Any] = (
+    {"metadata_errors": "surrogateescape"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+_PROTECTED_CODECS = ("drms", "aavd", "enca")  # Of iTunes, Audible and streaming services.
+_BLOCK = 2 * RATE  # Samples.
+_OGG_PAGE, _OGG_HEADER_BYTES, _OGG_FIRST_PAGE = b"OggS", 27, 2
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -54,20 +64,63 @@ class NotSoundError(InputError):
     """The content is in none of the formats that recordings come in."""
 
 
-def decode(source: str | os.PathLike[str] | bytes) -> Audio:
-    """Decode a recording, or the sound of a video. The format is told from the content.
+class Recording(NamedTuple):
+    """An open sound or video file.
+
+    `tags` has the file's tags by their names in lower case. `blocks` decodes its sound as it is
+    read, at `RATE`, as arrays of the shape (2, samples): the middle, which is the mean of left and
+    right, and the side, which is half their difference. Only stereo sound has a side other than 0.
+    """
+
+    tags: dict[str, str]
+    blocks: Iterator[NDArray[np.float32]]
+
+
+@contextmanager
+def open_recording(source: str | os.PathLike[str] | bytes) -> Iterator[Recording]:
+    """Open a recording of any length, or a video. The format is told from the content.
 
     Args:
         source: A file's path, or its bytes.
+    """
+    try:
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+            _container(file) as container,
+        ):
+            stream = _sound_track(container)
+            # Ogg keeps its tags with the track. Elsewhere a track's title is not the song's.
+            tags = container.metadata | (stream.metadata if container.format.name == "ogg" else {})
+            tags = {name.lower(): _tag_text(text) for name, text in tags.items()}
+            yield Recording(tags, _blocks(_frames(container, file)))
+    except av.FFmpegError as error:
+        raise InputError(f"the recording is damaged: {error.strerror}") from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+
+
+def decode(source: str | os.PathLike[str] | bytes) -> Audio:
+    """Decode a recording of up to 15 minutes, or the sound of a video.
+
+    Args:
+        source: A file's path, or its bytes. The format is told from the content.
 
     Returns:
         The sound, mixed to one channel, at `RATE` samples a second.
     """
-    try:
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-            return Audio(_mix(_read_channels(file)), RATE)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
+    blocks, samples = [], 0
+    with open_recording(source) as recording:
+        for block in recording.blocks:
+            blocks.append(block)
+            samples += block.shape[1]
+            _check_size(samples / RATE, RATE)
+    return Audio(centred(np.concatenate(blocks, axis=1))[0], RATE)
+
+
+def centred(sound: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The middle and side in `sound`, swapped if a miswired channel has cancelled the middle."""
+    middle, side = np.var(sound[:, ::7], axis=1, dtype=np.float64)
+    return sound[::-1] if side > middle else sound
 
 
 def resample(audio: Audio, rate: int) -> NDArray[np.float32]:
@@ -82,52 +135,114 @@ def resample(audio: Audio, rate: int) -> NDArray[np.float32]:
     return np.concatenate([np.empty(0, np.float32), *(part.to_ndarray()[0] for part in parts)])
 
 
-def _read_channels(file: BinaryIO) -> NDArray[np.float32]:
-    """One row for mono sound and two for any other, at `RATE`."""
+def _container(file: BinaryIO) -> InputContainer:
     try:
-        container = av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore")
+        return av.open(file, "r", container_options=_OPTIONS, **_TAG_OPTIONS)
     except (av.FFmpegError, OSError):
         raise NotSoundError(
             "not a recording, or a damaged one; gemdb reads WAV, FLAC, MP3, Ogg, Opus, M4A, WebM "
             "and the sound of a video"
         ) from None
-    with container:
-        # Phones put a spatial track that FFmpeg cannot decode beside the ordinary one.
-        stream = next((each for each in container.streams.audio if each.codec_context), None)
-        if stream is None:
-            raise InputError("the file has no sound track")
-        layout = "mono" if stream.codec_context.channels == 1 else "stereo"
-        try:
-            parts = [part.to_ndarray() for part in _resampled(_frames(container, stream), layout)]
-        except av.FFmpegError as error:
-            raise InputError(f"the recording is damaged: {error.strerror}") from None
-    if not parts:
-        raise InputError("the recording is empty")
-    return np.concatenate(parts, axis=1)
 
 
-def _frames(container: InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+def _sound_track(container: InputContainer) -> av.AudioStream:
+    # Phones put a spatial track that FFmpeg cannot decode beside the ordinary one.
+    stream = next((each for each in container.streams.audio if each.codec_context), None)
+    if (
+        container.metadata.get("major_brand") == "M4P "
+        or "ASF_Protection_Type" in container.metadata
+        or (stream and _codec_tag(stream) in _PROTECTED_CODECS)
+    ):
+        raise InputError("the recording is copy-protected, so that only its own player can read it")
+    if stream is None:
+        raise InputError("the file has no sound track that can be decoded")
+    return stream
+
+
+def _codec_tag(stream: av.AudioStream) -> str:
+    try:
+        return stream.codec_context.codec_tag
+    except UnicodeDecodeError:  # WAV numbers its codecs, and PyAV takes the number for text.
+        return ""
+
+
+def _tag_text(text: str) -> str:
+    data = text.encode("utf-8", "surrogateescape")
+    return text if data.decode("utf-8", "ignore") == text else decode_text(data)
+
+
+def _frames(container: InputContainer, file: BinaryIO) -> Iterator[av.AudioFrame]:
+    """The frames of the sound track, also of an Ogg file that is a chain of several."""
+    position = file.tell()
+    links = _ogg_links(file) if container.format.name == "ogg" else []
+    file.seek(position)
+    if len(links) < 2:
+        yield from _decoded(container)
+        return
+    for start, end in links:  # FFmpeg stops at a link whose rate, channels or codec differ.
+        with _container(_Part(file, start, end)) as link:  # type: ignore[arg-type]
+            yield from _decoded(link)
+
+
+def _decoded(container: InputContainer) -> Iterator[av.AudioFrame]:
     """The frames that decode: a recorder that was cut off leaves a broken packet at the end."""
-    seconds = 0.0  # Counted, because a header's duration may be missing or a guess.
-    for packet in container.demux(stream):
+    for packet in container.demux(_sound_track(container)):
         try:
-            frames = packet.decode()
+            yield from packet.decode()
         except av.InvalidDataError:
             continue
-        for frame in frames:
-            seconds += frame.samples / max(frame.sample_rate, 1)
-            _check_size(seconds, frame.sample_rate)
-            yield frame
 
 
-def _resampled(frames: Iterator[av.AudioFrame], layout: str) -> Iterator[av.AudioFrame]:
-    """The frames at `RATE`. A change of format, as in joined files, needs a new resampler."""
-    for _, alike in groupby(
+def _ogg_links(file: BinaryIO) -> list[tuple[int, int]]:
+    """The first byte of each link of an Ogg file, and the byte after its last."""
+    starts, at, was_first = [], file.seek(0), False
+    while len(header := file.read(_OGG_HEADER_BYTES)) == _OGG_HEADER_BYTES:
+        if not header.startswith(_OGG_PAGE):
+            break
+        is_first = bool(header[5] & _OGG_FIRST_PAGE)
+        if is_first and not was_first:  # A link begins with the first page of each of its tracks.
+            starts.append(at)
+        at, was_first = file.seek(sum(file.read(header[-1])), os.SEEK_CUR), is_first
+    return list(zip(starts, [*starts[1:], file.seek(0, os.SEEK_END)], strict=False))
+
+
+class _Part:
+    """Some bytes of a file, which can be read once from first to last."""
+
+    def __init__(self, file: BinaryIO, start: int, end: int):
+        self._file, self._end = file, end
+        file.seek(start)
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(min(size, self._end - self._file.tell()))
+
+
+def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[NDArray[np.float32]]:
+    """The middle and side at `RATE`. Each change of format needs a new resampler."""
+    empty = True
+    for (rate, _, _), alike in groupby(
         frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
     ):
-        resampler = av.AudioResampler("fltp", layout, RATE, frame_size=RATE)
+        _check_size(0, rate)
+        resampler = av.AudioResampler("flt", rate=RATE, frame_size=_BLOCK)
         for frame in chain(alike, [None]):
-            yield from resampler.resample(frame)
+            for part in resampler.resample(frame):
+                empty = False
+                yield _middle_and_side(part)
+    if empty:
+        raise InputError("the recording is empty")
+
+
+def _middle_and_side(frame: av.AudioFrame) -> NDArray[np.float32]:
+    channels = finite_vector(frame.to_ndarray()[0], "samples").reshape(frame.samples, -1).T
+    block = np.zeros((2, channels.shape[1]), np.float32)
+    if len(channels) == 2:
+        left, right = channels[0] / 2, channels[1] / 2
+        block[0], block[1] = left + right, left - right
+    else:
+        for channel in channels:  # FFmpeg's own mix would drop the one that it takes for the bass.
+            block[0] += channel / len(channels)
+    return block
 
 
 def _check_size(seconds: float, rate: int) -> None:
@@ -135,13 +250,3 @@ def _check_size(seconds: float, rate: int) -> None:
         raise InputError(f"the recording is over {MAX_SECONDS // 60} minutes long; cut it shorter")
     if rate > MAX_RATE:
         raise InputError(f"the recording has {rate:,} samples a second; the limit is {MAX_RATE:,}")
-
-
-def _mix(channels: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Add the two channels, or subtract them where a miswired one would cancel the other."""
-    if len(channels) == 1:
-        return channels[0]
-    left, right = channels
-    with np.errstate(all="ignore"):  # `Audio` reports NaN and infinity afterwards.
-        inverted = np.dot(left - left.mean(), right) < 0
-        return (left - right if inverted else left + right) / np.float32(2)

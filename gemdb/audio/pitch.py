@@ -110,10 +110,15 @@ def track_pitch(audio: Audio) -> PitchTrack:
     raise InputError("the recording is silent; check that the microphone is on and not muted")
 
 
-def swift_f0() -> ModuleType:
-    """Import swift-f0, with onnxruntime's telemetry switched off first."""
+def import_quietly(name: str) -> ModuleType:
+    """Import onnxruntime, or a module that uses it, with its telemetry switched off first."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    return import_module("swift_f0")
+    return import_module(name)
+
+
+def swift_f0() -> ModuleType:
+    """The library that tracks the pitch of a hum."""
+    return import_quietly("swift_f0")
 
 
 @cache

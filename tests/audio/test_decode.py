@@ -1,3 +1,6 @@
+import io
+import wave
+
 import numpy as np
 import pytest
 
@@ -59,6 +62,34 @@ def test_a_recording_that_was_cut_off_gives_its_beginning(format, codec):
     whole = encode(voice(), format=format, codec=codec)
     track = track_pitch(decode(whole[: len(whole) * 3 // 4 | 1]))
     assert heard(track, notes=3) == pytest.approx(TUNE[:3], abs=0.3)
+
+
+@pytest.mark.parametrize(("channels", "used"), [(3, 2), (6, 3), (9, 0), (9, 8), (32, 20)])
+def test_sound_on_any_one_of_many_channels(channels, used):
+    samples, file = np.zeros((len(voice()), channels), "<i2"), io.BytesIO()
+    samples[:, used] = 30_000 * voice()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((channels, 2, RATE, 0, "NONE", ""))
+        writer.writeframes(samples.tobytes())
+    assert np.corrcoef(decode(file.getvalue()).samples, voice())[0, 1] > 0.999
+
+
+@pytest.mark.parametrize(
+    "second", [(48_000, 2, "libopus"), (48_000, 1, "libopus"), (22_050, 2, "vorbis")]
+)
+def test_a_chained_ogg_is_read_to_its_end(second):
+    links = [
+        encode([voice(TUNE + shift, rate)] * channels, rate, "ogg", codec)
+        for shift, (rate, channels, codec) in enumerate([(48_000, 2, "libopus"), second])
+    ]
+    track = track_pitch(decode(b"".join(links)))
+    assert heard(track, 2 * len(TUNE)) == pytest.approx([*TUNE, *TUNE + 1], abs=0.3)
+
+
+@pytest.mark.parametrize(("plain", "marked"), [(b"mp4a", b"drms"), (b"M4A ", b"M4P ")])
+def test_a_protected_file_is_named(plain, marked):
+    with pytest.raises(gemdb.InputError, match="copy-protected"):
+        decode(encode(voice(), format="ipod", codec="aac").replace(plain, marked))
 
 
 def test_joined_files_may_change_rate():

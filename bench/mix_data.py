@@ -1,0 +1,139 @@
+"""The recordings of the mix benchmarks, and which of them the melody network must never hear."""
+
+import csv
+import subprocess
+import tempfile
+import wave
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.common import corpora, hum_files, scratch
+from gemdb.audio.decode import RATE, SUFFIXES, decode
+from gemdb.audio.simulate import simulate_track
+from gemdb.lab.examples import Example, read_examples
+from gemdb.music.read import read_songs
+
+FONTS = Path("/usr/share/sounds")  # Where Debian's packages put their sound fonts.
+TEST_FONT = FONTS / "sf2" / "TimGM6mb.sf2"
+SYNTHESIS_RATE = 22_050
+QUERY_SECONDS = 12.0
+
+
+def karaoke_tunes() -> dict[str, str]:
+    """The tune of each karaoke recording."""
+    with open(corpora() / "mixes" / "karaoke.csv", encoding="utf-8", newline="") as file:
+        return {row["song"]: row["tune"] for row in csv.DictReader(file)}
+
+
+def karaoke_file(song: str, part: str) -> Path:
+    """The "voice.opus", "band.opus" or "pitch" of a karaoke recording."""
+    return corpora() / "mixes" / "karaoke" / f"{song}.{part}"
+
+
+def sung_queries() -> list[Example]:
+    """Clips of one singer's voice, each with another singer's recording of the same words."""
+    return read_examples(corpora() / "mixes" / "sung.csv")
+
+
+def training_karaoke() -> list[str]:
+    """The karaoke recordings of the tunes that no query asks for."""
+    tunes = karaoke_tunes()
+    asked = {tunes[query.answer] for query in sung_queries()}
+    return [song for song, tune in tunes.items() if tune not in asked]
+
+
+def arrangement_files(*, held_out: bool) -> list[Path]:
+    """Every third of the hobbyists' arrangements if `held_out`, and else all the other files."""
+    files = sorted((corpora() / "arrangements" / "full").glob("*.mid"))
+    tested = [file for file in files if file.name.startswith("web-")][::3]
+    return tested if held_out else [file for file in files if file not in tested]
+
+
+def melody_file(arrangement: Path) -> Path:
+    """The file with only the track that the arrangement's author named as its melody."""
+    return arrangement.parents[1] / "melody" / arrangement.name
+
+
+def split_hums(corpus: str, *, held_out: bool) -> list[Example]:
+    """The hums of half the singers of "mir" or "ioacas": those tested on, or those trained on."""
+    return [hum for hum in hum_files(corpus) if zlib.crc32(hum.singer.encode()) % 2 == held_out]
+
+
+def synthesise(midi: Path, font: Path, rate: int, *, effects: bool) -> NDArray[np.float32]:
+    """Play a MIDI file with FluidSynth, with or without reverb and chorus. Shape (2, samples)."""
+    with scratch() as folder:
+        switch = str(int(effects))
+        options = ["-niq", "-r", str(rate), "-R", switch, "-C", switch, "-T", "raw", "-O", "float"]
+        command = ["fluidsynth", *options, "-F", folder / "sound", font, midi]
+        subprocess.run(command, check=True, capture_output=True)
+        return np.fromfile(folder / "sound", np.float32).reshape(-1, 2).T
+
+
+class MixBenchmark(NamedTuple):
+    """Recordings by their songs' ids, and queries for them.
+
+    `tunes` names the tune of each song that shares one. In a rank, the others of it are skipped.
+    """
+
+    recordings: dict[str, Path]
+    queries: list[Example]
+    tunes: dict[str, str]
+
+
+def karaoke() -> MixBenchmark:
+    """Each voice and its band at equal RMS, to be found by other singers' voices."""
+
+    def mix(song: str) -> NDArray[np.float32]:
+        parts = [decode(karaoke_file(song, f"{part}.opus")).samples for part in ("voice", "band")]
+        return sum(part[: min(map(len, parts))] / part.std() for part in parts)[None]
+
+    tunes = karaoke_tunes()
+    return MixBenchmark({song: _kept(song, RATE, mix) for song in tunes}, sung_queries(), tunes)
+
+
+def studio(each: int) -> MixBenchmark:
+    """The released songs, and `each` simulated hums from the chart of each."""
+    folder = corpora() / "mixes" / "studio"
+    recordings = {file.stem: file for file in sorted(folder.iterdir()) if file.suffix in SUFFIXES}
+    charts = {song: folder / f"{song}.txt" for song in recordings}
+    return MixBenchmark(recordings, _hums(charts, each), {})
+
+
+def instrumentals(each: int) -> MixBenchmark:
+    """The held-out arrangements in the held-out sound font, and `each` hums of each melody."""
+    files = {file.stem: file for file in arrangement_files(held_out=True)}
+
+    def play(song: str) -> NDArray[np.float32]:
+        return synthesise(files[song], TEST_FONT, SYNTHESIS_RATE, effects=True)
+
+    recordings = {song: _kept(song, SYNTHESIS_RATE, play) for song in files}
+    melodies = {song: melody_file(file) for song, file in files.items()}
+    return MixBenchmark(recordings, _hums(melodies, each), {})
+
+
+def _hums(scores: dict[str, Path], each: int) -> list[Example]:
+    """Hums from anywhere in each score: out of tune, and in another key and tempo."""
+    hums: list[Example] = []
+    for song, file in scores.items():
+        melody = read_songs(file.read_bytes(), file.name).songs[0].melody
+        for seed in range(len(hums), len(hums) + each):
+            hums.append(Example(simulate_track(melody, seed=seed, seconds=QUERY_SECONDS), song))
+    return hums
+
+
+def _kept(song: str, rate: int, make: Callable[[str], NDArray[np.float32]]) -> Path:
+    """A WAV file of the channels that `make` gives. It is kept, since synthesis takes minutes."""
+    path = Path(tempfile.gettempdir()) / "gemdb-mixes" / f"{song}.wav"
+    if not path.exists():
+        sound = make(song)
+        path.parent.mkdir(exist_ok=True)
+        with wave.open(str(unfinished := path.with_suffix(".part")), "wb") as file:
+            file.setparams((len(sound), 2, rate, 0, "NONE", ""))
+            file.writeframes((sound.T * (30_000 / np.abs(sound).max())).astype("<i2").tobytes())
+        unfinished.replace(path)
+    return path

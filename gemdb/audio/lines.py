@@ -1,0 +1,118 @@
+"""The lines of a recording: its voice, cut into notes in several ways, and its instruments.
+
+No one reading of a mix is reliable. A search finds a song by its best line, so a few are kept.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemdb.audio.notes import OCTAVE, NoteCut, cut_notes
+from gemdb.audio.salience import Salience
+from gemdb.audio.spectrogram import BINS_A_SEMITONE, PITCHES, STEP_RATE, bin_of_pitch, moving_mean
+from gemdb.errors import InputError
+from gemdb.music.melody import MAX_NOTES, Melody
+
+FEWEST_NOTES = 6  # In a line: the shortest window that the index holds.
+
+VOICE_CUTS = {
+    "voice": NoteCut(),
+    "voice in fine notes": NoteCut(note_cost=1.5, rest_weight=0.5, repeat=0.2),
+    "voice in coarse notes": NoteCut(note_cost=6, rest_weight=3, repeat=0.4),
+}
+LEAD, SECOND = "lead instrument", "second instrument"
+LEAD_CUT = NoteCut(rest_weight=0.3, width=1.6)
+SECOND_CUT = NoteCut(rest_weight=0.03, width=1.6, floor=0.002)
+
+_SECTION_CHUNKS = 10  # Of `hear_melody`, or five minutes, are cut into notes at once.
+_AROUND = int(8 * STEP_RATE) | 1  # Frames by which each moment is judged as speech or song.
+_SPOKEN = 0.5  # The mean chance of speech from which a passage is left out.
+_SUNG = 0.5  # Where the voice has this share of the lead, no second instrument is looked for.
+# The voice is the main line if it sounds for this share of the lead's time, and if the network is
+# nearly as sure of it. It takes some instruments for a voice, but without conviction.
+_LEAST_SUNG, _AS_SURE = 0.3, 0.9
+_LEAST_CHANCE = 0.1  # The network's mean chance of the notes of a passage. Less is guesswork.
+_NEIGHBOURS = 9  # The notes of such a passage.
+
+Notes = NDArray[np.void]
+
+
+def lines_of(chunks: Iterable[Salience]) -> dict[str, Melody]:
+    """Cut what the network heard into lines.
+
+    Args:
+        chunks: What `hear_melody` returns.
+
+    Returns:
+        The lines by their names, the main one first, timed in the recording's seconds. Speech, rap
+        and sound with no tune are left out, and raise `InputError` if there is nothing else.
+    """
+    found: dict[str, list[Notes]] = {}
+    frames = spoken_frames = 0
+    for section in _sections(iter(chunks)):
+        spoken = moving_mean(section.speech, _AROUND) > _SPOKEN
+        for name, notes in _readings(section):
+            notes = _trusted(notes[~spoken[notes["first"]]])
+            notes["pitch"] += section.shift[notes["first"]]
+            notes["first"] += frames
+            notes["end"] += frames
+            found.setdefault(name, []).append(notes)
+        frames, spoken_frames = frames + len(spoken), spoken_frames + int(spoken.sum())
+    lines = {name: np.concatenate(parts)[:MAX_NOTES] for name, parts in found.items()}
+    if not is_sung(lines["voice"], lines[LEAD]):
+        lines = {name: lines[name] for name in (LEAD, SECOND, "voice")}
+    kept = {name: _melody(notes) for name, notes in lines.items() if len(notes) >= FEWEST_NOTES}
+    if kept:
+        return kept
+    if spoken_frames > frames / 2:
+        raise InputError("this sounds like speech or rap, and has no melody to hum")
+    if most := max(map(len, lines.values())):
+        raise InputError(f"a song needs {FEWEST_NOTES} notes, and {most} can be heard")
+    raise InputError("no melody can be heard, only silence, noise or drums")
+
+
+def is_sung(voice: Notes, lead: Notes) -> bool:
+    """Whether a sound's melody is its `voice` rather than its `lead`, as `cut_notes` gives them."""
+    if not len(voice) or not len(lead):
+        return len(voice) > 0
+    sung, played = (notes["end"] - notes["first"] for notes in (voice, lead))
+    sureness = np.average(voice["chance"], weights=sung) / np.average(
+        lead["chance"], weights=played
+    )
+    return bool(sung.sum() >= _LEAST_SUNG * played.sum() and sureness >= _AS_SURE)
+
+
+def _sections(chunks: Iterator[Salience]) -> Iterator[Salience]:
+    while section := list(islice(chunks, _SECTION_CHUNKS)):
+        yield Salience.joined(section)
+
+
+def _readings(heard: Salience) -> Iterator[tuple[str, Notes]]:
+    for name, cut in VOICE_CUTS.items():
+        yield name, cut_notes(heard.voice, heard.onsets, cut)
+    lead = cut_notes(heard.lead, heard.onsets, LEAD_CUT)
+    yield LEAD, lead
+    second = cut_notes(_without(heard.lead, lead), heard.onsets, SECOND_CUT)
+    voice, tune = (moving_mean(1 - chances[:, -1], _AROUND) for chances in heard[:2])
+    yield SECOND, second[(voice < _SUNG * tune)[second["first"]]]
+
+
+def _without(chances: NDArray[np.float32], notes: Notes) -> NDArray[np.float32]:
+    """The `chances` if it is known that `notes` are not the melody, in any octave."""
+    chances = chances.copy()
+    offsets = (np.arange(PITCHES) - np.rint(bin_of_pitch(notes["pitch"]))[:, None]) % OCTAVE
+    allowed = np.minimum(offsets, OCTAVE - offsets) >= BINS_A_SEMITONE
+    for first, end, keep in zip(notes["first"], notes["end"], allowed, strict=True):
+        chances[first:end, :-1] *= keep
+    return chances / (chances.sum(axis=1, keepdims=True) + np.float32(1e-9))
+
+
+def _trusted(notes: Notes) -> Notes:
+    return notes[moving_mean(notes["chance"], _NEIGHBOURS) > _LEAST_CHANCE] if len(notes) else notes
+
+
+def _melody(notes: Notes) -> Melody:
+    onsets, ends = (np.maximum(notes[edge] - 0.5, 0) / STEP_RATE for edge in ("first", "end"))
+    return Melody(notes["pitch"], ends - onsets, onsets)
