@@ -11,13 +11,24 @@ from typing import Annotated
 import typer
 
 import gemdb
-from gemdb.cli import finding, lab, nearest, output, reports, series, serving, songs, upkeep
+from gemdb.cli import (
+    finding,
+    lab,
+    listing,
+    nearest,
+    output,
+    reports,
+    series,
+    serving,
+    songs,
+    upkeep,
+)
 from gemdb.cli.opening import (
     with_scheduler,
 )
 
 # Each module has a `commands` group, and imports heavy libraries only inside its commands.
-GROUPS = (finding, serving, songs, series, nearest, upkeep, reports, lab)
+GROUPS = (finding, serving, songs, listing, series, nearest, upkeep, reports, lab)
 
 app = typer.Typer(
     name="gemdb",

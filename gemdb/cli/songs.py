@@ -155,22 +155,6 @@ def show(path: DatabasePath, id: SongId, as_json: AsJson = False) -> None:
         _print_song(database[id], as_json)
 
 
-@commands.command("list")
-def list_songs(path: DatabasePath, as_json: AsJson = False) -> None:
-    """List the songs and where their melodies were found, or the series and recordings."""
-    with open_either(path, kernels=False) as database:
-        if not isinstance(database, gemdb.SongDatabase):
-            series.list_contents(database, as_json)
-            return
-        if as_json:
-            for song in database:
-                output.json_line(song.to_json())
-            return
-        rows = [_row(song) for song in database]
-    output.table(("id", "title", "notes", "length", "melody"), rows, right={"notes", "length"})
-    output.note(count(len(rows), "song"))
-
-
 @commands.command()
 def remove(
     path: DatabasePath,
@@ -203,11 +187,6 @@ def export(
     with open_songs(path, kernels=False) as database, output.progress("Exporting") as report:
         written = database.export(folder, ids or None, progress=report)
     output.say(f"{count(len(written), 'song')} written to {folder}")
-
-
-def _row(song: "gemdb.Song") -> tuple[object, ...]:
-    length = clock(song.melody.seconds)
-    return song.id, song.title, len(song.melody), length, "; ".join(song.chosen)
 
 
 def _open_to_change(path: Path) -> "gemdb.SongDatabase":

@@ -1,8 +1,10 @@
 """A sharded database of songs."""
 
 import shutil
+from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +24,7 @@ from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Editor, Listing
 from gemdb.songs.database import PageBudget, SongDatabase
 from gemdb.songs.narrowing import Narrowing
-from gemdb.songs.records import BATCH_SONGS, Entry
+from gemdb.songs.records import BATCH_SONGS, Entry, SongTables
 from gemdb.storage.metadata import Where
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
@@ -52,19 +54,9 @@ class ShardedCatalogue(Catalogue):
         return self._connection.read(lambda shards: entries.find(shards, ids))
 
     def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
-        """The songs are listed shard by shard."""
-
-        def browse(shards: Shards) -> Listing:
-            totals = [listing.total for listing in shards.ask_all(_browse, narrowing, 0, 0)]
-            pages, first = {}, start
-            for shard, total in enumerate(totals):
-                if (size := min(first + count, total) - max(first, 0)) > 0:
-                    pages[shard] = narrowing, max(first, 0), size
-                first -= total
-            listings = shards.ask(_browse, pages).values()
-            return Listing(sum(totals), [song for listing in listings for song in listing.songs])
-
-        return self._connection.read(browse)
+        """All songs are listed shard by shard, and some of them in the order of one database."""
+        page = _page_of_all if narrowing.keeps_all else partial(_ranked_page, narrowing)
+        return self._connection.read(lambda shards: page(shards, start, count))
 
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:
@@ -177,8 +169,47 @@ class ShardedDatabase(Sharded, SongDatabase):
             shutil.copytree(source / FILE_REGISTRY, target / FILE_REGISTRY, dirs_exist_ok=True)
 
 
-def _browse(shard: Shard, narrowing: Narrowing, start: int, count: int) -> Listing:
-    return shard.songs.catalogue.browse(narrowing, start, count)
+def _page_of_all(shards: Shards, start: int, count: int) -> Listing:
+    totals, pages = shards.ask_all(_count), {}
+    for shard, total in enumerate(totals):
+        if (size := min(start + count, total) - max(start, 0)) > 0:
+            pages[shard] = max(start, 0), size
+        start -= total
+    return Listing(
+        sum(totals), [song for page in shards.ask(_page, pages).values() for song in page]
+    )
+
+
+def _ranked_page(narrowing: Narrowing, shards: Shards, start: int, count: int) -> Listing:
+    totals, leaders = zip(*shards.ask_all(_leaders, narrowing, start + count), strict=True)
+    rows = sorted((*row, shard) for shard, own in enumerate(leaders) for row in own)
+    page = rows[start : start + count]
+    wanted: dict[int, tuple[list[int]]] = {}
+    for _, number, shard in page:
+        wanted.setdefault(shard, ([],))[0].append(number)
+    songs = ChainMap(*shards.ask(_songs, wanted).values())
+    return Listing(sum(totals), [songs[number] for _, number, _ in page if number in songs])
+
+
+# The functions below run on a shard's worker.
+
+
+def _page(shard: Shard, start: int, count: int) -> list[Song]:
+    return shard.songs.browse(start=start, count=count).songs
+
+
+def _leaders(shard: Shard, narrowing: Narrowing, most: int) -> tuple[int, list[list[int]]]:
+    """How many songs `narrowing` keeps, and the rank and number of the first `most`."""
+    with shard.store.read() as transaction:
+        ranked = narrowing.ranked(transaction)
+    return len(ranked), ranked[:most].tolist()
+
+
+def _songs(shard: Shard, numbers: list[int]) -> dict[int, Song]:
+    """The songs with these numbers, but for any that has just been removed."""
+    with shard.store.read() as transaction:
+        tables = SongTables(transaction)
+        return {number: tables.song(number) for number in numbers if number in tables.records}
 
 
 def _count(shard: Shard) -> int:

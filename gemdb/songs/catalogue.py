@@ -156,7 +156,7 @@ class StoredCatalogue(Catalogue):
             if narrowing.keeps_all:
                 total, numbers = tables.totals().songs, tables.records.keys()
             else:
-                matching = narrowing.songs(transaction).numbers.tolist()
+                matching = narrowing.ranked(transaction)[:, 1].tolist()
                 total, numbers = len(matching), iter(matching)
             page = islice(numbers, min(start, total), min(start + count, total))
             return Listing(total, [tables.song(number) for number in page])

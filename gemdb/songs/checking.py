@@ -63,6 +63,8 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
         for cut in indexes:
             expected[cut.kind] += _fingerprint(cut.entries(lines, owners).ids)
         wrong.update(_disagreements(songs, batch))
+    if not indexes.are_current(transaction):
+        wrong.discard("keywords")  # They are rebuilt with the indexes.
     yield from survey.damaged.values()
     files = KnownFiles(transaction)
     for table in (

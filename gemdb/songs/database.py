@@ -205,6 +205,9 @@ class SongDatabase(OpenDatabase):
     ) -> Listing:
         """Return a page of songs, and their total.
 
+        With a keyword, the exact title comes first, then titles that have its words whole, and then
+        the rest.
+
         Args:
             keyword: Keep to the songs whose text holds each of these words.
             where: Keep to the songs whose fields have these values, as in `search`.
@@ -213,6 +216,29 @@ class SongDatabase(OpenDatabase):
         """
         start, count = whole_number(start, "start", least=0), whole_number(count, "count", least=0)
         return self.catalogue.browse(Narrowing.of(keyword, where), start, count)
+
+    def versions(self, id: str) -> list[Song]:
+        """Return the other songs that are the same tune as the one with this `id`.
+
+        They may be in any key or tempo, and a recording is a version of its score. The most alike
+        comes first.
+        """
+        from gemdb.songs.versions import versions_of
+
+        with self.snapshot() as snapshot:
+            return versions_of(snapshot, id)
+
+    def duplicates(self, *, progress: "Progress | None" = None) -> list[list[Song]]:
+        """Return every group of two or more songs that are the same tune, the largest first.
+
+        Each song of a group is a version of another in it. `progress` is called from time to time
+        as `progress(done, total)`, in songs.
+        """
+        from gemdb.songs.versions import duplicates_in
+
+        optional_callback(progress, "progress")
+        with self.snapshot() as snapshot:
+            return duplicates_in(snapshot, progress)
 
     def segments(self, id: str) -> "list[Segment]":
         """Return the windows and phrases under which the song with this id is indexed."""

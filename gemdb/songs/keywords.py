@@ -1,6 +1,7 @@
-"""The keyword filter: every song's text, folded, in blocks that are scanned as bytes."""
+"""Finding songs by words: every song's text, folded, in blocks that are scanned as bytes."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterator, Mapping
 from itertools import groupby
@@ -20,6 +21,15 @@ BLOCK_SONGS = 128
 _IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f'`\u2018\u2019\u02bc]")
 # Letters whose accent Unicode does not take apart.
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+# Dashes, quotation marks and stops beyond ASCII, which part words as those of ASCII do.
+_MARKS = re.compile("[¡«·»¿\u060c\u061f\u0964\u2010-\u2027\u3001-\u3003\u3008-\u3011]")
+_MARKS_AS_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+# A web address holds words by chance, such as the "abba" in a video's code.
+_ADDRESS = re.compile(r"(?:\bhttps?://|\bftp://|\bwww\.|(?<![\w.-])[\w.-]+\.[a-z]{2,3}/)\S*")
+
+# How well a song's text fits a keyword. The lowest is the best. Between the first two lie the
+# titles that have all its words whole, which rank by their length.
+EXACT_TITLE, WHOLE_WORDS, PARTS_OF_WORDS = 0, 1 << 30, 1 << 31
 
 
 def fold(text: str) -> str:
@@ -31,10 +41,12 @@ def fold(text: str) -> str:
 
 
 def searchable(song: Song) -> bytes:
-    """All that a keyword can find a song by."""
-    title = "" if song.title == song.id else song.title
-    parts = [song.id, title, song.lyrics, *(_values(song.metadata) if song.metadata else ())]
-    return _encode(fold(" ".join(parts)))
+    """All that a keyword can find a song by: its title, a tab, and the rest."""
+    rest = fold(" ".join([song.lyrics, *(_values(song.metadata) if song.metadata else ())]))
+    if "/" in rest or "www." in rest:
+        rest = _ADDRESS.sub("", rest)
+    id = "" if song.id == song.title else fold(song.id)
+    return _encode(f"{fold(song.title)}\t{id} {rest}".rstrip(" "))
 
 
 class Matching(NamedTuple):
@@ -85,15 +97,53 @@ class Keywords:
         blocks, counts = [], bytearray()
         for block, stored in self.table.raw_items():
             if all(word in stored for word in words):
-                kept, texts = list(stored[:BLOCK_SONGS]), stored[BLOCK_SONGS:].split(b"\n")
-                for word in words:
+                kept = list(stored[:BLOCK_SONGS])
+                texts = _quick_to_scan(stored[BLOCK_SONGS:]).split("\n") if words else []
+                for word in map(_quick_to_scan, words):
                     pairs = zip(kept, texts, strict=True)
-                    kept = [count if text.find(word) >= 0 else 0 for count, text in pairs]
+                    kept = [count if word in text else 0 for count, text in pairs]
                 blocks.append(block)
                 counts.extend(kept)
         lines = np.frombuffer(counts, np.uint8).reshape(-1, BLOCK_SONGS)
         row, slot = lines.nonzero()
         return Matching(np.array(blocks, np.int64)[row] * BLOCK_SONGS + slot, lines[row, slot])
+
+    def ranks(self, keyword: str, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+        """How well each of the songs that `matching` found fits `keyword`. The lowest is best."""
+        words = _bare(_encode(fold(keyword))).split()
+        if not words:
+            return np.zeros(len(numbers), np.int64)
+        whole = [f" {word} " for word in words]
+        ranks = []
+        for block, some in groupby(numbers.tolist(), lambda number: number // BLOCK_SONGS):
+            # With spaces around every title and text, a whole word always has one on each side.
+            stored = (self.table.get_raw(block) or b"")[BLOCK_SONGS:]
+            spaced = _bare(stored).replace("\t", " \t ").replace("\n", " \n ")
+            texts = f" {spaced} ".split("\n")
+            ranks += [_rank(texts[number % BLOCK_SONGS], words, whole) for number in some]
+        return np.array(ranks, np.int64)
+
+
+def _rank(text: str, words: list[str], whole: list[str]) -> int:
+    title, in_title = text[: text.find("\t")], True
+    for word in whole:
+        if word not in title:
+            if word not in text:
+                return PARTS_OF_WORDS
+            in_title = False
+    if not in_title:
+        return WHOLE_WORDS
+    return EXACT_TITLE if title.split() == words else len(title)
+
+
+def _bare(encoded: bytes) -> str:
+    """Text with spaces in place of its punctuation."""
+    return _quick_to_scan(encoded.translate(_MARKS_AS_SPACES))
+
+
+def _quick_to_scan(encoded: bytes) -> str:
+    """A character for each byte. Python finds a word in this much faster than in bytes."""
+    return encoded.decode("ascii", "surrogateescape")
 
 
 def _trim(word: str) -> str:
@@ -102,7 +152,7 @@ def _trim(word: str) -> str:
 
 
 def _encode(text: str) -> bytes:
-    return text.encode(errors="replace")
+    return (text if text.isascii() else _MARKS.sub("-", text)).encode(errors="replace")
 
 
 def _values(value: Any) -> Iterator[str]:

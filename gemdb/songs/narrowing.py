@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from gemdb.common.where import OWN_FIELDS, number_in
 from gemdb.errors import InputError
 from gemdb.music.signature import mode_name
-from gemdb.songs.keywords import Keywords, Matching, fold
+from gemdb.songs.keywords import BLOCK_SONGS, Keywords, Matching, fold
 from gemdb.songs.records import SongRecord, SongTables
 from gemdb.storage import Transaction
 from gemdb.storage.metadata import Test, Value, Where, tests_of
@@ -46,7 +47,7 @@ class Narrowing(NamedTuple):
         others = {
             field: _or_any_part(test) for field, test in self.tests.items() if field not in own
         }
-        found = Keywords(transaction).matching(self.keyword)
+        found = _keywords(transaction).matching(self.keyword)
         if others:
             passing = tables.metadata.select(others, any_case=True).keys
             found = found.only(np.isin(found.numbers, passing))
@@ -55,6 +56,25 @@ class Narrowing(NamedTuple):
             kept = np.searchsorted(numbers, found.numbers).tolist()
             found = found.only(np.array([bool(test(values[at])) for at in kept], bool))
         return found
+
+    def ranked(self, transaction: Transaction) -> NDArray[np.int64]:
+        """A row of rank and number for each of those songs, in the order of a listing."""
+        numbers = self.songs(transaction).numbers
+        ranks = _keywords(transaction).ranks(self.keyword, numbers)
+        return np.column_stack([ranks, numbers])[np.argsort(ranks, stable=True)]
+
+
+def _keywords(transaction: Transaction) -> Keywords:
+    """A migration leaves no text. Until a writer has made it anew, it is made in memory."""
+    if next(Keywords(transaction).table.keys(), None) is None:
+        transaction = transaction.amended(_fill_keywords)
+    return Keywords(transaction)
+
+
+def _fill_keywords(transaction: Transaction) -> None:
+    tables, keywords = SongTables(transaction), Keywords(transaction)
+    for _, numbers in groupby(list(tables.records.keys()), lambda number: number // BLOCK_SONGS):
+        keywords.update({number: tables.song(number) for number in numbers})
 
 
 def _own_field(tables: SongTables, field: str) -> tuple[NDArray[np.int64], list[str]]:

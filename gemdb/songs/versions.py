@@ -56,7 +56,7 @@ def versions_of(snapshot: Snapshot, id: str) -> list[Song]:
 
 
 def duplicates_in(
-    snapshot: Snapshot, progress: Callable[[int, int], None] | None = None
+    snapshot: Snapshot, progress: Callable[[int, int], object] | None = None
 ) -> list[list[Song]]:
     """Every group of songs that are one tune, the largest first, each in the order of adding."""
     numbers = np.unique(song_number_of(snapshot.remembered(_compared_owners)))

@@ -65,7 +65,7 @@ def migrate(transaction: Transaction) -> None:
         if header.kind == "songs":
             _convert_songs(transaction, _convert_files(transaction))
             _renumber_lines(transaction)
-            _convert_keywords(transaction)
+            transaction.table("text").clear()  # It is made anew with the indexes.
         else:
             _move_recording_metadata(transaction)
         header._replace(format=FORMAT_VERSION).write(transaction)
@@ -123,16 +123,6 @@ def _renumber_lines(transaction: Transaction) -> None:
     state = transaction.table("state")
     if 1 in state:
         state.put(1, {"format": 1})
-
-
-def _convert_keywords(transaction: Transaction) -> None:
-    """In format 1, each song's text began with its count of lines. Now the counts come first."""
-    table = transaction.table("text")
-    for block in list(table.keys()):
-        with suppress(DamageError):
-            texts = (table.get_raw(block) or b"").split(b"\n")
-            counts = bytes(text[0] if text else 0 for text in texts)
-            table.put_raw(block, counts, b"\n".join(text[1:] for text in texts))
 
 
 def _move_recording_metadata(transaction: Transaction) -> None:

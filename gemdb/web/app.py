@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 
 import gemdb
 from gemdb.web.access import Access
-from gemdb.web.api import finding, labels, series, songs, status
+from gemdb.web.api import finding, labels, series, songs, status, versions
 from gemdb.web.api.shared import (
     ThreadPools,
     refuse_unknown_names,
@@ -73,10 +73,11 @@ def create_app(
         app.state.hums = gemdb.KeptHums(hums) if hums else gemdb.KeptHums.beside(database.path)
         app.state.hums.rows()  # Fail now if the table cannot be read, not at the first label.
         chosen = gemdb.load_pipeline(pipeline)
-        first_query = partial(database.search, gemdb.starter.hum(), pipeline=chosen)
+        first_query = partial(database.search, gemdb.starter.hum(), group=True, pipeline=chosen)
         routers += [
             finding.routes(database, pools, chosen),
             songs.routes(database, pools),
+            versions.routes(database),
             labels.routes(database, pools, app.state.hums),
         ]
     else:

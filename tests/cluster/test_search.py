@@ -129,8 +129,21 @@ def test_pages_of_songs_cover_the_catalogue_once(pair):
     pages = [many.browse("again", start=start, count=7) for start in range(0, 35, 7)]
     expected = one.browse("again")
     assert {page.total for page in pages} == {expected.total}
-    listed = sorted(song.id for page in pages for song in page.songs)
-    assert listed == sorted(song.id for song in expected.songs)
+    assert [song for page in pages for song in page.songs] == expected.songs
+    pages = [many.browse(start=start, count=40) for start in range(0, len(one), 40)]
+    assert sorted(song.id for page in pages for song in page.songs) == sorted(s.id for s in one)
+
+
+@pytest.mark.parametrize("options", [{"keyword": "the"}, {"where": {"title": str.islower}}])
+def test_songs_are_ranked_as_in_one_database(pair, options):
+    expected, found = (db.browse(start=2, count=9, **options) for db in pair)
+    assert found == expected and len(found.songs) == 9
+
+
+def test_versions_and_duplicates_equal_one_database(pair, songs):
+    one, many = pair
+    assert many.versions("again-0") == one.versions("again-0") != []
+    assert many.duplicates() == one.duplicates() != []
 
 
 def test_export_writes_what_one_database_writes(pair, songs, tmp_path):

@@ -50,3 +50,35 @@ def test_all_lines_match_until_their_song_is_removed(db):
     assert found(db, "trio") == ["trio"] * 3
     db.remove(["trio", "s128"])
     assert (found(db, "trio"), found(db, "s128"), found(db, "s129")) == ([], [], ["s129"])
+
+
+def test_the_exact_title_then_whole_words_in_titles_then_the_rest(db):
+    db.add(
+        [
+            song("parts", 1, title="Justice for the Young Men"),
+            song("words", 2, title="Alone", lyrics="just you and me"),
+            song("long", 3, title="You and Me (Just the Two of Us)"),
+            song("short", 4, title="Just Me—Just You"),
+            song("none", 5, title="Just You"),
+            song("exact", 6, title="Just You, Just Me"),
+        ]
+    )
+    for keyword in "Just You, Just Me", "just you just me":
+        listed = [each.id for each in db.browse(keyword).songs]
+        assert listed == ["exact", "short", "long", "words", "parts"]
+    assert [each.id for each in db.browse("just you just me", start=1, count=1).songs] == ["short"]
+
+
+def test_a_song_without_a_title_ranks_by_its_id(db):
+    db.add([song("melodeon", 1), song("ode-to-joy", 2), song("ode", 3)])
+    assert [each.id for each in db.browse("ode").songs] == ["ode", "ode-to-joy", "melodeon"]
+
+
+@pytest.mark.parametrize(
+    "address", ["https://youtu.be/xAbbA1", "www.abba.example", "tunes.example.org/abba/1"]
+)
+def test_web_addresses_are_not_searched(db, address):
+    db.add(song("linked", 1, metadata={"source": f"from {address} (thanks)", "band": "AC/DC"}))
+    db.add([song("hymn", 2, title="Sabbath"), song("pop", 3, metadata={"artist": "ABBA"})])
+    assert [each.id for each in db.browse("abba").songs] == ["pop", "hymn"]
+    assert found(db, "thanks ac/dc") == ["linked"]

@@ -92,3 +92,17 @@ def test_series_take_the_same_where(connect, tmp_path):
         series.add(np.arange(40.0).reshape(5, 8), metadata={"age": [20, 30, 40, 50, 60]})
         body = {"query": [0] * 8, "where": ["age>30", "age<=50"]}
         assert connect(series).post("/api/knn", json=body).json()["ids"] == [2, 3]
+
+
+def test_the_list_of_songs_takes_where(client):
+    answer = client.get("/api/songs", params={"where": ["year>=1969", "title=himno"]}).json()
+    assert (answer["total"], answer["songs"][0]["id"]) == (1, "himno")
+
+
+def test_versions_and_duplicates(client):
+    assert [song["id"] for song in client.get("/api/versions/himno").json()["songs"]] == [ODE]
+    assert client.get("/api/versions/no/such").status_code == 404
+    for expected in True, False:
+        groups = client.get("/api/duplicates").json()["groups"]
+        assert ([ODE, "himno"] in [[song["id"] for song in group] for group in groups]) == expected
+        client.delete("/api/songs/himno")

@@ -10,10 +10,13 @@ from pydantic import BaseModel, Field, JsonValue
 import gemdb
 from gemdb.web.api.shared import (
     MAX_PAGE,
+    MAX_WHERE,
     MAX_WORDS,
+    WHERE_HELP,
     MelodyJson,
     ThreadPools,
     name_of,
+    where_of,
 )
 
 
@@ -65,11 +68,13 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
     @router.get("", response_model=ListingJson)
     def list_songs(
         keyword: Annotated[str, Query(max_length=MAX_WORDS)] = "",
+        where: Annotated[tuple[str, ...], Query(max_length=MAX_WHERE, description=WHERE_HELP)] = (),
         start: Annotated[int, Query(ge=0)] = 0,
         count: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 50,
     ) -> dict[str, Any]:
-        """A page of the catalogue, or of the songs whose text holds each word of `keyword`."""
-        total, songs = database.browse(keyword, start=start, count=count)
+        """A page of the catalogue, or of the songs that fit `keyword` and `where`, best first."""
+        fields = where_of(list(where), database)
+        total, songs = database.browse(keyword, where=fields, start=start, count=count)
         return {"total": total, "songs": [song.to_json() for song in songs]}
 
     @router.get("/{id:path}")
