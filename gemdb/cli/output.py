@@ -45,7 +45,7 @@ def fail(message: str) -> None:
 
 def json_line(value: object) -> None:
     """Print a result as one line of JSON, at once, so that a pipe need not wait for the rest."""
-    print(json.dumps(value), flush=True)
+    print(json.dumps(value, default=lambda date: date.isoformat()), flush=True)
 
 
 def table(

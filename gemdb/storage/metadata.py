@@ -7,10 +7,12 @@ block, which is `{field: {key: value}}`. So a filter on one field reads few reco
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from msgpack import ExtType
 from numpy.typing import NDArray
 
 from gemdb.common.where import number_in
@@ -18,8 +20,8 @@ from gemdb.errors import InputError
 from gemdb.storage.tables import Transaction
 
 Keys = NDArray[np.int64]
-#: None is a value that is missing.
-Value = str | int | float | bool | None
+#: None is a value that is missing. A date is stored as an `ExtType`, and read as a date.
+Value: TypeAlias = str | int | float | bool | date | ExtType | None
 #: From a field's name and a value, to the form in which `where` compares that value.
 Comparable = Callable[[str, Value], Value]
 Fields = dict[str, Any]
@@ -33,7 +35,9 @@ Block = dict[Any, dict[int, Any]]
 ORDER = None
 
 _STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
-_SINGLE = frozenset({str, int, float, bool})
+_SINGLE = frozenset({str, int, float, bool, ExtType})
+# By the code of its `ExtType`, what reads a value from its ISO 8601 text.
+_DATES = {1: date.fromisoformat, 2: datetime.fromisoformat}
 
 
 class Selection(NamedTuple):
@@ -85,7 +89,7 @@ class MetadataTable:
             number = key // self._block_size
             if number not in blocks:
                 blocks[number] = self.table.get(number, {})
-            fields = {name: of[key] for name, of in blocks[number].items() if key in of}
+            fields = {name: _read(of[key]) for name, of in blocks[number].items() if key in of}
             order = fields.pop(ORDER, None)
             found.append(fields if order is None else {name: fields[name] for name in order})
         return found
@@ -162,7 +166,9 @@ class MetadataTable:
             code = {value: position for position, value in enumerate(dict.fromkeys(values))}
             codes = np.fromiter(map(code.__getitem__, values), np.int64, len(values))
             holders = np.array(keys, np.int64)
-            return _FieldValues(Selection(holders, self._owners_of(holders)), codes, list(code))
+            return _FieldValues(
+                Selection(holders, self._owners_of(holders)), codes, [*map(_read, code)]
+            )
 
         return self._transaction.remembered((self.table.name, name, any_case), read)
 
@@ -228,6 +234,7 @@ def _test(wanted: Any, field: str, comparable: Comparable | None) -> Test:
         for choice in choices
         if not (callable(choice) or isinstance(choice, range))
     }
+    values = {_day_or_instant(_read(each)) if type(each) is ExtType else each for each in values}
     if None in values:
         raise InputError(f"where asks for a missing value of {field!r}, which nothing matches")
     if comparable is not None:
@@ -236,8 +243,27 @@ def _test(wanted: Any, field: str, comparable: Comparable | None) -> Test:
         forms = {comparable(field, value) for value in values}
         tests.append(lambda value: comparable(field, value) in forms)
     elif values:
-        tests.append(values.__contains__)
+        tests.append(partial(_is_among, values))
     return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)
+
+
+def _is_among(values: set[Value], value: Value) -> bool:
+    if isinstance(value, date):
+        return _day_or_instant(value) in values or value.isoformat() in values
+    return value in values
+
+
+def _day_or_instant(moment: date) -> str:
+    """The text by which dates are compared. A midnight with no time zone is its day."""
+    if isinstance(moment, datetime) and moment.tzinfo:
+        moment = moment.astimezone(UTC)
+    elif isinstance(moment, datetime) and moment.time() == time.min:
+        moment = moment.date()
+    return moment.isoformat()
+
+
+def _read(stored: Any) -> Any:
+    return _DATES[stored.code](stored.data.decode()) if type(stored) is ExtType else stored
 
 
 def _in_range(wanted: range) -> Test:
@@ -267,6 +293,10 @@ def _singles(value: Any) -> Iterator[Value]:
 
 
 def _items(given: Any, name: str) -> list[tuple[str, Any]]:
+    if hasattr(given, "to_pydict"):  # A table of Arrow.
+        given = given.to_pydict()
+    elif hasattr(given, "get_columns"):  # A data frame of polars.
+        given = given.to_dict()
     items = list(given.items()) if hasattr(given, "items") else None
     if items is None or not all(isinstance(field, str) for field, _ in items):
         raise InputError(f'{name} must give values by field name, as in {{"label": "walking"}}')
@@ -282,6 +312,8 @@ def _is_several(given: Any) -> bool:
 def _listed(values: Any) -> list[Any]:
     if hasattr(values, "isna"):  # pandas has missing values of its own.
         return [None if gone else value for value, gone in zip(values, values.isna(), strict=True)]
+    if hasattr(values, "to_pylist"):  # A column of Arrow.
+        return list(values.to_pylist())
     is_plain = isinstance(values, np.ndarray) and values.dtype.kind not in "mM"
     return values.tolist() if is_plain else list(values)
 
@@ -289,8 +321,13 @@ def _listed(values: Any) -> list[Any]:
 def _value(value: Any, field: str) -> Value:
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "mM":
         value = value.tolist()
+    elif isinstance(value, np.datetime64):  # In nanoseconds, it would be listed as a number.
+        value = value.item() if isinstance(value.item(), date) else value.astype("M8[us]").item()
     if isinstance(value, float):
         return None if math.isnan(value) else value
+    if isinstance(value, date):  # The missing date of pandas differs from itself.
+        code = 2 if isinstance(value, datetime) else 1
+        return ExtType(code, value.isoformat().encode()) if value == value else None
     if (
         value is None
         or isinstance(value, str)
@@ -298,5 +335,5 @@ def _value(value: Any, field: str) -> Value:
     ):
         return value
     raise InputError(
-        f"the field {field!r} has {value!r:.60}; a value is text, a number, True or False"
+        f"the field {field!r} has {value!r:.60}; a value is text, a number, a date, True or False"
     )

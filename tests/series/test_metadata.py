@@ -1,12 +1,16 @@
 import tempfile
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gemdb
+from gemdb.common.where import parse_where
 from tests.dtw import naive
 from tests.series.damage import damage
 
@@ -69,7 +73,7 @@ def test_filters_follow_every_change(db):
         ({"label": [1, 2, 3]}, "3 values for 2"),
         ([{"label": 1}], "1 rows"),
         (["a", "b"], "by field name"),
-        ({"when": np.array(["2020-01-01"] * 2, "M8[ns]")}, "text, a number"),
+        ({"wait": np.timedelta64(5, "ns")}, "text, a number"),
         ({"big": 2**70}, "text, a number"),
     ],
 )
@@ -107,3 +111,40 @@ def test_pandas_objects_are_series(db):
     assert db.knn(pd.Series(list(WALKS[:2])), 1).ids.tolist() == [[0], [1]]
     with pytest.raises(gemdb.InputError, match="one channel"):
         db.add(WALKS[:3].T)
+
+
+DAYS = [date(2024, 2, 28), None, date(2024, 3, 1)]
+TIMES = [datetime(2024, 2, 28), None, datetime(2024, 3, 1, 9, 30, 0, 5)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        dict,
+        pd.DataFrame,
+        pl.DataFrame,
+        pa.table,
+        lambda columns: {name: pa.chunked_array([each]) for name, each in columns.items()},
+        lambda columns: {name: pl.Series(each) for name, each in columns.items()},
+        lambda columns: columns | {"day": np.array(DAYS, "M8[D]"), "at": np.array(TIMES, "M8[ns]")},
+    ],
+)
+def test_dates_and_the_tables_of_other_libraries(tmp_path, form):
+    with gemdb.open_series(tmp_path / "dated", length=2, radius=0, normalize=None) as db:
+        db.add(
+            np.zeros((3, 2)), metadata=form({"day": DAYS, "at": TIMES, "site": ["a", "b", None]})
+        )
+        assert db.metadata([0, 1, 2]) == [
+            {"day": DAYS[0], "at": TIMES[0], "site": "a"},
+            {"site": "b"},
+            {"day": DAYS[2], "at": TIMES[2]},
+        ]
+        for where, ids in [
+            ({"day": DAYS[2]}, [2]),
+            ({"day": "2024-03-01"}, [2]),
+            ({"at": [DAYS[0], np.datetime64(TIMES[2])]}, [0, 2]),
+            ({"at": DAYS[2]}, []),
+            ({"day": lambda day: day < date(2024, 3, 1)}, [0]),
+            (parse_where(["at>=2024-03"], db), [2]),
+        ]:
+            assert db.select(where).tolist() == ids
