@@ -1,6 +1,6 @@
 """scikit-learn estimators on exact LDTW neighbours. Their index is in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, Self, overload
 
@@ -9,15 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb import errors
 from gemdb.common.checks import whole_number
-from gemdb.dtw.metric import Cost, Normalize
+from gemdb.dtw.metric import Cost, Normalize, Padded
 from gemdb.errors import InputError
-from gemdb.index.index import SeriesIndex
 from gemdb.index.layout import PageLayout
-from gemdb.index.results import Neighbours
-from gemdb.series.inputs import matrix_of
-from gemdb.series.rows import RowTable, Tally, chunks_of, rows_per_chunk
+from gemdb.series.memory import MemoryIndex
 from gemdb.series.settings import require_length
-from gemdb.storage.tables import in_memory
+from gemdb.series.shapes import ChannelAxis, channel_axis, given_series, padded
 
 errors.require("sklearn", extra="lab")
 
@@ -25,9 +22,18 @@ from joblib import effective_n_jobs  # noqa: E402
 from scipy.sparse import csr_matrix  # noqa: E402
 from sklearn import base, exceptions  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import validate_data  # noqa: E402
+from sklearn.utils.validation import (  # noqa: E402
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+    validate_data,
+)
 
 __all__ = ["KNeighborsClassifier", "KNeighborsTransformer", "NotFittedError"]
+
+#: Series as `gemdb.ldtw_matrix` takes them: with channels or not, and of any lengths.
+Collection = ArrayLike | Iterable[ArrayLike]
 
 
 class NotFittedError(errors.Error, exceptions.NotFittedError):
@@ -38,35 +44,6 @@ class _InputTypeError(InputError, TypeError):
     """scikit-learn's callers expect a TypeError for sparse input, and for objects."""
 
 
-class MemoryIndex:
-    """An index of the series `values` (n, length) that touches no file. A series' id is its row.
-
-    A pickle holds only the series, and the index is built again on loading.
-    """
-
-    def __init__(self, values: NDArray[np.float32], layout: PageLayout):
-        count, length = values.shape
-        self._count, self._chunks = count, chunks_of(length, rows_per_chunk(length))
-        self._index = SeriesIndex("index", layout, self._chunks)
-        writing, self._transaction = in_memory()
-        RowTable(writing, self._chunks).write(0, np.arange(count), values)
-        Tally(count, count, count).write(writing)
-        self._index.add_rows(writing, range(count))
-
-    def values(self) -> NDArray[np.float32]:
-        """A copy of the series, with shape (n, length)."""
-        rows = RowTable(self._transaction, self._chunks)
-        chunks = range(-(-self._count // rows.per_chunk))
-        return np.concatenate([rows.chunk(number)["values"] for number in chunks])
-
-    def nearest(self, queries: NDArray[np.float32], k: int, threads: int) -> list[Neighbours]:
-        """The `k` nearest series to each row of `queries` (m, length)."""
-        return self._index.nearest(self._transaction, queries, k=k, threads=threads)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MemoryIndex, (self.values(), self._index.layout)
-
-
 class _Neighbours(base.BaseEstimator):
     """What both estimators share: the index of the training series, and `kneighbors`."""
 
@@ -74,30 +51,32 @@ class _Neighbours(base.BaseEstimator):
     radius: int | None
     normalize: Normalize
     cost: Cost
+    channels_first: bool | None
     n_jobs: int | None
+    channel_axis_: ChannelAxis
 
     @overload
     def kneighbors(
         self,
-        X: ArrayLike | None = None,
+        X: Collection | None = None,
         n_neighbors: int | None = None,
         return_distance: Literal[True] = True,
     ) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
     @overload
     def kneighbors(
         self,
-        X: ArrayLike | None = None,
+        X: Collection | None = None,
         n_neighbors: int | None = None,
         *,
         return_distance: Literal[False],
     ) -> NDArray[np.int64]: ...
     def kneighbors(
         self,
-        X: ArrayLike | None = None,
+        X: Collection | None = None,
         n_neighbors: int | None = None,
         return_distance: bool = True,
     ) -> tuple[NDArray[np.float64], NDArray[np.int64]] | NDArray[np.int64]:
-        """Find the training series nearest to each row of `X` (m, length), nearest first.
+        """Find the training series nearest to each of the m series in `X`, nearest first.
 
         Returns their distances and their rows in the training set, both of shape (m, n_neighbors),
         or only the rows if not `return_distance`. `n_neighbors` is by default the estimator's.
@@ -113,12 +92,10 @@ class _Neighbours(base.BaseEstimator):
                 f"{asked} neighbours are needed, but n_samples_fit = {self.n_samples_fit_}; "
                 "lower n_neighbors"
             )
-        queries = self.index_.values() if X is None else self._checked(X, reset=False)
+        queries = self.index_.series() if X is None else self._checked(X, reset=False)
         with _own_errors():
             threads = effective_n_jobs(self.n_jobs)
-        answers = self.index_.nearest(queries, asked, threads)
-        rows = np.array([answer.ids for answer in answers])
-        distances = np.array([answer.distances for answer in answers])
+        distances, rows = self.index_.nearest(queries, asked, threads)
         if X is None:
             others = rows != np.arange(len(rows))[:, None]
             # A series with many duplicates may be missing from its own answer: drop the last then.
@@ -126,30 +103,47 @@ class _Neighbours(base.BaseEstimator):
             rows, distances = rows[others].reshape(-1, k), distances[others].reshape(-1, k)
         return (distances, rows) if return_distance else rows
 
-    def _fit(self, series: NDArray[np.float32]) -> Self:
+    def _fit(self, series: Padded) -> Self:
         whole_number(self.n_neighbors, "n_neighbors", least=1)
-        length = require_length(series.shape[1])
-        radius = length if self.radius is None else self.radius
-        self.index_ = MemoryIndex(
-            series, PageLayout.series(length, radius, self.cost, self.normalize)
-        )
-        self.n_samples_fit_ = len(series)
+        self.n_samples_fit_, channels, length = series.values.shape
+        require_length(length, channels)
+        layout = PageLayout.series(length, self.radius, self.cost, self.normalize, channels)
+        self.index_ = MemoryIndex(series, layout)
         return self
 
-    def _checked(self, X: Any, *labels: Any, reset: bool) -> Any:
-        """`X` as a finite float32 matrix, and with it the `labels`, if those are given."""
-        with _own_errors():
-            if (X.ndim if hasattr(X, "ndim") else np.asarray(X).ndim) > 2 or np.ma.is_masked(X):
-                X = matrix_of(X, "X")
-            return validate_data(self, X, *labels, reset=reset, dtype=np.float32, order="C")
+    def _checked(self, X: Any, *, reset: bool) -> Padded:
+        """Check the series `X`: those for training if `reset`, and otherwise queries."""
+        is_table = getattr(X, "ndim", None) == 2
+        if is_table and not np.ma.is_masked(X):
+            with _own_errors():  # For the refusals that scikit-learn's callers expect.
+                check_array(X, ensure_all_finite=False, dtype=(np.float64, np.float32))
+        given = given_series(X, "X", one=False, column=False)
+        if given.single or not sum(map(len, given.parts)):
+            raise InputError("X must hold one series or more. Reshape your data, as in [series]")
+        known = (None, self.channels_first) if reset else self.channel_axis_
+        axis = channel_axis([given], *known)
+        series = padded(given, axis, padding=True)
+        # The columns of a full table are features to scikit-learn, so their number must not change.
+        is_full = is_table and series.lengths.min() == X.shape[1]
+        if reset:
+            self.channel_axis_ = axis
+            for name in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(name, None)
+        if is_full and (reset or hasattr(self, "n_features_in_")):
+            with _own_errors():
+                validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset and not series.is_ragged:
+            self.n_features_in_ = series.values.shape[2]
+        return series
 
 
 class KNeighborsClassifier(base.ClassifierMixin, _Neighbours):
     """The vote of the `n_neighbors` nearest training series. A tied vote goes to the first class.
 
-    `radius` is in samples and inclusive; None allows any warping, which is far slower. `normalize`
-    and `cost` are those of `gemdb.open_series`. `weights` is "uniform", or "distance" for its
-    inverse. `n_jobs` counts threads.
+    Series are an array (n, length) or (n, length, channels), which may be padded with NaN, or a
+    list of series of any lengths. `radius`, `normalize`, `cost` and `channels_first` are those of
+    `gemdb.ldtw`. A `radius` of None allows any warping, which is far slower. `weights` is
+    "uniform", or "distance" for its inverse. `n_jobs` counts threads.
 
     >>> KNeighborsClassifier(radius=1).fit([[0, 1, 0], [1, 0, 1]], [7, 8]).predict([[0, 2, 0]])
     array([7])
@@ -163,6 +157,7 @@ class KNeighborsClassifier(base.ClassifierMixin, _Neighbours):
         normalize: Normalize = None,
         cost: Cost = "squared",
         weights: Literal["uniform", "distance"] = "uniform",
+        channels_first: bool | None = None,
         n_jobs: int | None = None,
     ):
         self.n_neighbors = n_neighbors
@@ -170,27 +165,33 @@ class KNeighborsClassifier(base.ClassifierMixin, _Neighbours):
         self.normalize = normalize
         self.cost = cost
         self.weights = weights
+        self.channels_first = channels_first
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Index the training series `X` (n, length) with the classes `y` (n,), and return self."""
+    def fit(self, X: Collection, y: ArrayLike) -> Self:
+        """Index the n training series `X` with the classes `y` (n,), and return self."""
         _require_choice(self.weights, "weights", ("uniform", "distance"))
-        series, labels = self._checked(X, y, reset=True)
+        series = self._checked(X, reset=True)
         with _own_errors():
+            if y is None:
+                raise ValueError("fit requires y to be passed, but the target y is None")
+            labels = column_or_1d(y, warn=True)
+            assert_all_finite(labels, input_name="y")
+            check_consistent_length(series.lengths, labels)
             check_classification_targets(labels)
         self._fit(series)
         self.classes_, self.class_of_row_ = np.unique(labels, return_inverse=True)
         return self
 
-    def predict(self, X: ArrayLike | None) -> NDArray[Any]:
-        """The class of each row of `X` (m, length), with shape (m,).
+    def predict(self, X: Collection | None) -> NDArray[Any]:
+        """The class of each of the m series in `X`, with shape (m,).
 
         With None, each training series is predicted from all the others (leave-one-out).
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: ArrayLike | None) -> NDArray[np.float64]:
+    def predict_proba(self, X: Collection | None) -> NDArray[np.float64]:
         """Each class's share of the vote, with shape (m, classes), in the order of `classes_`.
 
         `X` is as for `predict`.
@@ -222,6 +223,7 @@ class KNeighborsTransformer(
         radius: int | None = None,
         normalize: Normalize = None,
         cost: Cost = "squared",
+        channels_first: bool | None = None,
         n_jobs: int | None = None,
     ):
         self.n_neighbors = n_neighbors
@@ -229,17 +231,18 @@ class KNeighborsTransformer(
         self.radius = radius
         self.normalize = normalize
         self.cost = cost
+        self.channels_first = channels_first
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Index the training series `X` (n, length), and return self. `y` is ignored."""
+    def fit(self, X: Collection, y: object = None) -> Self:
+        """Index the n training series `X`, and return self. `y` is ignored."""
         _require_choice(self.mode, "mode", ("distance", "connectivity"))
         self._fit(self._checked(X, reset=True))
         self._n_features_out = self.n_samples_fit_
         return self
 
-    def transform(self, X: ArrayLike) -> csr_matrix:
-        """The graph (m, n) from each row of `X` (m, length) to its nearest training series."""
+    def transform(self, X: Collection) -> csr_matrix:
+        """The graph (m, n) from each of the m series in `X` to its nearest training series."""
         has_distances = self.mode == "distance"
         distances, rows = self.kneighbors(X, self.n_neighbors + has_distances)
         values = distances.ravel() if has_distances else np.ones(rows.size)

@@ -98,7 +98,7 @@ def test_the_shapes_of_pandas_aeon_and_tslearn(form):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: KNeighborsClassifier().fit(np.zeros((90, 20, 3)), LABELS), "one channel"),
+        (lambda: KNeighborsClassifier().fit(np.zeros((90, 3, 20)), LABELS), "channels_first"),
         (lambda: KNeighborsClassifier().predict(TEST), "not fitted"),
         (lambda: KNeighborsClassifier(radius=0.1).fit(TRAIN, LABELS), "radius"),
         (lambda: KNeighborsClassifier(weights="near").fit(TRAIN, LABELS), "weights"),

@@ -17,8 +17,9 @@ from gemdb.cluster.manifest import Manifest
 from gemdb.cluster.recordings import ShardedRecordings, copy_recordings
 from gemdb.cluster.shards import Shards, nearest_of
 from gemdb.cluster.workers import SENT_BYTES
+from gemdb.dtw.metric import FLOAT64, Values
 from gemdb.errors import ShardError
-from gemdb.index.results import Neighbours
+from gemdb.index.results import NO_ID, Neighbours
 from gemdb.index.views import Ints
 from gemdb.series.database import BaseSeriesDatabase
 from gemdb.series.inputs import NeighbourQuery, SeriesBatch, next_ids, refuse_taken, refuse_unknown
@@ -44,7 +45,7 @@ class ShardedSeriesDatabase(BaseSeriesDatabase, Sharded):
 
     def _copy(self, source: Shards | Shard, target: Shards) -> None:
         ids = np.sort(np.concatenate(source.ask_all(_call, StoredSeries.select, {})))
-        step = _rows_at_once(self.length)
+        step = _rows_at_once(FLOAT64 * self.length * self.channels)
         for first in range(0, len(ids), step):
             held, rows, fields = zip(*source.ask_all(_rows, ids[first : first + step]), strict=True)
             batch = self._batch(list(chain(*rows)), "the series")
@@ -97,8 +98,8 @@ class ShardedSeries:
     def metadata(self, ids: Ints) -> list[Fields]:
         return self._read_each(StoredSeries.metadata, ids, object).tolist()
 
-    def get(self, id: int) -> NDArray[np.float32]:
-        def ask(shards: Shards) -> NDArray[np.float32]:
+    def get(self, id: int) -> Values:
+        def ask(shards: Shards) -> Values:
             [shard] = _positions_by_shard(shards, np.array([id]))
             return shards.ask_one(shard, _call, StoredSeries.get, id)
 
@@ -114,7 +115,9 @@ class ShardedSeries:
         return np.sort(np.concatenate(self._ask_all(StoredSeries.select, tests)))
 
     def knn(self, query: NeighbourQuery, k: int) -> Neighbours:
-        return nearest_of(self._ask_all(StoredSeries.knn, query, k), k)
+        ids, distances, stats = nearest_of(self._ask_all(StoredSeries.knn, query, k), k)
+        width = (ids != NO_ID).sum(axis=-1).max(initial=0)  # Each shard filled up its own rows.
+        return Neighbours(ids[..., :width], distances[..., :width], stats)
 
     def within(self, query: NeighbourQuery, distance: float) -> list[Neighbours]:
         by_shard = self._ask_all(StoredSeries.within, query, distance)
@@ -169,7 +172,7 @@ def _discard_all(shards: Shards, ids: Ints) -> None:
 
 def _send(shards: Shards, ids: Ints, batch: SeriesBatch, columns: Columns) -> None:
     """Write series to their shards, in parts, so that the scheduler never holds a whole matrix."""
-    step = _rows_at_once(batch.values.shape[1]) * 4
+    step = _rows_at_once(batch.values.shape[1] * batch.values.itemsize) * 4
     for first in range(0, len(ids), step):
         requests = {}
         for shard, at in _positions_by_shard(shards, ids[first : first + step]).items():
@@ -179,8 +182,8 @@ def _send(shards: Shards, ids: Ints, batch: SeriesBatch, columns: Columns) -> No
         shards.tell(_call, requests)
 
 
-def _rows_at_once(length: int) -> int:
-    return max(SENT_BYTES // (4 * length), 1)
+def _rows_at_once(row_bytes: int) -> int:
+    return max(SENT_BYTES // row_bytes, 1)
 
 
 def _take(columns: Columns, positions: Ints) -> Columns:
@@ -200,7 +203,7 @@ def _discard(shard: Shard, ids: Ints) -> None:
         shard.series.remove(ids[shard.series.holds(ids)])
 
 
-def _rows(shard: Shard, ids: Ints) -> tuple[Ints, list[NDArray[np.float32]], list[Fields]]:
+def _rows(shard: Shard, ids: Ints) -> tuple[Ints, list[Values], list[Fields]]:
     """Those of `ids` that the shard has, with their series as they were added, and their fields."""
     held = ids[shard.series.holds(ids)]
     with shard.series.reading() as tables:

@@ -1,17 +1,18 @@
 """Normalisation, envelopes, PAA and LB_Keogh, on one series at a time.
 
-All of it is done in float64, which holds the square of any float32.
+All of it is done in float64, and no sample is larger than a float32 can be, so no square overflows.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.jit import helper, lean_kernel
+from gemdb.dtw.jit import helper, lean_kernel, strict_helper
 from gemdb.dtw.lanes import FLOAT_LANES, load, maximum, store
-from gemdb.dtw.machine import CACHE_LINE, pointer, prefetch
-from gemdb.dtw.metric import FLOAT32, Metric
+from gemdb.dtw.machine import CACHE_LINE, channels_of, pointer, prefetch
+from gemdb.dtw.metric import FLOAT32, FLOAT64, Metric, Values, as_values
 
 Floats = NDArray[np.float64]
 
@@ -22,35 +23,52 @@ LOOK_AHEAD_BYTES = 2048  # How far ahead of their use samples are fetched from m
 
 
 @helper
-def read_series(address: int, stride: int, metric: Metric, out: Floats) -> None:
-    """Read the series at `address` into `out[sample]`, normalised as `metric` says.
+def read_series(
+    address: int, stride: int, pitch: int, length: int, metric: Metric, out: Floats
+) -> None:
+    """Read `length` samples of each channel into the row `out`, normalised as `metric` says.
 
-    Its samples are bytes that lie `stride` apart or, if `stride` is `FLOAT32`, adjacent floats.
+    The series begins at `address`, and each of its channels `pitch` samples after the one before.
     """
-    length, floats, samples = (
-        metric.length,
-        pointer(address, np.float32),
-        pointer(address, np.uint8),
-    )
+    room = len(out) // channels_of(metric) if channels_of(metric) > 1 else 0
+    for channel in range(channels_of(metric)):
+        _read_channel(
+            address + channel * pitch * stride, stride, length, metric, out[channel * room :]
+        )
+
+
+@helper
+def _read_channel(address: int, stride: int, length: int, metric: Metric, out: Floats) -> None:
     # Measured from the first sample, a huge offset costs no precision and a constant is all zeros.
-    first = np.float64(floats[0] if stride == FLOAT32 else samples[0]) if metric.centred else 0.0
     if stride == FLOAT32:
-        for i in range(length):
-            out[i] = floats[i] - first
+        _copy_from_first(pointer(address, np.float32), 1, length, metric.centred, out)
+    elif stride == FLOAT64:
+        _copy_from_first(pointer(address, np.float64), 1, length, metric.centred, out)
     else:
-        for i in range(length):
-            out[i] = samples[i * stride] - first
+        _copy_from_first(pointer(address, np.uint8), stride, length, metric.centred, out)
     if not metric.centred:
         return
     total = squares = 0.0
     for i in range(length):
         total += out[i]
         squares += out[i] * out[i]
+    _standardise(total, squares, length, metric.scaled, out)
+
+
+@strict_helper
+def _standardise(total: float, squares: float, length: int, scaled: bool, out: Floats) -> None:
     mean = total / length
     variance = squares / length - mean * mean
-    scale = 1 / math.sqrt(variance) if metric.scaled and variance > 0 else 1.0
+    scale = 1 / math.sqrt(variance) if scaled and variance > 0 else 1.0
     for i in range(length):
         out[i] = (out[i] - mean) * scale
+
+
+@helper
+def _copy_from_first(samples: Any, step: int, length: int, centred: bool, out: Floats) -> None:
+    first = np.float64(samples[0]) if centred else 0.0
+    for i in range(length):
+        out[i] = samples[i * step] - first
 
 
 @helper
@@ -71,12 +89,23 @@ def lb_keogh(values: Floats, lower: Floats, upper: Floats, squared: bool) -> flo
 
 
 @helper
-def fill_envelope(values: Floats, radius: int, scratch: Floats, planes: Floats) -> None:
-    """Fill `planes[LOWER]` and `planes[UPPER]` with the envelope of `values` for a `radius`.
+def fill_envelope(values: Floats, metric: Metric, scratch: Floats, planes: Floats) -> None:
+    """Fill `planes[LOWER]` and `planes[UPPER]` with the envelope of the row `values`.
 
-    The series and its negative are laid in one row of `scratch` (from `envelope_scratch`), between
-    margins of minus infinity. Each pass doubles the span over which an element is the maximum. The
-    maximum of the negative gives the lower side.
+    `scratch` is from `envelope_scratch`.
+    """
+    for channel in range(channels_of(metric)):
+        part = slice(channel * metric.length, (channel + 1) * metric.length)
+        _envelope(values[part], metric.radius, scratch, planes[LOWER][part], planes[UPPER][part])
+
+
+@helper
+def _envelope(values: Floats, radius: int, scratch: Floats, lower: Floats, upper: Floats) -> None:
+    """The envelope of one channel.
+
+    The channel and its negative are laid in one row of `scratch`, between margins of minus
+    infinity. Each pass doubles the span over which an element is the maximum. The maximum of the
+    negative gives the lower side.
     """
     length, width = len(values), 2 * radius + 1
     source, target = scratch[0], scratch[1]
@@ -92,7 +121,7 @@ def fill_envelope(values: Floats, radius: int, scratch: Floats, planes: Floats) 
         source = target
     highs, lows = source, source[length + radius :]
     for i in range(length):
-        planes[UPPER, i], planes[LOWER, i] = highs[i], -lows[i]
+        upper[i], lower[i] = highs[i], -lows[i]
 
 
 def envelope_scratch(metric: Metric) -> Floats:
@@ -101,9 +130,9 @@ def envelope_scratch(metric: Metric) -> Floats:
 
 
 @helper
-def prefetch_series(address: int, length: int) -> None:
-    """Start to load `length` float32 samples. In a long series, the CPU follows on by itself."""
-    for offset in range(0, min(4 * length, LOOK_AHEAD_BYTES) + CACHE_LINE, CACHE_LINE):
+def prefetch_series(address: int, size: int) -> None:
+    """Start to load `size` bytes of samples. In a long series, the CPU follows on by itself."""
+    for offset in range(0, min(size, LOOK_AHEAD_BYTES) + CACHE_LINE, CACHE_LINE):
         prefetch(address + offset)
 
 
@@ -125,56 +154,63 @@ def _paa(samples: Floats, width: int, means: Floats) -> None:
 @lean_kernel
 def _fill_paa(
     addresses: NDArray[np.int64],
-    stride: int,
+    strides: NDArray[np.int64],
     metric: Metric,
     series: Floats,
     scratch: Floats,
     paa: Floats,
 ) -> None:
     """Fill `paa[row, plane, frame]` and `series[row, plane, sample]`, or reuse its only row."""
-    rows, plane_count, frames = paa.shape
-    width, ahead = -(-metric.length // frames), 1 + LOOK_AHEAD_BYTES // (4 * metric.length)
+    rows, plane_count = paa.shape[:2]
+    length, size, frames = metric.length, series.shape[2], paa.shape[2] // channels_of(metric)
+    width, ahead = -(-length // frames), 1 + LOOK_AHEAD_BYTES // (FLOAT32 * size)
     for row in range(rows):
         if row + ahead < rows:
-            prefetch_series(addresses[row + ahead], metric.length if stride == FLOAT32 else 0)
+            prefetch_series(addresses[row + ahead], size * strides[row + ahead])
         planes = series[row if len(series) > 1 else 0]
-        read_series(addresses[row], stride, metric, planes[VALUES])
+        read_series(addresses[row], strides[row], length, length, metric, planes[VALUES])
         if plane_count > LOWER:
-            fill_envelope(planes[VALUES], metric.radius, scratch, planes)
+            fill_envelope(planes[VALUES], metric, scratch, planes)
         for plane in range(plane_count):
-            _paa(planes[plane], width, paa[row, plane])
+            for channel in range(channels_of(metric)):
+                means = paa[row, plane][channel * frames : (channel + 1) * frames]
+                _paa(planes[plane][channel * length : (channel + 1) * length], width, means)
 
 
-def addresses_of(rows: NDArray[np.float32] | NDArray[np.uint8]) -> NDArray[np.int64]:
+def addresses_of(rows: Values | NDArray[np.uint8]) -> NDArray[np.int64]:
     """The address of each row of a contiguous matrix. The matrix must outlive their use."""
     start, step = rows.ctypes.data, rows.shape[1] * rows.itemsize
     return np.arange(start, start + len(rows) * step, step, dtype=np.int64)
 
 
 def paa_at(
-    addresses: NDArray[np.int64], stride: int, metric: Metric, frames: int, planes: int
+    addresses: NDArray[np.int64],
+    strides: NDArray[np.int64],
+    metric: Metric,
+    frames: int,
+    planes: int,
 ) -> Floats:
-    """The PAA of the series at `addresses` (see `read_series`), as `[series, plane, frame]`.
+    """The PAA of the series at `addresses`, with those `strides`, as `[series, plane, frame]`.
 
     `planes` is 1 for the series alone, or 3 to add the PAA of each side of its envelope, which is
-    Zhu and Shasha's container-invariant envelope transform. A frame is `ceil(length / frames)`
-    samples. A short last one is padded with zeros, which keeps the bound.
+    Zhu and Shasha's container-invariant envelope transform. The channels share the `frames`
+    equally. A channel's short last frame is padded with zeros, which keeps the bound.
     """
-    paa, series = np.empty((len(addresses), planes, frames)), np.empty((1, 3, metric.length))
-    _fill_paa(addresses, stride, metric, series, envelope_scratch(metric), paa)
+    paa, series = np.empty((len(addresses), planes, frames)), np.empty((1, 3, metric.size))
+    _fill_paa(addresses, strides, metric, series, envelope_scratch(metric), paa)
     return paa
 
 
-def with_envelopes(
-    rows: NDArray[np.float32], metric: Metric, *, frames: int
-) -> tuple[Floats, Floats]:
+def with_envelopes(rows: NDArray[Any], metric: Metric, *, frames: int) -> tuple[Floats, Floats]:
     """Normalise each series of `rows[series, sample]`, and work out its envelope and its PAA.
 
     Returns:
         The series with their envelopes, as `[series, VALUES/LOWER/UPPER, sample]`, and the PAA of
-        those planes in so many `frames`, as `[series, VALUES/LOWER/UPPER, frame]`.
+        those planes in so many `frames`, as `[series, VALUES/LOWER/UPPER, frame]`. `frames` must
+        be a multiple of the channels.
     """
-    rows = np.ascontiguousarray(rows, np.float32)
-    series, paa = np.empty((len(rows), 3, metric.length)), np.empty((len(rows), 3, frames))
-    _fill_paa(addresses_of(rows), FLOAT32, metric, series, envelope_scratch(metric), paa)
+    rows = as_values(rows)
+    strides = np.full(len(rows), rows.itemsize)
+    series, paa = np.empty((len(rows), 3, metric.size)), np.empty((len(rows), 3, frames))
+    _fill_paa(addresses_of(rows), strides, metric, series, envelope_scratch(metric), paa)
     return series, paa

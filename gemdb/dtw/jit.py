@@ -20,6 +20,7 @@ FASTMATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 OPTIONS: dict[str, Any] = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 LEAN_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False}
 HELPER_OPTIONS: dict[str, Any] = LEAN_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+STRICT_OPTIONS: dict[str, Any] = HELPER_OPTIONS | {"fastmath": False}
 
 
 def kernel(function: Function) -> Function:
@@ -35,6 +36,11 @@ def lean_kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A function that allocates nothing and is inlined in kernels. Python must not call it."""
     return numba.njit(**HELPER_OPTIONS)(function)
+
+
+def strict_helper(function: Function) -> Function:
+    """A `helper` whose arithmetic is done as written, so it rounds alike in every kernel."""
+    return numba.njit(**STRICT_OPTIONS)(function)
 
 
 def intrinsic(definition: Function) -> Function:

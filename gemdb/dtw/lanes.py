@@ -23,7 +23,7 @@ _FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 FLOAT_LANES = 32 if "+avx512f" in _FEATURES else 16
 TILE = 8  # The side of the squares in which rows are transposed.
 
-Emit = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
+Emit = Callable[..., ir.Value]  # Takes an `ir.IRBuilder`, and then the operands.
 
 
 class Lanes(types.Type):
@@ -130,23 +130,36 @@ def widen(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def at_most(typing: Any, lanes: Any, limit: Any) -> Any:
-    """A uint64 with a bit for each lane that does not exceed `limit`, a scalar."""
+    """A uint64 with a bit for each lane that does not exceed `limit`, a scalar or lanes."""
+    for_each = isinstance(limit, Lanes)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        limits = _broadcast(builder, args[1], lanes.count)
+        limits = args[1] if for_each else _broadcast(builder, args[1], lanes.count)
         compare = builder.fcmp_ordered if lanes.floating else builder.icmp_unsigned
         bits = builder.bitcast(compare("<=", args[0], limits), ir.IntType(lanes.count))
         return builder.zext(bits, ir.IntType(64))
 
-    return types.uint64(lanes, lanes.dtype), emit
+    return types.uint64(lanes, lanes if for_each else lanes.dtype), emit
+
+
+@intrinsic
+def add_square(typing: Any, total: Any, step: Any) -> Any:
+    """`total + step * step` for floats or their lanes, in one instruction where the CPU has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _llvm("fmuladd")(builder, args[1], args[1], args[0])
+
+    return total(total, total), emit
 
 
 def _llvm(name: str) -> Emit:
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        suffix = f"v{a.type.count}{a.type.element.intrinsic_name}"
-        kind = ir.FunctionType(a.type, [a.type, a.type])
+    def emit(builder: Any, *operands: Any) -> Any:
+        of = operands[0].type
+        is_vector = isinstance(of, ir.VectorType)
+        suffix = f"v{of.count}{of.element.intrinsic_name}" if is_vector else of.intrinsic_name
+        kind = ir.FunctionType(of, [of] * len(operands))
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
-        return builder.call(function, [a, b])
+        return builder.call(function, operands)
 
     return emit
 
@@ -181,3 +194,4 @@ maximum = _binary(_pick(">"), _llvm("umax"))
 _operator(operator.add, ir.IRBuilder.fadd, _llvm("uadd.sat"))
 _operator(operator.sub, ir.IRBuilder.fsub, _llvm("usub.sat"))
 _operator(operator.mul, ir.IRBuilder.fmul, ir.IRBuilder.mul)
+_operator(operator.rshift, ir.IRBuilder.lshr, ir.IRBuilder.lshr)  # Only for integers.

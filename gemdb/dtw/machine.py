@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from gemdb.dtw.jit import intrinsic
+from gemdb.dtw.metric import Metric, OneChannelMetric
 
 CACHE_LINE = 64
 
@@ -14,6 +15,18 @@ CACHE_LINE = 64
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@intrinsic
+def channels_of(typing: Any, metric: Any) -> Any:
+    """`metric.channels`, which for a `OneChannelMetric` the compiler sees as the constant 1."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if metric.instance_class is OneChannelMetric:
+            return context.get_constant(types.int64, 1)
+        return builder.extract_value(args[0], Metric._fields.index("channels"))
+
+    return types.int64(metric), emit
 
 
 @intrinsic

@@ -31,7 +31,7 @@ from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, ldtw_block
 from gemdb.dtw.machine import pointer, prefetch, take_bit, ticks
-from gemdb.dtw.metric import BYTE_LANES, Metric
+from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Metric
 from gemdb.index import ids
 from gemdb.index.codes import (
     PaaFilter,
@@ -80,6 +80,7 @@ class NeighbourHeaps(NamedTuple):
 
     The first `sizes[query]` of `distances[query]` and `ids[query]` are a max-heap, by distance and
     then id. `limits[query]` is the query's limit, and `counts[query]` its counters (see `route`).
+    `excluded[query]` is the sorted ids that it must not return.
     """
 
     distances: Floats
@@ -88,6 +89,7 @@ class NeighbourHeaps(NamedTuple):
     limits: Floats
     farthest: float
     counts: Ints
+    excluded: Ints
 
     @classmethod
     def empty(cls, queries: int, k: int, farthest: float, metric: Metric) -> "NeighbourHeaps":
@@ -95,21 +97,25 @@ class NeighbourHeaps(NamedTuple):
         distances, ids = np.empty((queries, k)), np.empty((queries, k), np.int64)
         sizes, counts = np.zeros(queries, np.int64), np.zeros((queries, COUNTERS), np.int64)
         limits = np.array([limit_of(farthest, metric.squared)] * queries)
-        return cls(distances, ids, sizes, limits, farthest, counts)
+        return cls(
+            distances, ids, sizes, limits, farthest, counts, np.empty((queries, 0), np.int64)
+        )
 
 
 class Refiner(NamedTuple):
     """The settings and the scratch space of `refine`.
 
-    Its caller queues candidates in `addresses` (of their samples, which lie `stride` apart) and
-    `ids`. Candidates that are `in_rows` need no entry in `ids`, since a row begins with its id.
+    Its caller queues candidates in `addresses` and `strides`, which with `pitch` are as
+    `read_series` takes them, and in `ids`. Candidates that are `in_rows` need no entry in `ids`,
+    since a row begins with its id.
     Those that pass LB_Keogh wait in the lanes of `block`, and their ids in `lane_ids`.
     """
 
     metric: Metric
     in_rows: bool
-    stride: int
+    pitch: int
     addresses: Ints
+    strides: Ints
     ids: Ints
     credits: Floats
     candidate: Floats
@@ -118,16 +124,17 @@ class Refiner(NamedTuple):
     lane_ids: Ints
 
     @classmethod
-    def empty(cls, metric: Metric, samples: SampleSource, queue: int) -> "Refiner":
+    def empty(cls, metric: Metric, samples: SampleSource, pitch: int, queue: int) -> "Refiner":
         """A refiner whose queue has room for `queue` candidates."""
         return cls(
             metric,
             samples.in_rows,
-            samples.stride,
+            pitch,
             addresses=np.empty(queue, np.int64),
+            strides=np.full(queue, samples.stride),
             ids=np.empty(queue, np.int64),
             credits=np.empty(2),
-            candidate=np.empty((3, metric.length)),
+            candidate=np.empty((3, metric.size)),
             envelope_scratch=envelope_scratch(metric),
             block=LdtwBlock.empty(metric),
             lane_ids=np.empty(FLOAT_LANES, np.int64),
@@ -145,7 +152,8 @@ class ScanScratch(NamedTuple):
     def empty(cls, layout: PageLayout, samples: SampleSource) -> "ScanScratch":
         """Scratch space for pages of `layout`, whose samples are in `samples`."""
         rows = len(samples.chunks) * samples.rows_per_chunk
-        refiner = Refiner.empty(layout.metric, samples, DEFERRED_QUEUE + 64 + layout.page_size)
+        queue = DEFERRED_QUEUE + 64 + layout.page_size
+        refiner = Refiner.empty(layout.metric, samples, layout.metric.length, queue)
         return cls(PaaFilter.empty(layout), np.zeros(-(-rows // 64), np.uint64), refiner)
 
 
@@ -208,7 +216,7 @@ def scan(
                     counts[PAGES_READ] += 1
                     counts[AT_LB_PAA] += page.count
             elif word < len(scratch.deferred):
-                word, queued = _queue_deferred(layout, samples, word, scratch, queued)
+                word, queued = _queue_deferred(samples, word, scratch, queued)
             else:
                 more = False
             if queued >= QUEUE or not more:
@@ -219,12 +227,13 @@ def scan(
 
 
 @helper
-def _row_address(layout: PageLayout, samples: SampleSource, row: int) -> int:
-    """The address of a series' first sample."""
-    chunk, position = divmod(np.uint32(row), np.uint32(samples.rows_per_chunk))
-    return (
-        samples.chunks[chunk] + position * (ROW_ID_BYTES + 4 * layout.metric.length) + ROW_ID_BYTES
-    )
+def _queue_row(samples: SampleSource, row: int, refiner: Refiner, position: int) -> int:
+    """Put a series at this `position` of the queue, and return the address of its samples."""
+    chunk, before = divmod(np.uint32(row), np.uint32(samples.rows_per_chunk))
+    stride, size = samples.strides[chunk], refiner.candidate.shape[1]
+    address = samples.chunks[chunk] + before * (ROW_ID_BYTES + stride * size) + ROW_ID_BYTES
+    refiner.addresses[position], refiner.strides[position] = address, stride
+    return address
 
 
 @helper
@@ -250,25 +259,24 @@ def _queue_block(
             scratch.deferred[row // 64] |= np.uint64(1) << np.uint64(row % 64)
             continue
         if samples.in_rows:
-            address = _row_address(layout, samples, row)
-            prefetch(address - ROW_ID_BYTES)
+            prefetch(_queue_row(samples, row, scratch.refiner, queued) - ROW_ID_BYTES)
         else:
             address = page.samples + block * layout.sample_bytes * BYTE_LANES + lane
-        scratch.refiner.addresses[queued], scratch.refiner.ids[queued] = address, segment
+            scratch.refiner.addresses[queued], scratch.refiner.ids[queued] = address, segment
         queued += 1
     return queued
 
 
 @helper
 def _queue_deferred(
-    layout: PageLayout, samples: SampleSource, word: int, scratch: ScanScratch, queued: int
+    samples: SampleSource, word: int, scratch: ScanScratch, queued: int
 ) -> tuple[int, int]:
     """Move deferred rows to the queue, from `word` on. Return the next word and queue's length."""
     while word < len(scratch.deferred) and queued < DEFERRED_QUEUE:
         rows, scratch.deferred[word] = scratch.deferred[word], 0
         while rows:
             bit, rows = take_bit(rows)
-            scratch.refiner.addresses[queued] = _row_address(layout, samples, word * 64 + bit)
+            _queue_row(samples, word * 64 + bit, scratch.refiner, queued)
             queued += 1
         word += 1
     return word, queued
@@ -297,15 +305,16 @@ def refine(
     """
     metric, counts = refiner.metric, heaps.counts[query]
     # Rows lie scattered in memory, so they are fetched ahead. Other samples are in the cache.
-    ahead, fetched = 1 + LOOK_AHEAD_BYTES // (4 * metric.length), 0 if refiner.in_rows else queued
+    length, size = metric.length, planes.shape[1]
+    ahead, fetched = 1 + LOOK_AHEAD_BYTES // (FLOAT32 * size), 0 if refiner.in_rows else queued
     began, ldtw_ticks = ticks(), 0
     for item in range(queued + 1):  # The extra turn is for a last block that is not full.
         if item < queued:
             while fetched < min(item + ahead, queued):
-                prefetch_series(refiner.addresses[fetched], metric.length)
+                prefetch_series(refiner.addresses[fetched], size * refiner.strides[fetched])
                 fetched += 1
-            address, values = refiner.addresses[item], refiner.block.rows[waiting, : metric.length]
-            read_series(address, refiner.stride, metric, values)
+            address, values = refiner.addresses[item], refiner.block.rows[waiting, :size]
+            read_series(address, refiner.strides[item], refiner.pitch, length, metric, values)
             limit = heaps.limits[query]
             bound = _adaptive_lb_keogh(values, planes, refiner, limit)
             if bound <= limit:
@@ -347,7 +356,7 @@ def _adaptive_lb_keogh(values: Floats, query: Floats, refiner: Refiner, limit: f
     credits[CANDIDATE_ENVELOPE] += RETRY_SHARE
     if band > CANDIDATE_ENVELOPE_CELLS and credits[CANDIDATE_ENVELOPE] >= 1:
         credits[CANDIDATE_ENVELOPE] -= 1
-        fill_envelope(values, metric.radius, refiner.envelope_scratch, candidate)
+        fill_envelope(values, metric, refiner.envelope_scratch, candidate)
         if lb_keogh(query[VALUES], candidate[LOWER], candidate[UPPER], metric.squared) > limit:
             credits[CANDIDATE_ENVELOPE] += band / CANDIDATE_ENVELOPE_CELLS
             return np.inf
@@ -361,17 +370,27 @@ def _ldtw_into_heap(
     """Compute LDTW for the first `lanes` of the block, keep the nearest, and lower the limit."""
     metric, sums = refiner.metric, refiner.block.sums
     distances, ids, size = heaps.distances[query], heaps.ids[query], heaps.sizes[query]
-    passed = ldtw_block(planes, refiner.block, metric, lanes, heaps.limits[query])
+    passed = ldtw_block(planes, refiner.block, metric, lanes, heaps.limits[query], True)
     while passed:
         lane, passed = take_bit(passed)
         distance = math.sqrt(sums[lane]) if metric.squared else sums[lane]
-        if distance <= heaps.farthest:
-            size = _push(distances, ids, size, distance, refiner.lane_ids[lane])
+        id = refiner.lane_ids[lane]
+        if distance <= heaps.farthest and not _is_among(id, heaps.excluded[query]):
+            size = _push(distances, ids, size, distance, id)
     heaps.sizes[query] = size
     if size == len(ids):
         limit = limit_of(distances[0], metric.squared)
         if limit < heaps.limits[query]:  # Another thread may have set a lower one.
             heaps.limits[query] = limit
+
+
+@helper
+def _is_among(id: int, sorted_ids: Ints) -> bool:
+    low, high = 0, len(sorted_ids)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if sorted_ids[middle] < id else (low, middle)
+    return low < len(sorted_ids) and sorted_ids[low] == id
 
 
 @helper

@@ -19,7 +19,7 @@ from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, gap_cost
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import at_most, broadcast, load, maximum, widen
 from gemdb.dtw.ldtw import ROUNDING
-from gemdb.dtw.machine import count_bits, pointer, prefetch
+from gemdb.dtw.machine import channels_of, count_bits, pointer, prefetch
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index import ids
 from gemdb.index.layout import Bytes, PageLayout, blocks_of
@@ -130,7 +130,7 @@ def encode(paa: Floats, boxes: Floats, centre: Floats, codes: Bytes) -> float:
 
 @helper
 def _frame_width(layout: PageLayout) -> int:
-    return (layout.metric.length + layout.frames - 1) // layout.frames
+    return (layout.metric.length * channels_of(layout.metric) + layout.frames - 1) // layout.frames
 
 
 @helper
@@ -172,12 +172,16 @@ def filter_by_lb_paa(
     page: Page, first: int, end: int, paa: PaaFilter, layout: PageLayout, limit: float
 ) -> int:
     """Clear the bits in `paa.masks[first:end]` of segments beyond `limit`. Count those left."""
-    frames, masks = layout.frames, paa.masks
-    block_bytes = frames * BYTE_LANES
+    frames, masks = layout.frames // channels_of(layout.metric), paa.masks
+    block_bytes = layout.frames * BYTE_LANES
+    # Each channel's sum is halved so often that all of them fit in the room of one.
+    halvings = 0
+    while 1 << halvings < channels_of(layout.metric):
+        halvings += 1
     plane_bytes = page.blocks * block_bytes
     masks[page.blocks - 1] &= ~np.uint64(0) >> np.uint64(page.blocks * BYTE_LANES - page.count)
     for box in range(len(paa.unit_costs)):
-        code_limit = limit * (1 + ROUNDING) / paa.unit_costs[box]
+        code_limit = limit * (1 + ROUNDING) / (paa.unit_costs[box] * (1 << halvings))
         if not code_limit < MAX_SUM:
             continue
         # A PAA point is treated as an envelope whose two sides are the same.
@@ -196,13 +200,17 @@ def filter_by_lb_paa(
             low = pointer(lows + block * block_bytes, np.uint8)
             high = pointer(highs + block * block_bytes, np.uint8)
             total = broadcast(np.uint16(0))
-            for frame in range(frames):
-                prefetch(lows + ahead + frame * BYTE_LANES)
-                prefetch(highs + ahead + frame * BYTE_LANES)
-                above = load(low, frame * BYTE_LANES) - broadcast(paa.codes[box, HIGH, frame])
-                below = broadcast(paa.codes[box, LOW, frame]) - load(high, frame * BYTE_LANES)
-                gap = widen(maximum(above, below))
-                total = total + (gap * gap if layout.metric.squared else gap)
+            for start in range(0, layout.frames, frames):
+                channel = broadcast(np.uint16(0))
+                for frame in range(start, start + frames):
+                    prefetch(lows + ahead + frame * BYTE_LANES)
+                    prefetch(highs + ahead + frame * BYTE_LANES)
+                    query_low, query_high = paa.codes[box, LOW], paa.codes[box, HIGH]
+                    above = load(low, frame * BYTE_LANES) - broadcast(query_high[np.uint64(frame)])
+                    below = broadcast(query_low[np.uint64(frame)]) - load(high, frame * BYTE_LANES)
+                    gap = widen(maximum(above, below))
+                    channel = channel + (gap * gap if layout.metric.squared else gap)
+                total = total + (channel >> broadcast(np.uint16(halvings)))
             masks[block] &= at_most(total, np.uint16(code_limit))
     left = 0
     for block in range(first, end):

@@ -4,11 +4,12 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemdb.common.threads import map_threads
+from gemdb.dtw.metric import Values
 from gemdb.index import route
 from gemdb.index.cascade import NeighbourHeaps, ScanScratch, scan
+from gemdb.index.codes import ENVELOPES, HIGH, LOW
 from gemdb.index.layout import PageLayout
 from gemdb.index.owners import OwnerFilter
 from gemdb.index.results import Neighbours
@@ -34,26 +35,39 @@ class ExactSearch(NamedTuple):
     k: int
     farthest: float
 
-    def run(self, queries: NDArray[np.float32], threads: int) -> list[Neighbours]:
-        """The neighbours of each of `queries[query, sample]`.
+    def run(self, queries: Values, excluded: Ints, threads: int) -> list[Neighbours]:
+        """The neighbours of each of `queries[query, sample]`, less the ids `excluded[query]`.
 
         The `threads` share out the queries or, if there are too few of those, each query's pages.
         """
-        if len(queries) == 1 or len(queries) < threads:
-            return [self._search_batch(query[None], threads)[0] for query in queries]
         size = max(1, min(BATCH, BATCH_RESULTS // self.k, len(queries) // threads**2))
-        batches = [queries[start : start + size] for start in range(0, len(queries), size)]
-        answers = map_threads(lambda batch: self._search_batch(batch, 1), batches, threads)
+        across, within = (1, threads) if len(queries) < threads else (threads, 1)
+
+        def search(start: int) -> list[Neighbours]:
+            batch = slice(start, start + size)
+            return self._search_batch(queries[batch], excluded[batch], within)
+
+        answers = map_threads(search, range(0, len(queries), size), across)
         return [neighbours for answer in answers for neighbours in answer]
 
-    def _search_batch(self, rows: NDArray[np.float32], threads: int) -> list[Neighbours]:
+    def _search_batch(self, rows: Values, excluded: Ints, threads: int) -> list[Neighbours]:
         began = perf_counter()
         view, metric = self.view, self.layout.metric
         queries = route.prepare(rows, self.layout)
+        if metric.radius > view.layout.metric.radius:
+            # The stored envelopes bound only the radii up to their own. No gap leads to this box.
+            queries.boxes[:, ENVELOPES, LOW], queries.boxes[:, ENVELOPES, HIGH] = (
+                -route.FAR,
+                route.FAR,
+            )
         pages = route.nearest_pages(queries.points, view)
 
+        def new_heaps() -> NeighbourHeaps:
+            empty = NeighbourHeaps.empty(len(rows), self.k, self.farthest, metric)
+            return empty._replace(excluded=excluded) if excluded.size else empty
+
         # The nearest few pages give each query a limit.
-        heaps = [NeighbourHeaps.empty(len(rows), self.k, self.farthest, metric)]
+        heaps = [new_heaps()]
         seeds, limits = route.seed_pages(view, self.k), heaps[0].limits
         scanning = self._scan(pages[:, :seeds], queries, heaps, may_defer=False)
 
@@ -61,10 +75,9 @@ class ExactSearch(NamedTuple):
         # lower the same limits.
         if view.page_count > seeds:
             rest = route.within_reach(pages[:, seeds:], view, queries.boxes, limits)
-            cells = view.segments * metric.length * (2 * metric.radius + 1)
+            cells = view.segments * metric.size * (2 * metric.radius + 1)
             for _ in range(1, min(threads, rest.shape[1], int(cells / CELLS_PER_THREAD))):
-                more = NeighbourHeaps.empty(len(rows), self.k, self.farthest, metric)
-                heaps.append(more._replace(limits=limits))
+                heaps.append(new_heaps()._replace(limits=limits))
             scanning += self._scan(rest, queries, heaps, may_defer=True)
         routing = (perf_counter() - began - scanning) / len(rows)
         return self._merge(heaps, routing, scanning)
@@ -79,6 +92,8 @@ class ExactSearch(NamedTuple):
     ) -> float:
         """Deal `pages[query]` out to a thread for each of `heaps`. Return the seconds it took."""
         view, layout, samples, owners = self.view, self.layout, self.samples, self.owners
+        if layout not in view.spare_scratch:  # Or trying many radii would keep scratch for each.
+            view.spare_scratch.clear()
         spare = view.spare_scratch.setdefault(layout, [])
 
         def work(thread: int) -> None:

@@ -7,14 +7,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import EllipsisType
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.common.checks import whole_number
-from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Cost
-from gemdb.errors import DamageError, InputError
+from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Cost, Values
+from gemdb.errors import DamageError
 from gemdb.index.groups import PageGroups
 from gemdb.index.ids import owner_of, segment_id
 from gemdb.index.layout import SEGMENT_PAGE_SIZE, Bytes, PageLayout, SegmentBatch
@@ -138,7 +138,8 @@ class ByteIndex(Index):
     def _locate(self, transaction: Transaction, segments: SegmentBatch) -> SampleAddresses:
         from gemdb.dtw.bounds import addresses_of
 
-        return SampleAddresses(addresses_of(segments.samples), 1, segments.samples)
+        addresses = addresses_of(segments.samples)
+        return SampleAddresses(addresses, np.ones_like(addresses), segments.samples)
 
 
 class ExactIndex(Index):
@@ -147,13 +148,14 @@ class ExactIndex(Index):
     def nearest(
         self,
         transaction: Transaction,
-        queries: NDArray[np.float32],
+        queries: Values,
         *,
         k: int | None = None,
         distance: float = math.inf,
-        radius: int | None = None,
+        radius: int | EllipsisType | None = ...,
         only: ArrayLike | None = None,
         exclude: ArrayLike | None = None,
+        exclude_each: Ints | None = None,
         threads: int = 1,
     ) -> list[Neighbours]:
         """The nearest segments by LDTW to each of `queries[query, sample]`, as a scan would find.
@@ -161,9 +163,10 @@ class ExactIndex(Index):
         Args:
             k: The most neighbours of one query, or None for no limit.
             distance: The greatest distance of a neighbour.
-            radius: The warping radius in samples, if it is to be less than the index's own.
+            radius: The warping radius in samples, or None for no band. By default, the index's.
             only: The owners whose segments may be returned, or None for all.
             exclude: Owners whose segments may not be returned.
+            exclude_each: Ids that each query may not return, as `[query, position]`, in order.
             threads: The most threads to use.
 
         Returns:
@@ -172,40 +175,31 @@ class ExactIndex(Index):
         """
         from gemdb.index.exact import ExactSearch
 
-        layout = self.layout if radius is None else self._with_radius(radius)
+        layout = self.layout
+        if radius is not ...:
+            layout = layout._replace(metric=layout.metric.with_radius(radius))
         view = self._view(transaction)
         view.page_addresses.look_up(transaction.table(self.name))
         samples = self._sample_source(transaction, view)
         owners = OwnerFilter.of(view.removed, only, exclude)
         k = max(1, view.segments if k is None else min(k, view.segments))
-        return ExactSearch(view, layout, samples, owners, k, float(distance)).run(queries, threads)
+        excluded = np.empty((len(queries), 0), np.int64) if exclude_each is None else exclude_each
+        search = ExactSearch(view, layout, samples, owners, k, float(distance))
+        return search.run(queries, excluded, threads)
 
     @abstractmethod
     def _sample_source(self, transaction: Transaction, view: IndexView) -> SampleSource:
         """Where a query reads the samples of the segments that pass LB_PAA."""
 
-    def _with_radius(self, radius: int) -> PageLayout:
-        # The stored envelopes contain those of any smaller radius, so they still give a bound.
-        metric = self.layout.metric
-        narrower = min(whole_number(radius, "radius", least=0), metric.length - 1)
-        if narrower > metric.radius:
-            raise InputError(
-                f"radius must be at most {metric.radius}, which the index was made for, "
-                f"not {radius}"
-            )
-        return self.layout._replace(metric=metric._replace(radius=narrower))
-
 
 class SeriesIndex(ExactIndex):
-    """An index of float32 series, which stay in their rows in `chunks`. A row is an owner."""
+    """An index of series of floats, which stay in their rows in `chunks`. A row is an owner."""
 
     def __init__(self, name: str, layout: PageLayout, chunks: Chunks):
         super().__init__(name, layout)
         self._chunks = chunks
 
-    def add_rows(
-        self, transaction: Transaction, rows: range, values: NDArray[np.float32] | None = None
-    ) -> None:
+    def add_rows(self, transaction: Transaction, rows: range, values: Values | None = None) -> None:
         """Index `rows`, which must be the last that were written to the chunks.
 
         A caller that still has their samples passes `values[row, sample]`, to save reading them.
@@ -223,14 +217,16 @@ class SeriesIndex(ExactIndex):
         keys, positions = np.unique(numbers, return_inverse=True)
         chunks = Addresses(keys)
         chunks.look_up(transaction.table(self._chunks.table))
-        addresses = chunks.addresses[positions] + rows * self._chunks.row_bytes + ROW_ID_BYTES
-        return SampleAddresses(addresses, FLOAT32, chunks)
+        strides = chunks.strides[positions]
+        starts = chunks.addresses[positions] + ROW_ID_BYTES
+        starts += rows * (ROW_ID_BYTES + strides * self._chunks.size)
+        return SampleAddresses(starts, strides, chunks)
 
     def _locate_new(
         self,
         transaction: Transaction,
         new_rows: range,
-        values: NDArray[np.float32],
+        values: Values,
         segments: SegmentBatch,
     ) -> SampleAddresses:
         """Like `_locate`, but the series of `new_rows` are read from `values`."""
@@ -238,15 +234,17 @@ class SeriesIndex(ExactIndex):
         addresses = values.ctypes.data + positions * values[0].nbytes
         older = np.flatnonzero(positions < 0)
         stored = self._locate(transaction, segments.take(older))
-        addresses[older] = stored.addresses
-        return stored._replace(addresses=addresses)
+        strides = np.full(len(addresses), values.itemsize)
+        addresses[older], strides[older] = stored.addresses, stored.strides
+        return SampleAddresses(addresses, strides, stored.holder)
 
     def _chunk_count(self, transaction: Transaction) -> int:
         return -(-self._chunks.written(transaction) // self._chunks.rows)
 
     def _sample_source(self, transaction: Transaction, view: IndexView) -> SampleSource:
-        view.chunk_addresses.look_up(transaction.table(self._chunks.table))
-        return SampleSource(True, FLOAT32, view.chunk_addresses.addresses, self._chunks.rows)
+        chunks = view.chunk_addresses
+        chunks.look_up(transaction.table(self._chunks.table))
+        return SampleSource(True, FLOAT32, chunks.addresses, chunks.strides, self._chunks.rows)
 
 
 class PhraseIndex(ByteIndex, ExactIndex):

@@ -11,7 +11,7 @@ from gemdb.dtw.metric import BYTE_LANES, WINDOW, Cost, Metric, Normalize
 Bytes = NDArray[np.uint8]
 
 PAGE_SIZE = 1024  # Segments. Smaller pages prune better, but each costs a box test and a look-up.
-SERIES_FRAMES = 32  # At length 128, a quarter as many series pass LB_PAA as with 16.
+SERIES_FRAMES = 32  # A channel. At length 128, a quarter as many series pass LB_PAA as with 16.
 SEGMENT_FRAMES = 8  # A song has many segments, so each must be small.
 SEGMENT_PAGE_SIZE = 1088  # With its header, a page of 1,024 spills into one more of LMDB's.
 PHRASE_LENGTH = 64
@@ -52,20 +52,23 @@ class PageLayout(NamedTuple):
     def series(
         cls,
         length: int,
-        radius: int,
+        radius: int | None,
         cost: Cost,
         normalize: Normalize,
+        channels: int = 1,
         *,
         frames: int | None = None,
         page_size: int = PAGE_SIZE,
     ) -> "PageLayout":
-        """For float32 series, which are compared as `Metric.of` says for the first four arguments.
+        """For series of floats, compared as `Metric.of` says for the first five arguments.
 
-        Their PAA has at most `frames` frames. `page_size` must be a multiple of 64.
+        Their PAA has at most `frames` frames in all, but one for each channel at least. `page_size`
+        must be a multiple of 64.
         """
-        metric = Metric.of(length, radius, cost, normalize)
-        width = -(-metric.length // (frames or min(SERIES_FRAMES, -(-metric.length // 2))))
-        return cls(metric, -(-metric.length // width), 3, 0, page_size)
+        metric = Metric.of(length, radius, cost, normalize, channels)
+        usual = min(SERIES_FRAMES, -(-metric.length // 2))
+        width = -(-metric.length // (max(1, frames // metric.channels) if frames else usual))
+        return cls(metric, -(-metric.length // width) * metric.channels, 3, 0, page_size)
 
     @property
     def boxes(self) -> int:
@@ -75,7 +78,7 @@ class PageLayout(NamedTuple):
     @property
     def frame_width(self) -> int:
         """The samples in one frame of the PAA."""
-        return -(-self.metric.length // self.frames)
+        return -(-self.metric.size // self.frames)
 
     @property
     def summary(self) -> np.dtype[np.void]:

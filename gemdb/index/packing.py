@@ -14,7 +14,7 @@ from gemdb.index.kdtree import Points, kd_order
 from gemdb.index.layout import Bytes, PageLayout, SegmentBatch, write_page
 from gemdb.index.views import SampleAddresses
 
-POINTS_AT_ONCE = 8192  # Their PAA in float64 stays in the CPU's cache.
+POINTS_AT_ONCE = 8192  # With one channel, their PAA in float64 stays in the CPU's cache.
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -40,8 +40,8 @@ class Packer:
 
         def page(number: int) -> Bytes:
             members, summary = order[number * size : (number + 1) * size], directory[number]
-            addresses = samples.addresses[members]
-            paa = paa_at(addresses, samples.stride, layout.metric, layout.frames, layout.planes)
+            addresses, strides = samples.addresses[members], samples.strides[members]
+            paa = paa_at(addresses, strides, layout.metric, layout.frames, layout.planes)
             boxes, centre = np.empty((layout.boxes, 2, layout.frames)), np.zeros(layout.frames)
             boxes[:, LOW], boxes[:, HIGH] = np.inf, -np.inf
             codes = np.empty(paa.shape, np.uint8)
@@ -58,7 +58,7 @@ class Packer:
 
         def fill(start: int) -> None:
             part = slice(start, start + POINTS_AT_ONCE)
-            paa = paa_at(samples.addresses[part], samples.stride, metric, frames, planes=1)
+            paa = paa_at(samples.addresses[part], samples.strides[part], metric, frames, planes=1)
             points[part] = _as_float32(paa[:, 0])
 
         map_threads(fill, range(0, len(points), POINTS_AT_ONCE), cores())

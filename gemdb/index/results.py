@@ -1,12 +1,14 @@
 """What a query returns: its neighbours, and what each stage pruned and how long it took."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.common.display import Tabular, TextTable, percent
+
+NO_ID = -1  # Fills up a row of ids that is shorter than the others.
 
 
 class Stage(NamedTuple):
@@ -60,12 +62,24 @@ class Stats(Tabular, tuple[Stage, ...]):
 class Neighbours(NamedTuple):
     """The `ids` and `distances` of neighbours: nearest first, and the lower id first in a tie.
 
-    For a matrix of queries, both have a row for each query. `stats` says what the search pruned.
+    For a matrix of queries, both have a row for each query. If a query's own exclusions leave it
+    fewer neighbours than the others, its row ends in ids of -1 at an infinite distance. `stats`
+    says what the search pruned.
     """
 
     ids: NDArray[np.int64]
     distances: NDArray[np.float64]
     stats: Stats
+
+    @classmethod
+    def stack(cls, answers: Sequence["Neighbours"]) -> "Neighbours":
+        """The answers to several queries as one, with a row for each."""
+        shape = len(answers), max((len(answer.ids) for answer in answers), default=0)
+        ids, distances = np.full(shape, NO_ID), np.full(shape, np.inf)
+        for row, answer in enumerate(answers):
+            ids[row, : len(answer.ids)] = answer.ids
+            distances[row, : len(answer.ids)] = answer.distances
+        return cls(ids, distances, Stats.total(stage for each in answers for stage in each.stats))
 
     def to_json(self) -> dict[str, Any]:
         """Return `ids`, `distances` and `stats` as lists."""

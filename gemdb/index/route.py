@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, with_envelopes
 from gemdb.dtw.jit import lean_kernel
+from gemdb.dtw.metric import Values
 from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.kdtree import Points
 from gemdb.index.layout import PageLayout
@@ -54,7 +55,7 @@ class PreparedQueries(NamedTuple):
     boxes: Floats
 
 
-def prepare(queries: NDArray[np.float32], layout: PageLayout) -> PreparedQueries:
+def prepare(queries: Values, layout: PageLayout) -> PreparedQueries:
     """Work out the envelope and the PAA of each of `queries[query, sample]`."""
     planes, paa = with_envelopes(queries, layout.metric, frames=layout.frames)
     points = np.empty((len(queries), layout.frames), np.float32)

@@ -1,11 +1,12 @@
 """Where an index's stored values are in memory, so that kernels can read them without Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.dtw.metric import FLOAT32, FLOAT64
 from gemdb.index.groups import TAIL, PageGroups
 from gemdb.index.layout import PageLayout
 from gemdb.storage.tables import Table, Transaction
@@ -15,41 +16,47 @@ Ints = NDArray[np.int64]
 TreeCache = dict[tuple[int, ...], Any]
 
 ROW_ID_BYTES = 8  # Of the id at the start of a series' row.
+# Ends a stored value whose samples are float64, and not float32. It makes the value's size odd.
+FLOAT64_MARK = b"\x08"
+
+
+def stride_in(value: Sized) -> int:
+    """The bytes of each sample in a stored `value`."""
+    return FLOAT64 if len(value) % 2 else FLOAT32
 
 
 class Chunks(NamedTuple):
     """Where an index of series finds them: in `table`, in chunks of `rows` rows.
 
-    Row `i` is row `i % rows` of the value under key `i // rows`. Its `row_bytes` are the int64 by
-    which the user knows the series, and then the float32 samples. `written` counts all the rows.
+    Row `i` is row `i % rows` of the value under key `i // rows`. It has the int64 by which the
+    user knows the series, and then `size` floats (see `stride_in`). `written` counts all the rows.
     """
 
     table: str
     rows: int
-    row_bytes: int
+    size: int
     written: Callable[[Transaction], int]
 
 
 class SampleSource(NamedTuple):
     """Where a query's kernel reads samples: `in_rows` of chunks, or else in the pages.
 
-    `stride` is as `read_series` takes it, and `chunks` has the address of each chunk.
+    `stride` is that of the samples in pages. `chunks` has the address of each chunk, and `strides`
+    the stride in each.
     """
 
     in_rows: bool
     stride: int
     chunks: Ints = np.zeros(0, np.int64)
+    strides: Ints = np.zeros(0, np.int64)
     rows_per_chunk: int = 0
 
 
 class SampleAddresses(NamedTuple):
-    """The address of each of some segments' samples, whose memory `holder` keeps alive.
-
-    `stride` is as `read_series` takes it.
-    """
+    """The address and the stride of each of some segments, whose memory `holder` keeps alive."""
 
     addresses: Ints
-    stride: int
+    strides: Ints
     holder: object
 
 
@@ -57,12 +64,12 @@ class Addresses:
     """The addresses of the stored values under `keys`. One that has not been looked up is 0.
 
     They are valid in every read transaction of one version, and in a write transaction until its
-    next write.
+    next write. For values that are chunks, `strides` has the stride in each.
     """
 
     def __init__(self, keys: Ints):
         self.keys = keys
-        self.addresses = np.zeros(len(keys), np.int64)
+        self.addresses, self.strides = np.zeros((2, len(keys)), np.int64)
         # The store hands out small values as copies, which must be kept alive.
         self._held: dict[int, NDArray[np.uint8]] = {}
         self._complete = False
@@ -73,6 +80,7 @@ class Addresses:
         LMDB does not move a large value that is left alone.
         """
         self.addresses[:count] = other.addresses[:count]
+        self.strides[:count] = other.strides[:count]
         self._held = other._held.copy()
         for position in range(count, len(other.keys)):
             self._held.pop(position, None)
@@ -86,6 +94,7 @@ class Addresses:
             missing &= np.bincount(wanted, minlength=len(missing)) > 0
         for position in np.flatnonzero(missing).tolist():
             view = self._held.setdefault(position, table.view(int(self.keys[position])))
+            self.strides[position] = stride_in(view)
             self.addresses[position] = view.ctypes.data
         if wanted is None:
             self._complete = True

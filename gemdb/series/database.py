@@ -13,39 +13,43 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import whole_number
-from gemdb.dtw.metric import Cost, Normalize
+from gemdb.dtw.metric import Cost, Metric, Normalize, Values
 from gemdb.errors import InputError, NotFoundError
 from gemdb.index.results import Neighbours
 from gemdb.index.views import Ints
-from gemdb.series import distances, upkeep
+from gemdb.series import upkeep
 from gemdb.series.inputs import (
     NeighbourQuery,
     OneSeries,
+    Radius,
     SeriesBatch,
     SeveralSeries,
     batch_of,
     distance_of,
+    excluded_ids,
     ids_of,
     is_id,
     new_ids,
-    one_series,
 )
 from gemdb.series.recordings.recordings import Recordings, StoredRecordings
 from gemdb.series.recordings.tables import RecordingTables
-from gemdb.series.settings import DEFAULTS, REQUIRED, require_same, settings_of
+from gemdb.series.settings import arguments_of, require_same, settings_of
 from gemdb.series.tables import SeriesTables, StoredSeries
 from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
 from gemdb.storage.metadata import Columns, Fields, Test, Where, columns_of, tests_of
 from gemdb.storage.store import Location
 
 IdsLike = int | Iterable[int] | NDArray[np.integer[Any]]
+#: Ids to leave out: the same for all queries, or a collection for each.
+ExcludedIds = IdsLike | Iterable[Iterable[int]] | None
 
 
 def open_series(
     path: Location,
     *,
     length: int | None = None,
-    radius: int | None = None,
+    channels: int | None = None,
+    radius: int | EllipsisType | None = ...,
     normalize: Normalize | EllipsisType = ...,
     cost: Cost | None = None,
     rescale: bool | None = None,
@@ -56,18 +60,19 @@ def open_series(
     """Open the database of series in the folder `path`. It is made if missing, unless `readonly`.
 
     A new one needs `length` (samples in a series), `radius` (how many samples a warping path may
-    stray from the diagonal, inclusive) and `normalize` ("z", "mean" or None). `cost` is "squared",
+    stray from the diagonal, inclusive, or None for any warping) and `normalize` ("z", "mean" or
+    None). With several `channels`, a series has the shape (length, channels). `cost` is "squared",
     the default, or "absolute". With `rescale`, a series of another length is stretched to fit.
     `frames` (values in a series' PAA) and `page_size` (series in a page of the index) change the
     speed, and no answer.
 
     All of these are stored: reopening needs none, and giving different ones is an error.
     """
-    options = {"length": length, "radius": radius, "cost": cost, "rescale": rescale}
+    options = {"length": length, "channels": channels, "cost": cost, "rescale": rescale}
     options |= {"frames": frames, "page_size": page_size}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if normalize is not ...:
-        given["normalize"] = normalize
+    nullable = {"radius": radius, "normalize": normalize}  # For these, None has a meaning.
+    given |= {name: value for name, value in nullable.items() if value is not ...}
     store = Store(path, "series", readonly=readonly, create=lambda: settings_of(given))
     try:
         require_same(store.settings, given, store.name)
@@ -96,7 +101,7 @@ class SeriesBackend(Protocol):
     def metadata(self, ids: Ints) -> list[Fields]:
         """The fields of each series."""
 
-    def get(self, id: int) -> NDArray[np.float32]:
+    def get(self, id: int) -> Values:
         """A copy of a series as it was added."""
 
     def holds(self, ids: Ints) -> NDArray[np.bool_]:
@@ -118,9 +123,9 @@ class SeriesBackend(Protocol):
 class _QueryOptions(TypedDict, total=False):
     """The keyword arguments of `within`, for its overloads."""
 
-    radius: int | None
+    radius: Radius
     where: Where | None
-    exclude: IdsLike | None
+    exclude: ExcludedIds
     threads: int
 
 
@@ -128,14 +133,15 @@ class BaseSeriesDatabase(OpenDatabase):
     """Series of one length, by id: all that an embedded and a sharded database have in common."""
 
     def __init__(self, backend: SeriesBackend, recordings: Recordings, settings: Mapping[str, Any]):
+        self._arguments = settings = arguments_of(settings)
         self.length: int = settings["length"]
-        self.radius: int = settings["radius"]
+        self.channels: int = settings["channels"]
+        self.radius: int | None = settings["radius"]
         self.normalize: Normalize = settings["normalize"]
         self.cost: Cost = settings["cost"]
         self.rescale: bool = settings["rescale"]
         self._backend = backend
         self._recordings = recordings
-        self._arguments = {name: settings[name] for name in (*REQUIRED, *DEFAULTS)}
 
     @property
     def recordings(self) -> Recordings:
@@ -149,13 +155,16 @@ class BaseSeriesDatabase(OpenDatabase):
 
     def add(
         self,
-        series: ArrayLike,
+        series: ArrayLike | Iterable[ArrayLike],
         ids: IdsLike | None = None,
         *,
         metadata: object = None,
         replace: bool = False,
     ) -> NDArray[np.int64]:
         """Add one series (length,), or a matrix (n, length) of them, and return their n ids.
+
+        With several channels, those shapes are (length, channels) and (n, length, channels). With
+        `rescale`, they may also be a list of series of any lengths, or be padded with NaN.
 
         `ids` are n whole numbers, 0 or more. Without them, ids count on from the highest that
         there has ever been. An id that is taken raises, unless `replace`. `metadata` is a data
@@ -176,20 +185,21 @@ class BaseSeriesDatabase(OpenDatabase):
         query: ArrayLike,
         k: int = 10,
         *,
-        radius: int | None = None,
+        radius: Radius = ...,
         where: Where | None = None,
-        exclude: IdsLike | None = None,
+        exclude: ExcludedIds = None,
         threads: int = 1,
     ) -> Neighbours:
         """The `k` nearest series, exactly as a full scan finds them. Ties go to the lower id.
 
         For a `query` of shape (length,), the result's `ids` and `distances` have shape (k,). For a
         matrix (n, length) they have shape (n, k), and `stats` are summed. If fewer than `k` series
-        qualify, they are that much shorter.
+        qualify, they are that much shorter. Queries with channels have the shapes that `add` takes.
 
-        `radius` is the warping band in samples, and may be any up to the database's. Series that
-        fail `where`, as in `select`, and the ids in `exclude` are left out beforehand. The search
-        uses up to `threads` threads.
+        `radius` is the warping band in samples, or None for no band. By default it is the
+        database's. Series that fail `where`, as in `select`, and the ids in `exclude` are left out
+        beforehand. An `exclude` with n rows, such as `ids[:, None]`, gives each query its own. The
+        search uses up to `threads` threads.
         """
         k = whole_number(k, "k", least=1)
         return self._backend.knn(self._query(query, radius, where, exclude, threads), k)
@@ -211,9 +221,9 @@ class BaseSeriesDatabase(OpenDatabase):
         query: ArrayLike | SeveralSeries,
         distance: float,
         *,
-        radius: int | None = None,
+        radius: Radius = ...,
         where: Where | None = None,
-        exclude: IdsLike | None = None,
+        exclude: ExcludedIds = None,
         threads: int = 1,
     ) -> Neighbours | list[Neighbours]:
         """All series at an LDTW `distance` or nearer, nearest first.
@@ -225,21 +235,22 @@ class BaseSeriesDatabase(OpenDatabase):
         answers = self._backend.within(checked, distance_of(distance))
         return answers[0] if checked.single else answers
 
-    def warping_path(
-        self, query: ArrayLike, id: int, *, radius: int | None = None
-    ) -> NDArray[np.int64]:
-        """The best alignment of `query` (length,) with the series `id`.
+    def warping_path(self, query: ArrayLike, id: int, *, radius: Radius = ...) -> NDArray[np.int64]:
+        """The best alignment of the one series `query` with the series `id`.
 
         It has shape (steps, 2): a sample of the query, and the sample of the series that it meets.
         With `rescale`, samples are counted after both are stretched to the database's length.
-        `radius` is in samples, by default the database's.
+        `radius` is as for `knn`.
         """
-        pair = (one_series(query, "the query"), self[id])
-        first, second = (self._batch(each, "the query").values[0] for each in pair)
-        radius = self.radius if radius is None else radius
-        return distances.warping_path(
-            first, second, radius=radius, cost=self.cost, normalize=self.normalize
+        from gemdb.series.distances import path_of_rows
+
+        first, second = (self._batch(each, "the query") for each in (query, self[id]))
+        if not first.single:
+            raise InputError("the query of a warping path must be one series")
+        metric = Metric.of(
+            self.length, self._radius(radius), self.cost, self.normalize, self.channels
         )
+        return path_of_rows(first.values[0], second.values[0], metric)
 
     @overload
     def metadata(self, ids: int | np.integer[Any]) -> Fields: ...
@@ -263,8 +274,8 @@ class BaseSeriesDatabase(OpenDatabase):
         """
         return self._backend.select(tests_of(where))
 
-    def __getitem__(self, id: int) -> NDArray[np.float32]:
-        """A copy of the series as it was added."""
+    def __getitem__(self, id: int) -> Values:
+        """A copy of the series as it was added: float32 if that is exact, or else float64."""
         if not is_id(id):
             raise NotFoundError(f"no series has the id {id!r}")
         return self._backend.get(int(id))
@@ -280,21 +291,24 @@ class BaseSeriesDatabase(OpenDatabase):
         return iter(self._backend.select({}).tolist())
 
     def _batch(self, series: object, name: str) -> SeriesBatch:
-        return batch_of(series, name, self.length, rescaling=self.rescale)
+        return batch_of(series, name, self.length, self.channels, rescaling=self.rescale)
+
+    def _radius(self, radius: Radius) -> int | None:
+        return self.radius if radius is ... else radius
 
     def _query(
         self,
         query: object,
-        radius: int | None,
+        radius: Radius,
         where: Where | None,
-        exclude: IdsLike | None,
+        exclude: ExcludedIds,
         threads: int,
     ) -> NeighbourQuery:
         batch = self._batch(query, "the query")
-        excluded = None if exclude is None else ids_of(exclude, "exclude")
+        excluded = excluded_ids(exclude, len(batch.values))
         threads = whole_number(threads, "threads", least=1)
         return NeighbourQuery(
-            batch.values, batch.single, radius, tests_of(where), excluded, threads
+            batch.values, batch.single, self._radius(radius), tests_of(where), *excluded, threads
         )
 
 
@@ -312,9 +326,10 @@ class SeriesDatabase(BaseSeriesDatabase, Embedded):
         return self._stored.reading()
 
     def __repr__(self) -> str:
+        channels = f"channels={self.channels}, " if self.channels > 1 else ""
         return (
-            f"gemdb.open_series({self._store.name!r}, length={self.length}, radius={self.radius}, "
-            f"normalize={self.normalize!r}, cost={self.cost!r})"
+            f"gemdb.open_series({self._store.name!r}, length={self.length}, {channels}"
+            f"radius={self.radius}, normalize={self.normalize!r}, cost={self.cost!r})"
         )
 
     def _problems(self, transaction: Transaction) -> Iterable[Problem]:

@@ -1,13 +1,18 @@
 """LDTW with no database: one distance, its path, and a matrix of distances."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import whole_number
 from gemdb.common.threads import map_threads
-from gemdb.dtw.metric import Cost, Metric, Normalize
+from gemdb.dtw import pairs
+from gemdb.dtw.bounds import Floats
+from gemdb.dtw.metric import Cost, Metric, Normalize, Values
 from gemdb.errors import InputError
-from gemdb.series.inputs import matrix_of, one_series
+from gemdb.series.shapes import channel_axis, given_series, in_range, numbers_of, padded
 
 # Each task normalises all of `b` again. This many rows of `a` repay that, and still stay in cache.
 ROWS_PER_TASK = 128
@@ -15,27 +20,44 @@ MAX_PATH_CELLS = 1 << 31  # Tracing a path takes a byte for each cell of the ban
 
 
 def ldtw(
-    a: ArrayLike, b: ArrayLike, *, radius: int, cost: Cost = "squared", normalize: Normalize = None
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    radius: int | None,
+    cost: Cost = "squared",
+    normalize: Normalize = None,
+    channels_first: bool | None = None,
 ) -> float:
-    """The LDTW distance between two series of shape (length,), as a database would measure it.
+    """The LDTW distance between two series, as a database would measure it.
 
-    `radius` is how many samples the warping path may stray from the diagonal, inclusive. With the
-    `cost` "squared", the distance is the root of the summed squared differences along the path,
-    and with "absolute" the sum of the absolute ones. `normalize` is applied to each series first:
-    "mean" subtracts its mean, and "z" also divides by its standard deviation.
+    Args:
+        a, b: Each of shape (length,) or (length, channels). Their lengths may differ, and NaN at
+            the end is padding. All channels follow one path, whose cost is summed over them.
+        radius: How many samples the warping path may stray from the diagonal, inclusive, or None
+            for any warping. Between unequal lengths, the band is wider by their difference.
+        cost: With "squared", the distance is the root of the summed squared differences along the
+            path. With "absolute", it is the sum of the absolute ones.
+        normalize: What is done to each channel first: "mean" subtracts its mean, and "z" also
+            divides by its standard deviation.
+        channels_first: True for aeon's shape, (channels, length). It is not needed where only
+            that reading gives both series the same channels.
 
     >>> ldtw([0, 0, 1, 2], [0, 1, 2, 5], radius=1)
     3.0
     """
-    from gemdb.dtw import pairs
-
-    pair = _pair(a, b)
-    metric = Metric.of(pair.shape[1], radius, cost, normalize)
-    return float(pairs.ldtw_matrix(pair[:1], pair[1:], metric)[0, 0])
+    first, second = _pair(a, b, channels_first)
+    _, radius, squared, centred, scaled, _ = _metric(first, radius, cost, normalize)
+    return pairs.pair_distance(first, second, radius, squared, centred, scaled)
 
 
 def warping_path(
-    a: ArrayLike, b: ArrayLike, *, radius: int, cost: Cost = "squared", normalize: Normalize = None
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    radius: int | None,
+    cost: Cost = "squared",
+    normalize: Normalize = None,
+    channels_first: bool | None = None,
 ) -> NDArray[np.int64]:
     """The alignment whose cost is `ldtw(a, b)`, given the same arguments.
 
@@ -44,66 +66,95 @@ def warping_path(
     >>> warping_path([0, 0, 1, 2], [0, 1, 2, 5], radius=1).tolist()
     [[0, 0], [1, 0], [2, 1], [3, 2], [3, 3]]
     """
-    from gemdb.dtw.pairs import best_path
+    first, second = _pair(a, b, channels_first)
+    return _path(first, second, _metric(first, radius, cost, normalize))
 
-    pair = _pair(a, b)
-    metric = Metric.of(pair.shape[1], radius, cost, normalize)
-    if metric.length * (2 * metric.radius + 1) > MAX_PATH_CELLS:
+
+def path_of_rows(first: Values, second: Values, metric: Metric) -> NDArray[np.int64]:
+    """The same for two series of `metric` that are already checked, and are flat rows."""
+    first, second = np.array([first, second], np.float64).reshape(2, metric.channels, -1)
+    return _path(first, second, metric)
+
+
+def _path(first: Floats, second: Floats, metric: Metric) -> NDArray[np.int64]:
+    rows, columns = first.shape[1], second.shape[1]
+    if rows * min(columns, 2 * metric.radius + 1 + abs(rows - columns)) > MAX_PATH_CELLS:
         raise InputError(
-            f"a path over {metric.length:,} samples needs a radius below "
-            f"{MAX_PATH_CELLS // metric.length // 2:,}, or it would take over 2 GB"
+            f"a path over {rows:,} by {columns:,} samples would take over 2 GB; "
+            "it needs a lower radius, or shorter series"
         )
-    return best_path(pair, metric)
+    _, radius, squared, centred, scaled, _ = metric
+    return pairs.pair_path(first, second, radius, squared, centred, scaled)
 
 
 def ldtw_matrix(
-    a: ArrayLike,
-    b: ArrayLike | None = None,
+    a: ArrayLike | Iterable[ArrayLike],
+    b: ArrayLike | Iterable[ArrayLike] | None = None,
     *,
-    radius: int,
+    radius: int | None,
     cost: Cost = "squared",
     normalize: Normalize = None,
+    channels_first: bool | None = None,
     threads: int = 1,
 ) -> NDArray[np.float64]:
-    """The distances (n, m) from each row of `a` (n, length) to each row of `b` (m, length).
+    """The distances (n, m) from each of the n series in `a` to each of the m in `b`.
 
-    Without `b`, the rows of `a` are compared with each other. `threads` share out the rows, and the
-    other arguments are those of `ldtw`.
+    Each is an array (n, length) or (n, length, channels), which may be padded with NaN, or a list
+    of series of any lengths. Without `b`, the series of `a` are compared with each other. `threads`
+    share out those of `a`, and the other arguments are those of `ldtw`.
 
     >>> ldtw_matrix([[0, 0, 1, 2], [0, 1, 2, 5]], radius=1).tolist()
     [[0.0, 3.0], [3.0, 0.0]]
     """
-    from gemdb.dtw import pairs
-
-    rows = np.atleast_2d(matrix_of(a, "a"))
-    columns = rows if b is None else np.atleast_2d(matrix_of(b, "b"))
-    _require_one_length(rows.shape[1], columns.shape[1])
-    metric = Metric.of(rows.shape[1], radius, cost, normalize)
+    given = [given_series(a, "a", one=False)]
+    given += [] if b is None else [given_series(b, "b", one=False)]
+    axis = channel_axis(given, first=channels_first)
+    sides = [padded(each, axis, padding=True) for each in given]
+    rows, columns = sides[0], sides[-1]
+    metric = Metric.of(columns.values.shape[2], radius, cost, normalize, axis.channels)
     threads = whole_number(threads, "threads", least=1)
+    shape = len(rows.lengths), len(columns.lengths)
     try:
-        matrix = np.empty((len(rows), len(columns)))
+        matrix = np.empty(shape)
     except MemoryError:
         raise InputError(
-            f"{len(rows):,} by {len(columns):,} distances do not fit in memory; "
+            f"{shape[0]:,} by {shape[1]:,} distances do not fit in memory; "
             "a database finds the nearest without them"
         ) from None
 
     def fill(first: int) -> None:
-        band, skipped = slice(first, first + ROWS_PER_TASK), first if b is None else 0
-        part = matrix[band, skipped:] = pairs.ldtw_matrix(rows[band], columns[skipped:], metric)
+        band, rest = slice(first, first + ROWS_PER_TASK), slice(first if b is None else 0, None)
+        part = matrix[band, rest] = pairs.distances(rows.take(band), columns.take(rest), metric)
         if b is None:
-            matrix[skipped:, band] = part.T
+            matrix[rest, band] = part.T
 
-    map_threads(fill, range(0, len(rows), ROWS_PER_TASK), threads)
+    map_threads(fill, range(0, len(matrix), ROWS_PER_TASK), threads)
     return matrix
 
 
-def _pair(a: ArrayLike, b: ArrayLike) -> NDArray[np.float32]:
-    first, second = one_series(a, "a"), one_series(b, "b")
-    _require_one_length(len(first), len(second))
-    return np.stack([first, second])
+def _pair(a: ArrayLike, b: ArrayLike, channels_first: bool | None) -> tuple[Floats, Floats]:
+    """Check two series, and return each as a contiguous `[channel, sample]`."""
+    first, second = numbers_of(a, "a"), numbers_of(b, "b")
+    is_plain = first.ndim == 1 == second.ndim and len(first) and len(second)
+    if is_plain and in_range(first) and in_range(second):  # The rest takes longer than short DTW.
+        return np.asarray(first[None], np.float64), np.asarray(second[None], np.float64)
+    given = [given_series(first, "a", one=True), given_series(second, "b", one=True)]
+    if not all(each.single for each in given):
+        raise InputError(
+            f"a and b must each be one series, not of shapes {first.shape} and {second.shape}; "
+            "ldtw_matrix compares several"
+        )
+    axis = channel_axis(given, first=channels_first)
+    first, second = (padded(each, axis, padding=True).values[0] for each in given)
+    return np.asarray(first, np.float64), np.asarray(second, np.float64)
 
 
-def _require_one_length(first: int, second: int) -> None:
-    if first != second or not first:
-        raise InputError(f"a and b must be of one length, 1 or more, not {first} and {second}")
+def _metric(first: Floats, radius: int | None, cost: Cost, normalize: Normalize) -> Metric:
+    """`Metric.of`, remembered: its checks take longer than short DTW."""
+    try:
+        return _known_metric(first.shape[1], radius, cost, normalize)
+    except TypeError:  # A setting cannot be hashed. The checks say which is wrong.
+        return Metric.of(first.shape[1], radius, cost, normalize)
+
+
+_known_metric = lru_cache(maxsize=1024, typed=True)(Metric.of)

@@ -1,40 +1,39 @@
-"""Checks on the series, recordings and ids that users give.
+"""Checks on the series, queries and ids that users give.
 
 Where a function takes a `name`, that is what its messages call the argument.
 """
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gemdb.common.checks import floats
-from gemdb.dtw.metric import rescale
+from gemdb.dtw.metric import Values, rescale
 from gemdb.errors import InputError, NotFoundError
+from gemdb.index.results import NO_ID
 from gemdb.index.views import Ints
 from gemdb.series.rows import MAX_ID
+from gemdb.series.shapes import with_channels
 from gemdb.storage.metadata import Test
 
-# A table with many rows and at most this many columns is taken to hold channels, and not series:
-# nobody compares series that are so short.
-MAX_CHANNELS = 12
-
-#: To a type checker, a query that gets one answer, and queries that get a list of answers.
+#: A query's radius: so many samples, None for no band, or `...` for the database's own.
+Radius = int | EllipsisType | None
+#: To a type checker, a query of one channel that gets one answer, and those that get a list.
 OneSeries = Sequence[float] | np.ndarray[tuple[int], Any]
 SeveralSeries = Sequence[OneSeries] | np.ndarray[tuple[int, int], Any]
 
 
 class SeriesBatch(NamedTuple):
-    """Checked series, as `values` of shape (n, length).
+    """Checked series, as `values` of shape (n, channels * length): a flat row for each.
 
-    `originals` has, by row, each series that had to be rescaled, as it was given. `single` says
-    that the user gave one flat series, and not a matrix.
+    `originals` has, by row, each series that had to be rescaled, as it was before. `single` says
+    that the user gave one series, and not a collection.
     """
 
-    values: NDArray[np.float32]
-    originals: dict[int, NDArray[np.float32]]
+    values: Values
+    originals: dict[int, Values]
     single: bool
 
     def take(self, rows: Ints) -> "SeriesBatch":
@@ -45,101 +44,67 @@ class SeriesBatch(NamedTuple):
 
 
 class NeighbourQuery(NamedTuple):
-    """The checked arguments of `knn` or `within`. `values` and `single` are as in `SeriesBatch`."""
+    """The checked arguments of `knn` or `within`. `values` and `single` are as in `SeriesBatch`.
 
-    values: NDArray[np.float32]
+    `exclude` and `exclude_each` are from `excluded_ids`.
+    """
+
+    values: Values
     single: bool
     radius: int | None
     tests: dict[str, Test]
     exclude: Ints | None
+    exclude_each: Ints | None
     threads: int
 
 
-def batch_of(series: Any, name: str, length: int, *, rescaling: bool) -> SeriesBatch:
-    """Check one series of `length` samples, or a matrix with one in each row.
+def batch_of(series: Any, name: str, length: int, channels: int, *, rescaling: bool) -> SeriesBatch:
+    """Check one series of `length` samples and so many `channels`, or a collection of them.
 
-    If `rescaling`, series of other lengths are stretched to fit, and a list may mix lengths.
+    If `rescaling`, series of other lengths are stretched to fit, and a collection may mix lengths.
     """
-    series = _unpacked(series)
-    if rescaling and isinstance(series, list | tuple) and series and isinstance(series[0], Sized):
-        rows = [matrix_of(row, f"row {number} of {name}") for number, row in enumerate(series)]
-        if any(row.ndim != 1 or not row.size for row in rows):
-            raise InputError(f"each row of {name} must be a flat sequence of one number or more")
-        originals = {number: row for number, row in enumerate(rows) if len(row) != length}
-        return SeriesBatch(np.stack([rescale(row, length) for row in rows]), originals, False)
-    values = matrix_of(series, name, column=length > 1)
-    single = values.ndim == 1
-    values = values[None] if single else values
-    if values.shape[1] == length:
-        return SeriesBatch(values, {}, single)
-    if not rescaling or not values.shape[1]:
-        hint = "" if rescaling else "; a database made with rescale=True takes any length"
-        if len(values) == length > 1:
-            hint = f", in each of {length} rows; a series is one row, and has one channel"
-        raise InputError(f"{name} has length {values.shape[1]}, not {length}{hint}")
-    return SeriesBatch(rescale(values, length), dict(enumerate(values)), single)
+    given, single = with_channels(series, name, channels, padding=rescaling, column=length > 1)
+    others = np.flatnonzero(given.lengths != length).tolist()
+    if not others:
+        return SeriesBatch(given.values.reshape(-1, channels * length), {}, single)
+    if not rescaling:
+        hint = "; a database made with rescale=True takes any length"
+        if given.is_ragged:
+            raise InputError(f"{name} must be of one length, {length}{hint}")
+        if channels == 1 and len(given.lengths) == length > 1:
+            hint = f", in each of {length} rows; a series is one row, and here has one channel"
+        raise InputError(f"{name} has length {given.lengths[0]}, not {length}{hint}")
+    each = [values[:, :own] for values, own in zip(*given, strict=True)]
+    rows = np.stack([rescale(values, length).ravel() for values in each])
+    return SeriesBatch(rows, {row: each[row].ravel() for row in others}, single)
 
 
-def one_series(series: Any, name: str) -> NDArray[np.float32]:
-    """Check one finite series of any length, and return it with shape (length,)."""
-    values = matrix_of(series, name)
-    if values.ndim != 1:
-        raise InputError(
-            f"{name} must be a flat sequence of numbers, not of shape {values.shape}; "
-            "a series has one channel"
-        )
-    return values
+def excluded_ids(exclude: Any, queries: int) -> tuple[Ints | None, Ints | None]:
+    """Check the `exclude` of so many `queries`. Return the ids for all, and those for each.
 
-
-def matrix_of(series: Any, name: str, *, column: bool = True) -> NDArray[np.float32]:
-    """Check finite series, and return one as (length,) or several as (n, length).
-
-    With `column`, a matrix of one column is taken as one series.
+    The second has a sorted row for each query, which `NO_ID` fills up. One of the two is None.
     """
-    if np.ma.is_masked(series):
-        raise InputError(f"{name} has masked values; fill them in first")
-    values = floats(_unpacked(series), name)
-    if values.ndim == 3 and values.shape[2] == 1:  # How tslearn holds one channel.
-        values = values[:, :, 0]
-    elif values.ndim == 3 and values.shape[1] == 1:  # How aeon does.
-        values = values[:, 0]
-    elif column and values.shape[1:] == (1,) and len(values) > 1:
-        values = values.ravel()
-    if values.ndim not in (1, 2):
-        raise InputError(
-            f"{name} must be one series or a matrix with one in each row, not of shape "
-            f"{values.shape}; a series has one channel"
-        )
-    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
-        *row, position = np.argwhere(~np.isfinite(values))[0]
-        at = f"row {row[0]}, position {position}" if row else f"position {position}"
-        raise InputError(f"{name} has NaN, infinity or a number too large for float32 at {at}")
-    return values
+    if exclude is None:
+        return None, None
+    if isinstance(exclude, Iterator):
+        exclude = list(exclude)
+    is_nested = isinstance(exclude, list | tuple) and exclude and _holds_ids(exclude[0])
+    if not is_nested and getattr(exclude, "ndim", 1) != 2:
+        return ids_of(exclude, "exclude"), None
+    rows = [
+        ids_of(row, "each row of exclude")
+        for row in (exclude if is_nested else np.asarray(exclude))
+    ]
+    if len(rows) != queries:
+        raise InputError(f"exclude has {len(rows)} rows of ids for {queries} queries")
+    each = np.full((queries, max(map(len, rows), default=0)), NO_ID)
+    for row, ids in zip(each, rows, strict=True):
+        row[: len(ids)] = ids
+    return None, np.sort(each)
 
 
-def samples_of(samples: Any, name: str = "the recording") -> NDArray[np.float32]:
-    """Check a recording, and return its samples (n,). Masked values become NaN, which is a gap."""
-    values = floats(samples, name)
-    if np.ma.is_masked(samples):
-        values = np.where(samples.mask, np.float32("nan"), values)
-    if sum(side > 1 for side in values.shape) > 1:
-        raise InputError(
-            f"{name} has shape {values.shape}, but a recording has one channel; "
-            "add each channel as a recording of its own"
-        )
-    values = values.reshape(-1)
-    if len(infinite := np.flatnonzero(np.isinf(values))):
-        raise InputError(
-            f"{name} has infinity or a number too large for float32 at position {infinite[0]}; "
-            "mark a gap with NaN"
-        )
-    return values
-
-
-def _unpacked(series: Any) -> Any:
-    """Make a list of what numpy would not look into, such as a data frame's column of arrays."""
-    is_objects = getattr(series, "dtype", None) == np.object_ and np.ndim(series) == 1
-    return list(series) if is_objects or isinstance(series, Iterator) else series
+def _holds_ids(item: object) -> bool:
+    return isinstance(item, Iterable) and getattr(item, "ndim", 1) > 0
 
 
 def ids_of(ids: Any, name: str) -> Ints:

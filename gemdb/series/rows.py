@@ -1,6 +1,7 @@
-"""Series in storage: rows of an id and float32 samples, and the table that finds an id's row.
+"""Series in storage: rows of an id and samples, and the table that finds an id's row.
 
-A row never moves until the database is compacted, so the index knows a series by its row.
+Samples are never rounded. A stored value holds them as float32 if that loses nothing, and else as
+float64. A row never moves until the database is compacted, so the index knows a series by its row.
 """
 
 from collections.abc import Iterator
@@ -9,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.views import ROW_ID_BYTES, Chunks, Ints
-from gemdb.storage.tables import Transaction
+from gemdb.dtw.metric import FLOAT32, FLOAT64, Values
+from gemdb.index.views import FLOAT64_MARK, ROW_ID_BYTES, Chunks, Ints, stride_in
+from gemdb.storage.tables import Table, Transaction
 
 ROWS_TABLE, IDS_TABLE = "rows", "ids"
 TALLY_TABLE, TALLY_KEY = "tally", 0
-# Rows are stored in chunks of this size. Larger ones would slow the adding of one series, which
-# rewrites the last chunk. Smaller ones would slow the first query, which looks up every chunk.
-# With LMDB's header and the checksum, a chunk fills whole pages of the file.
+# Rows are stored in chunks of this size as float32. Larger ones would slow the adding of one
+# series, which rewrites the last chunk. Smaller ones would slow the first query, which looks up
+# every chunk. With LMDB's header and the checksum, a chunk fills whole pages of the file.
 CHUNK_BYTES = (1 << 18) - 24
 BLOCK_PAIRS = 1022  # A block of (id, row) pairs fills whole pages in the same way.
 MAX_ID = 2**63 - 1
@@ -41,16 +43,42 @@ class Tally(NamedTuple):
         transaction.table(TALLY_TABLE).put(TALLY_KEY, self)
 
 
-def rows_per_chunk(length: int) -> int:
-    """How many series of `length` samples a new database puts in one chunk."""
-    return max(1, CHUNK_BYTES // (ROW_ID_BYTES + 4 * length))
+def narrowed(values: Values) -> Values:
+    """`values` as float32 if that changes none of them, or else as they are."""
+    if values.itemsize == FLOAT32:
+        return values
+    with np.errstate(under="ignore"):
+        rounded = values.astype(np.float32)
+    return rounded if ((rounded == values) | np.isnan(values)).all() else values
 
 
-def chunks_of(length: int, rows: int) -> Chunks:
-    """Tell an index where to find series of `length` samples, stored `rows` to a chunk."""
-    return Chunks(
-        ROWS_TABLE, rows, ROW_ID_BYTES + 4 * length, lambda within: Tally.read(within).rows
-    )
+def put_samples(table: Table, key: int, samples: Values) -> None:
+    """Store contiguous `samples` as one value, which `samples_in` reads."""
+    samples = narrowed(samples)
+    table.put_raw(key, samples, _mark(samples.itemsize))
+
+
+def samples_in(value: NDArray[np.uint8]) -> Values:
+    """A flat view of the samples in a stored `value`."""
+    return _unmarked(value).view(f"<f{stride_in(value)}")
+
+
+def _mark(stride: int) -> bytes:
+    return FLOAT64_MARK if stride == FLOAT64 else b""
+
+
+def _unmarked(value: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return value[: len(value) - len(_mark(stride_in(value)))]
+
+
+def rows_per_chunk(size: int) -> int:
+    """How many series of `size` numbers a new database puts in one chunk."""
+    return max(1, CHUNK_BYTES // (ROW_ID_BYTES + FLOAT32 * size))
+
+
+def chunks_of(size: int, rows: int) -> Chunks:
+    """Tell an index where to find series of `size` numbers, stored `rows` to a chunk."""
+    return Chunks(ROWS_TABLE, rows, size, lambda within: Tally.read(within).rows)
 
 
 class RowTable:
@@ -59,34 +87,36 @@ class RowTable:
     def __init__(self, transaction: Transaction, chunks: Chunks):
         self.table = transaction.table(chunks.table)
         self.per_chunk = chunks.rows
-        length = (chunks.row_bytes - ROW_ID_BYTES) // 4
-        self._dtype = np.dtype([("id", "<i8"), ("values", "<f4", (length,))])
+        self._size = chunks.size
 
     def chunk(self, number: int) -> NDArray[np.void]:
         """A chunk's "id" and "values" columns: a view, valid until the next write."""
-        return self.table.view(number).view(self._dtype)
+        value = self.table.view(number)
+        return _unmarked(value).view(self._dtype(stride_in(value)))
 
-    def values(self, row: int) -> NDArray[np.float32]:
+    def values(self, row: int) -> Values:
         """A copy of the samples in one row."""
         number, position = divmod(row, self.per_chunk)
-        return self.chunk(number)["values"][position].copy()
+        return narrowed(self.chunk(number)["values"][position].copy())
 
-    def write(self, first: int, ids: Ints, values: NDArray[np.float32]) -> None:
-        """Store `ids` (n,) and `values` (n, length) as the rows from number `first` on.
+    def write(self, first: int, ids: Ints, values: Values) -> None:
+        """Store `ids` (n,) and `values` (n, size) as the rows from number `first` on.
 
         Any later rows in the last chunk that this writes are dropped.
         """
         number, kept = divmod(first, self.per_chunk)
-        chunk = np.empty(min(self.per_chunk, kept + len(ids)), self._dtype)
-        raw = chunk.view(np.uint8)
-        if kept:
-            raw[: kept * chunk.itemsize] = self.table.view(number)[: kept * chunk.itemsize]
         while len(ids):
-            end = min(self.per_chunk, kept + len(ids))
-            taken = end - kept
-            chunk["id"][kept:end], chunk["values"][kept:end] = ids[:taken], values[:taken]
-            self.table.put_raw(number, raw[: end * chunk.itemsize])
+            taken = self.per_chunk - kept
+            new, old = narrowed(values[:taken]), self.chunk(number)[:kept] if kept else None
+            stride = max(new.itemsize, FLOAT32 if old is None else old["values"].itemsize)
+            chunk = np.empty(len(new), self._dtype(stride))
+            chunk["id"], chunk["values"] = ids[:taken], new
+            parts = [chunk] if old is None else [old.astype(chunk.dtype, copy=False), chunk]
+            self.table.put_raw(number, *(part.view(np.uint8) for part in parts), _mark(stride))
             ids, values, number, kept = ids[taken:], values[taken:], number + 1, 0
+
+    def _dtype(self, stride: int) -> np.dtype[np.void]:
+        return np.dtype([("id", "<i8"), ("values", f"<f{stride}", (self._size,))])
 
 
 class IdTable:

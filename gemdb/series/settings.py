@@ -12,8 +12,14 @@ from gemdb.index.layout import PAGE_SIZE, PageLayout
 from gemdb.series.rows import rows_per_chunk
 
 REQUIRED = ("length", "radius", "normalize")
-DEFAULTS = {"cost": "squared", "rescale": False, "frames": None, "page_size": PAGE_SIZE}
-MAX_LENGTH = 1 << 20  # A query's scratch space is about 800 bytes a sample.
+DEFAULTS = {
+    "channels": 1,
+    "cost": "squared",
+    "rescale": False,
+    "frames": None,
+    "page_size": PAGE_SIZE,
+}
+MAX_LENGTH = 1 << 20  # In all channels together. A query's scratch space is 800 bytes a sample.
 MAX_PAGE_SIZE = 1 << 16
 
 
@@ -35,19 +41,26 @@ def settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
             f"page_size must be a multiple of {BYTE_LANES} up to {MAX_PAGE_SIZE}, not {page_size}"
         )
     layout = layout_of(settings)
-    require_length(layout.metric.length)
-    return {**settings, "frames": layout.frames, "chunk_rows": rows_per_chunk(layout.metric.length)}
+    require_length(layout.metric.length, layout.metric.channels)
+    return {**settings, "frames": layout.frames, "chunk_rows": rows_per_chunk(layout.metric.size)}
 
 
-def require_length(length: int) -> int:
+def arguments_of(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `open_series` among the `stored` settings. Format 1 stored no `channels`."""
+    settings = {**DEFAULTS, **stored}
+    return {name: settings[name] for name in (*REQUIRED, *DEFAULTS)}
+
+
+def require_length(length: int, channels: int) -> int:
     """Return a `length` in samples, or raise if the index cannot take it."""
-    if not 1 <= length <= MAX_LENGTH:
-        raise InputError(f"length must be at most {MAX_LENGTH:,} and at least 1, not {length:,}")
+    if not 1 <= length <= (most := MAX_LENGTH // channels):
+        raise InputError(f"length must be at most {most:,} and at least 1, not {length:,}")
     return length
 
 
 def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], database: str) -> None:
     """Raise if the settings `given` on reopening differ from the `stored` ones of `database`."""
+    stored = arguments_of(stored)
     wanted = settings_of({**stored, **given})
     for name in given:
         if wanted[name] != stored[name]:
@@ -59,11 +72,13 @@ def require_same(stored: Mapping[str, Any], given: Mapping[str, Any], database: 
 
 def layout_of(settings: Mapping[str, Any]) -> PageLayout:
     """The layout of the index of a database with these settings."""
+    settings = arguments_of(settings)
     return PageLayout.series(
         settings["length"],
         settings["radius"],
         settings["cost"],
         settings["normalize"],
+        settings["channels"],
         frames=settings["frames"],
         page_size=int(settings["page_size"]),
     )

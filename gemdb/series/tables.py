@@ -7,14 +7,16 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
+from gemdb.dtw.metric import Values
 from gemdb.errors import InputError
 from gemdb.index.ids import MAX_OWNERS
 from gemdb.index.index import SeriesIndex
-from gemdb.index.results import Neighbours, Stats
+from gemdb.index.results import Neighbours
 from gemdb.index.views import Chunks, Ints
 from gemdb.series.inputs import NeighbourQuery, SeriesBatch, next_ids, refuse_taken, refuse_unknown
-from gemdb.series.rows import ABSENT, IdTable, RowTable, Tally, chunks_of
+from gemdb.series.rows import ABSENT, IdTable, RowTable, Tally, chunks_of, put_samples, samples_in
 from gemdb.series.settings import layout_of
+from gemdb.series.shapes import users_shape
 from gemdb.storage import Store, Transaction
 from gemdb.storage.metadata import Columns, Fields, MetadataTable, Test
 
@@ -45,13 +47,13 @@ class SeriesTables:
             raise InputError(f"a database holds {MAX_OWNERS:,} rows; compact it, or use shards")
         self.rows.write(tally.rows, ids, batch.values)
         for position, original in batch.originals.items():
-            self.originals.put_raw(int(ids[position]), original)
+            put_samples(self.originals, int(ids[position]), original)
         self.enter(ids, tally, batch.values)
 
-    def enter(self, ids: Ints, tally: Tally, values: NDArray[np.float32] | None = None) -> None:
+    def enter(self, ids: Ints, tally: Tally, values: Values | None = None) -> None:
         """Count and index the rows that were written after those in `tally`, one for each id.
 
-        `values` (n, length) are their samples. Without them the index reads them from the rows.
+        `values` (n, size) are their samples. Without them the index reads them from the rows.
         """
         rows = range(tally.rows, tally.rows + len(ids))
         self.ids.insert(ids, np.arange(rows.start, rows.stop))
@@ -71,11 +73,12 @@ class SeriesTables:
         tally = self.tally()
         tally._replace(series=tally.series - len(ids)).write(self.transaction)
 
-    def get(self, id: int) -> NDArray[np.float32]:
+    def get(self, id: int) -> Values:
         """A copy of a series' samples as they were given, before any rescaling."""
         row = int(self.rows_of(np.array([id]))[0])
-        original = self.originals.get_raw(id)
-        return self.rows.values(row) if original is None else np.frombuffer(original, "<f4").copy()
+        rescaled = id in self.originals
+        values = samples_in(self.originals.view(id)).copy() if rescaled else self.rows.values(row)
+        return users_shape(values, self.index.layout.metric.channels)
 
     def rows_of(self, ids: Ints) -> Ints:
         """The row of each id. Raises `NotFoundError` if any is unknown."""
@@ -89,8 +92,9 @@ class StoredSeries:
 
     def __init__(self, store: Store):
         self._store = store
-        self._chunks = chunks_of(store.settings["length"], store.settings["chunk_rows"])
-        self._index = SeriesIndex(INDEX_TABLE, layout_of(store.settings), self._chunks)
+        layout = layout_of(store.settings)
+        self._chunks = chunks_of(layout.metric.size, store.settings["chunk_rows"])
+        self._index = SeriesIndex(INDEX_TABLE, layout, self._chunks)
 
     def tables(self, transaction: Transaction) -> SeriesTables:
         """The series as `transaction` sees them."""
@@ -130,7 +134,7 @@ class StoredSeries:
             tables.rows_of(ids)
             return tables.metadata.get(ids.tolist())
 
-    def get(self, id: int) -> NDArray[np.float32]:
+    def get(self, id: int) -> Values:
         with self.reading() as tables:
             return tables.get(id)
 
@@ -150,14 +154,7 @@ class StoredSeries:
 
     def knn(self, query: NeighbourQuery, k: int) -> Neighbours:
         answers = self._nearest(query, k, math.inf)
-        if query.single:
-            return answers[0]
-        shape = (len(answers), len(answers[0].ids) if answers else 0)
-        return Neighbours(
-            np.array([answer.ids for answer in answers], np.int64).reshape(shape),
-            np.array([answer.distances for answer in answers]).reshape(shape),
-            Stats.total(stage for answer in answers for stage in answer.stats),
-        )
+        return answers[0] if query.single else Neighbours.stack(answers)
 
     def within(self, query: NeighbourQuery, distance: float) -> list[Neighbours]:
         return self._nearest(query, None, distance)
@@ -174,5 +171,6 @@ class StoredSeries:
                 radius=query.radius,
                 only=tables.metadata.select(query.tests).owners if query.tests else None,
                 exclude=None if excluded is None else excluded[excluded != ABSENT],
+                exclude_each=query.exclude_each,
                 threads=query.threads,
             )

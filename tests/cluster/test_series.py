@@ -41,6 +41,26 @@ def test_knn_and_within_equal_one_database(both):
         assert_same(found, expected)
 
 
+def test_channels_offsets_and_own_exclusions_survive_resharding(client, tmp_path):
+    series = 1e9 + walks(120, length=48).reshape(120, 24, 2)
+    settings = {**SETTINGS, "channels": 2}
+    with (
+        gemdb.open_series(tmp_path / "one", **settings) as one,
+        gemdb.cluster.open_series(tmp_path / "many", shards=3, client=client, **settings) as many,
+    ):
+        for db in (one, many):
+            db.add(series)
+            db.recordings.add("take", series[0])
+            db.recordings.append("take", series[1])
+        many.reshard(2)
+        assert (many[7] == series[7]).all()
+        assert (many.recordings["take"] == series[:2].reshape(48, 2)).all()
+        assert many.recordings.knn(series[1, 2:20], 1).offsets.tolist() == [26]
+        options = {"radius": None, "exclude": [range(60), range(40, 120)]}
+        for k in (3, 200):
+            assert_same(many.knn(series[:2], k, **options), one.knn(series[:2], k, **options))
+
+
 def test_ids_and_rows_behave_as_in_one_database(both):
     one, many = both
     for db in both:

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def normalized(rows, normalize):
-    rows = np.asarray(rows, np.float32).astype(np.float64)
+    rows = np.asarray(rows, np.float64)
     if normalize is None:
         return rows
     rows = rows - rows[..., :1]
@@ -20,6 +20,7 @@ def costs(gaps, cost):
 def summed_ldtw(query, rows, radius, cost, charge=0):
     """The cheapest path's cost from `query` to each of `rows`."""
     length = len(query)
+    radius = length if radius is None else radius
     table = {(-1, -1): np.zeros(len(rows))}
     for i in range(length):
         for j in range(max(0, i - radius), min(length, i + radius + 1)):
@@ -32,6 +33,32 @@ def summed_ldtw(query, rows, radius, cost, charge=0):
 def ldtw(query, rows, radius, cost="squared", normalize=None):
     sums = summed_ldtw(normalized(query, normalize), normalized(rows, normalize), radius, cost)
     return np.sqrt(sums) if cost == "squared" else sums
+
+
+def pair_ldtw(a, b, radius, cost="squared", normalize=None):
+    """LDTW between series (length, channels) of any lengths, in tslearn's band."""
+    a, b = (normalized(np.reshape(each, (len(each), -1)).T, normalize).T for each in (a, b))
+    local = costs(a[:, None] - b[None], cost).sum(axis=2).tolist()
+    table = {(-1, -1): 0.0}
+    for i in range(len(a)):
+        for j in range(len(b)):
+            if in_band(i, j, len(a), len(b), radius):
+                before = ((i - 1, j - 1), (i - 1, j), (i, j - 1))
+                table[i, j] = local[i][j] + min(table.get(cell, np.inf) for cell in before)
+    return table[len(a) - 1, len(b) - 1] ** (0.5 if cost == "squared" else 1)
+
+
+def in_band(i, j, rows, columns, radius):
+    if radius is None:
+        return True
+    return min(0, columns - rows) - radius <= j - i <= max(0, columns - rows) + radius
+
+
+def channel_walks(count, length, channels, seed=0):
+    """Float64 walks (count, length, channels), each channel with a level and a size of its own."""
+    random = np.random.default_rng(seed)
+    steps = random.standard_normal((count, length, channels))
+    return steps.cumsum(axis=1) * np.arange(1, channels + 1) + 10 * np.arange(channels)
 
 
 def envelope(rows, radius):

@@ -64,10 +64,11 @@ def test_a_constant_normalises_to_zeros(level):
 @pytest.mark.parametrize(
     ("a", "b", "options", "message"),
     [
-        ([1, 2], [1, 2, 3], {"radius": 1}, "one length"),
-        ([], [], {"radius": 1}, "one length"),
-        ([1, np.nan], [1, 2], {"radius": 1}, "NaN"),
+        (np.ones((9, 2)), np.ones((9, 3)), {"radius": 1}, "same channels"),
+        ([], [], {"radius": 1}, "empty"),
+        ([np.nan, 1], [1, 2], {"radius": 1}, "NaN"),
         ([1], [1], {"radius": 0.5}, "radius"),
+        ([1], [1], {"radius": [1]}, "radius"),
         ([1], [1], {"radius": -1}, "radius"),
         ([1], [1], {"radius": 1, "cost": "l2"}, "cost"),
     ],

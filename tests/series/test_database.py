@@ -101,8 +101,8 @@ def test_threads_and_matrices_change_no_answer(db, threads):
     assert inside[0].ids.tolist() == alone[0].ids.tolist()
 
 
-def test_a_narrower_radius_and_exclusions(db):
-    for radius in range(4):
+def test_any_radius_and_exclusions(db):
+    for radius in (*range(6), 12, 99, None):
         near = db.knn(WALKS[0], 10, radius=radius, exclude=[*range(100), 10**9, -1])
         distances = naive.ldtw(WALKS[0], WALKS[100:], radius, normalize="z")
         naive.assert_scan_agrees(near, np.arange(100, 3000), distances, 10)
@@ -201,7 +201,7 @@ def test_settings_are_required_stored_and_fixed(db, tmp_path):
         (lambda db: db.remove([1, 5000]), "no series has the id 5000"),
         (lambda db: db[3000], "no series has the id 3000"),
         (lambda db: db.knn(WALKS[0], k=0), "k must"),
-        (lambda db: db.knn(WALKS[0], radius=4), "at most 3"),
+        (lambda db: db.knn(WALKS[0], radius=-1), "radius must"),
         (lambda db: db.knn(WALKS[0], threads=0), "threads"),
         (lambda db: db.within(WALKS[0], np.nan), "distance"),
         (lambda db: db.within(WALKS[0], -1), "distance"),

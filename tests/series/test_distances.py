@@ -47,7 +47,7 @@ def test_the_matrix_of_one_set_on_threads():
 @pytest.mark.parametrize("function", [gemdb.ldtw, gemdb.warping_path, gemdb.ldtw_matrix])
 @pytest.mark.parametrize(
     ("a", "message"),
-    [([1, 2], "one length"), ([1, np.nan, 3], "NaN"), (np.ones((2, 3, 2)), "one channel")],
+    [([], "empty"), ([1, np.nan, 3], "NaN"), (np.ones((2, 3, 2)), "one channel|one series")],
 )
 def test_refusals(function, a, message):
     with pytest.raises(gemdb.InputError, match=message):

@@ -51,7 +51,7 @@ class IndexShape(NamedTuple):
 
 def sample_size(layout: PageLayout) -> int:
     """How many segments to measure tightness on."""
-    return max(2, min(SAMPLED, SAMPLED_VALUES // layout.metric.length))
+    return max(2, min(SAMPLED, SAMPLED_VALUES // layout.metric.size))
 
 
 def shape_of(
@@ -61,7 +61,7 @@ def shape_of(
     layout, metric, pages = index.layout, index.layout.metric, index.describe(transaction)
     counts = pages["count"].tolist()
     groups = PageGroups(transaction.table(index.name), layout).all()
-    cells = max(len(sample.rows), 1) * metric.length * (2 * metric.radius + 1)
+    cells = max(len(sample.rows), 1) * metric.size * (2 * metric.radius + 1)
     queries = _evenly(queries, max(1, min(TIGHTNESS_QUERIES, int(TIGHTNESS_CELLS / cells))))
     return IndexShape(
         name,

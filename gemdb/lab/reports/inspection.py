@@ -37,6 +37,7 @@ from gemdb.lab.reports.report import Block, Chart, Heading, Report
 from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
 from gemdb.music.melody import NOTE
 from gemdb.series.database import SeriesDatabase
+from gemdb.series.shapes import users_shape
 from gemdb.songs.database import Database
 from gemdb.songs.search.queries import hear, hum_windows
 from gemdb.songs.search.stages import search
@@ -148,11 +149,12 @@ def _of_series(
             rows = series_queries(database, queries)
             own, described = [None] * len(rows), f"your {len(rows):,} series"
         shape = shape_of("series", index, transaction, stored, rows)
-        parts = {"series": tally.rows * (ROW_ID_BYTES + 4 * database.length), "index": shape.bytes}
+        row_bytes = ROW_ID_BYTES + stored.rows.itemsize * index.layout.metric.size
+        parts = {"series": tally.rows * row_bytes, "index": shape.bytes}
         sizes = _with_remainder(parts, "ids", database, transaction)
 
     def knn(row: int) -> Stats:
-        return database.knn(rows[row], k, exclude=own[row]).stats
+        return database.knn(users_shape(rows[row], database.channels), k, exclude=own[row]).stats
 
     funnels = run_funnels({"knn": knn}, len(rows) if tally.series else 0, progress)
     advice = [series_advice(funnel, shape) for funnel in funnels]

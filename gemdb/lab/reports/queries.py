@@ -61,8 +61,9 @@ def query_count(database: Database | SeriesDatabase, sample: int | None) -> int:
 
 
 def series_queries(database: SeriesDatabase, queries: ArrayLike) -> Matrix:
-    """A user's series as a checked matrix `(queries, length)`."""
-    rows = batch_of(queries, "each query", database.length, rescaling=database.rescale).values
+    """A user's series as a checked matrix, with a flat row for each."""
+    shape = database.length, database.channels
+    rows = batch_of(queries, "each query", *shape, rescaling=database.rescale).values
     if not len(rows):
         raise InputError("there are no queries; give some, or leave them out to use a sample")
     return rows

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gemdb.dtw.metric import Values
 from gemdb.index.groups import PageGroups
 from gemdb.index.ids import (
     owner_of,
@@ -14,10 +14,11 @@ from gemdb.index.index import Index
 from gemdb.index.layout import read_page
 from gemdb.index.owners import holds
 from gemdb.index.views import Ints
+from gemdb.series.rows import narrowed
 from gemdb.series.tables import SeriesTables
 from gemdb.storage import Transaction
 
-Matrix = NDArray[np.float32]  # A series or a segment in each row.
+Matrix = Values  # A series or a segment in each row. Channels follow one another.
 
 # Removed segments waste draws, so more are drawn. This caps the factor that makes up for them.
 MOST_DRAWS = 16
@@ -50,12 +51,12 @@ def sample_series(collection: SeriesTables, size: int) -> tuple[Sample, Ints]:
     """Up to `size` series, as they are stored, and their ids."""
     sample = sample_segments(collection.index, collection.transaction, size)
     chunks, positions = np.divmod(sample.owners, collection.rows.per_chunk)
-    rows = np.empty((len(chunks), collection.index.layout.metric.length), np.float32)
+    rows = np.empty((len(chunks), collection.index.layout.metric.size))
     ids = np.empty(len(chunks), np.int64)
     for chunk, drawn in _groups(chunks):
         records = collection.rows.chunk(chunk)[positions[drawn]]
         rows[drawn], ids[drawn] = records["values"], records["id"]
-    return sample._replace(rows=rows), ids
+    return sample._replace(rows=narrowed(rows)), ids
 
 
 def _draw(index: Index, transaction: Transaction, size: int) -> Sample:

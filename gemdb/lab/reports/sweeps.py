@@ -35,6 +35,7 @@ from gemdb.lab.reports.report import Block, Chart, Code, Heading, Report
 from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
 from gemdb.series.database import SeriesDatabase, open_series
 from gemdb.series.settings import layout_of
+from gemdb.series.shapes import users_shape
 from gemdb.songs.database import Database
 from gemdb.songs.search.windows import Effort
 
@@ -218,8 +219,9 @@ def _from_series(
     database: SeriesDatabase, queries: Any, sample: int, size: int
 ) -> tuple[Matrix, Matrix]:
     """The series to index, and the queries: the user's, or more series that are held out."""
-    cells = database.length * min(2 * database.radius + 1, database.length)
-    size = max(min(size, SAMPLED_VALUES // database.length, SAMPLED_CELLS // cells), FEWEST_SERIES)
+    metric = layout_of(database.settings).metric
+    cells = metric.size * min(2 * metric.radius + 1, metric.length)
+    size = max(min(size, SAMPLED_VALUES // metric.size, SAMPLED_CELLS // cells), FEWEST_SERIES)
     with database.snapshot() as collection:
         rows = sample_series(collection, size + sample * (queries is None))[0].rows
     if queries is not None:
@@ -253,7 +255,8 @@ def _try_settings(
     """The trials of layouts and of radii, and among them the present setting and the best."""
     layout = layout_of(settings)
     now = (layout.frames, layout.page_size, layout.metric.radius)
-    wanted = [layout.frames, *(n for n in FRAMES if 2 * n <= layout.metric.length)]
+    length, channels = layout.metric.length, layout.metric.channels
+    wanted = [layout.frames, *(n * channels for n in FRAMES if 2 * n <= length)]
     frames = {layout_of(settings | {"frames": n}).frames for n in wanted}
     sizes = {now[1], *(size for size in PAGE_SIZES if not now[1] / 2 < size < 2 * now[1])}
     grid = sorted((n, size, now[2]) for n in frames for size in sizes)
@@ -294,7 +297,8 @@ def _time_setting(
         tempfile.TemporaryDirectory(prefix="gemdb-") as folder,
         open_series(Path(folder, "trial.gem"), **settings) as database,
     ):
-        database.add(rows)
+        database.add(users_shape(rows, database.channels))
+        queries = users_shape(queries, database.channels)
         seconds, near = _timed(partial(database.knn, queries, k))
     return seconds, near.ids, near.stats
 

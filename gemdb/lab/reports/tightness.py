@@ -48,7 +48,8 @@ def lower_bounds(
     outlines, summaries = with_envelopes(queries, metric, frames=layout.frames)
     row_outlines, row_summaries = with_envelopes(rows, metric, frames=layout.frames)
     starts = np.arange(0, metric.length, width)
-    filled = np.diff(starts, append=metric.length) / width  # A short last frame is padded with 0.
+    starts = (starts + metric.length * np.arange(metric.channels)[:, None]).ravel()
+    filled = np.diff(starts, append=metric.size) / width  # A short last frame is padded with 0.
     extremes = summaries.copy()
     extremes[:, LOWER] = np.minimum.reduceat(outlines[:, LOWER], starts, axis=1) * filled
     extremes[:, UPPER] = np.maximum.reduceat(outlines[:, UPPER], starts, axis=1) * filled

@@ -10,28 +10,31 @@ from numpy.typing import NDArray
 from gemdb.common.checks import whole_number
 from gemdb.common.display import TextTable
 from gemdb.common.threads import map_threads
-from gemdb.dtw.metric import Metric
+from gemdb.dtw.metric import Metric, Values
 from gemdb.errors import InputError
 from gemdb.index.results import Stats
-from gemdb.series.recordings.tables import RecordingInfo, RecordingTables, Samples
+from gemdb.series.recordings.tables import RecordingInfo, RecordingTables
 from gemdb.storage.metadata import Test
 
 #: A recording's name, or a name with the `start` and `stop` of some of its samples.
 Exclusion = str | tuple[str, int, int]
+#: By recording, the start and stop of some spans.
+Spans = dict[str, list[tuple[int, int]]]
 
 
 class PlaceQuery(NamedTuple):
-    """The checked arguments of a search of recordings. `values` has shape (queries, length).
+    """The checked arguments of a search of recordings. `values` has a flat row for each query.
 
     It asks for the `k` best places, or all if `k` is None, that are no farther than `distance`.
+    `excluded` has the spans that each query leaves out.
     """
 
-    values: Samples
+    values: Values
     metric: Metric
     k: int | None
     distance: float
     tests: dict[str, Test]
-    excluded: dict[str, list[tuple[int, int]]]
+    excluded: list[Spans]
     threads: int
 
 
@@ -81,29 +84,41 @@ def find_places(tables: RecordingTables, query: PlaceQuery) -> list[Places]:
     # between two keeps their windows from counting as overlapping.
     bases = np.cumsum([0, *(each.size + 2 * length for each in chosen)])
     chunks = [[tables.chunk(each, key) for key in each.chunks()] for each in chosen]
-    stretches = []
+    whole = []
     for each, base, views in zip(chosen, bases.tolist(), chunks, strict=False):
         addresses = np.array([view.ctypes.data for view in views], np.int64)
-        for offsets in _open_offsets(each, length, query.excluded.get(each.name, ())):
-            stretches.append(Stretch(addresses, each.per_chunk, base, *offsets))
+        strides = np.array([view.itemsize for view in views], np.int64)
+        whole.append(Stretch(addresses, strides, each.per_chunk, base, 0, 0))
 
-    def answer(values: Samples) -> Places:
+    def answer(row: int) -> Places:
+        stretches = [
+            stretch._replace(start=start, stop=stop)
+            for each, stretch in zip(chosen, whole, strict=True)
+            for start, stop in _open_offsets(each, length, query.excluded[row].get(each.name, ()))
+        ]
         positions, distances, stats = best_places(
-            values, query.metric, stretches, query.k, query.distance
+            query.values[row], query.metric, stretches, query.k, query.distance
         )
         found_in = bases.searchsorted(positions, side="right") - 1
         names = [chosen[recording].name for recording in found_in]
         return Places(names, positions - bases[found_in], distances, stats)
 
-    return map_threads(answer, list(query.values), query.threads)
+    return map_threads(answer, range(len(query.values)), query.threads)
 
 
-def exclusions_of(exclude: Any) -> dict[str, list[tuple[int, int]]]:
-    """Check a user's `exclude`, and give by recording the start and stop of each excluded span."""
-    spans: dict[str, list[tuple[int, int]]] = {}
-    if isinstance(exclude, str) or _is_span(exclude) or not isinstance(exclude, Iterable):
-        exclude = [] if exclude is None else [exclude]
-    for item in exclude:
+def exclusions_of(exclude: Any, queries: int) -> list[Spans]:
+    """Check a user's `exclude`, and give the spans that each of so many `queries` leaves out."""
+    items = list(exclude) if _is_collection(exclude) else [] if exclude is None else [exclude]
+    if not items or not all(map(_is_collection, items)):
+        return [_spans_of(items)] * queries
+    if len(items) != queries:
+        raise InputError(f"exclude has {len(items)} lists for {queries} queries")
+    return [_spans_of(own) for own in items]
+
+
+def _spans_of(exclusions: Iterable[Any]) -> Spans:
+    spans: Spans = {}
+    for item in exclusions:
         name, start, stop = item if _is_span(item) else (item, 0, np.iinfo(np.int64).max)
         if not isinstance(name, str):
             raise InputError(f"exclude takes names and (name, start, stop), not {item!r}")
@@ -122,6 +137,10 @@ def _open_offsets(
         if first < (end := min(start, recording.size) - length + 1):
             yield first, end
         first = max(first, stop)
+
+
+def _is_collection(item: Any) -> bool:
+    return isinstance(item, Iterable) and not isinstance(item, str) and not _is_span(item)
 
 
 def _is_span(item: Any) -> bool:

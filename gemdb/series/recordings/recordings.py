@@ -9,26 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import whole_number
-from gemdb.dtw.metric import Metric
+from gemdb.dtw.metric import Metric, Padded
 from gemdb.errors import InputError
-from gemdb.series import distances
-from gemdb.series.inputs import (
-    MAX_CHANNELS,
-    OneSeries,
-    SeveralSeries,
-    distance_of,
-    matrix_of,
-    one_series,
-    samples_of,
-)
+from gemdb.series.inputs import OneSeries, Radius, SeveralSeries, distance_of
 from gemdb.series.recordings.places import Exclusion, PlaceQuery, Places, exclusions_of, find_places
 from gemdb.series.recordings.tables import RecordingInfo, RecordingTables, Samples, name_taken
-from gemdb.series.settings import require_length
+from gemdb.series.settings import arguments_of, require_length
+from gemdb.series.shapes import USUAL_CHANNELS, samples_of, with_channels
 from gemdb.storage import Store
 from gemdb.storage.metadata import Columns, Fields, Where, columns_of_one, tests_of
 
 T = TypeVar("T")
-Exclusions = Exclusion | Iterable[Exclusion] | None
+Exclusions = Exclusion | Iterable[Exclusion] | Iterable[Iterable[Exclusion]] | None
 
 
 class RecordingsBackend(Protocol):
@@ -65,7 +57,7 @@ class RecordingsBackend(Protocol):
 class _PlaceOptions(TypedDict, total=False):
     """The keyword arguments of `knn` and `within`, for their overloads."""
 
-    radius: int | None
+    radius: Radius
     where: Where | None
     exclude: Exclusions
     threads: int
@@ -76,11 +68,15 @@ class Recordings:
 
     A query is compared with every window of its own length, each normalised by itself, under the
     database's `radius`, `cost` and `normalize`. A window that touches a NaN is left out.
+
+    If the database has several channels, so have recordings and queries: the shapes below end in an
+    axis for them. Samples are read back as float32 if that holds them exactly, or else as float64.
     """
 
     def __init__(self, backend: RecordingsBackend, settings: Mapping[str, Any], database: str):
         self._backend = backend
-        self._settings = settings
+        self._settings = arguments_of(settings)
+        self._channels: int = self._settings["channels"]
         self._database = database
 
     def add(
@@ -91,18 +87,18 @@ class Recordings:
         metadata: Mapping[str, Any] | None = None,
         replace: bool = False,
     ) -> None:
-        """Add a recording of one channel. A `name` that is taken raises, unless `replace`.
+        """Add a recording. A `name` that is taken raises, unless `replace`.
 
         `samples` has shape (n,), and may be empty. NaN and masked values are gaps. `metadata`
         gives each field a text, a number, True or False.
         """
         if not isinstance(name, str) or not name:
             raise InputError(f"a recording's name must be some text, not {name!r:.60}")
-        self._backend.add(str(name), samples_of(samples), columns_of_one(metadata), replace)
+        self._backend.add(str(name), self._checked(samples), columns_of_one(metadata), replace)
 
     def append(self, name: str, samples: ArrayLike) -> None:
         """Continue the recording `name` with `samples` (n,). Windows reach across the join."""
-        self._backend.append(name, samples_of(samples))
+        self._backend.append(name, self._checked(samples))
 
     def remove(self, names: str | Iterable[str]) -> None:
         """Remove a recording, or several. If any name is unknown, none is removed."""
@@ -124,7 +120,7 @@ class Recordings:
         query: ArrayLike | SeveralSeries,
         k: int = 10,
         *,
-        radius: int | None = None,
+        radius: Radius = ...,
         where: Where | None = None,
         exclude: Exclusions = None,
         threads: int = 1,
@@ -134,10 +130,11 @@ class Recordings:
         Each is the nearest window that overlaps none before it. A `query` of shape (length,), of
         any length, gets one `Places`, and a matrix (n, length) gets a list of n.
 
-        `radius` is the warping band in samples, by default the database's. `where` picks
-        recordings by their metadata, as in `SeriesDatabase.select`. `exclude` leaves out whole
-        recordings by name, and windows that touch a `(name, start, stop)`. `threads` share out the
-        rows of a matrix.
+        `radius` is the warping band in samples, or None for no band. By default it is the
+        database's. `where` picks recordings by their metadata, as in `SeriesDatabase.select`.
+        `exclude` leaves out whole recordings by name, and windows that touch a
+        `(name, start, stop)`. A list of n lists of those gives each query its own. `threads` share
+        out the queries.
         """
         k = whole_number(k, "k", least=1)
         return self._search(query, k, math.inf, radius, where, exclude, threads)
@@ -159,7 +156,7 @@ class Recordings:
         query: ArrayLike | SeveralSeries,
         distance: float,
         *,
-        radius: int | None = None,
+        radius: Radius = ...,
         where: Where | None = None,
         exclude: Exclusions = None,
         threads: int = 1,
@@ -168,19 +165,24 @@ class Recordings:
         return self._search(query, None, distance_of(distance), radius, where, exclude, threads)
 
     def warping_path(
-        self, query: ArrayLike, name: str, offset: int, *, radius: int | None = None
+        self, query: ArrayLike, name: str, offset: int, *, radius: Radius = ...
     ) -> NDArray[np.int64]:
         """The best alignment of `query` (length,) with the window of `name` at sample `offset`.
 
         It has shape (steps, 2): a sample of the query, and the sample of the window that it meets,
-        counted from the window's start. `radius` is in samples, by default the database's.
+        counted from the window's start. `radius` is as for `knn`.
         """
-        values, offset = one_series(query, "the query"), whole_number(offset, "offset", least=0)
-        window = self.read(name, offset, offset + len(values))
-        if len(window) < len(values):
-            raise InputError(f"{name!r} ends before a window of {len(values)} at {offset} would")
-        window = one_series(window, f"the window at {offset}")
-        return distances.warping_path(values, window, **self._distance_settings(radius))
+        from gemdb.series.distances import path_of_rows
+
+        queries, single = with_channels(query, "the query", self._channels)
+        metric, offset = self._metric(queries, radius), whole_number(offset, "offset", least=0)
+        if not single:
+            raise InputError("the query of a warping path must be one series")
+        samples = self.read(name, offset, offset + metric.length)
+        if len(samples) < metric.length:
+            raise InputError(f"{name!r} ends before a window of {metric.length} at {offset} would")
+        window, _ = with_channels(samples, f"the window at {offset}", self._channels)
+        return path_of_rows(queries.rows[0], window.rows[0], metric)
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> Samples:
         """A copy of the samples from `start` to before `stop`, or to the end if that is sooner."""
@@ -217,29 +219,34 @@ class Recordings:
     def __repr__(self) -> str:
         return f"<the recordings of {self._database!r}>"
 
+    def _checked(self, samples: ArrayLike) -> Samples:
+        return samples_of(samples, "the recording", self._channels)
+
     def _search(
         self,
         query: ArrayLike | SeveralSeries,
         k: int | None,
         distance: float,
-        radius: int | None,
+        radius: Radius,
         where: Where | None,
         exclude: Exclusions,
         threads: int,
     ) -> Places | list[Places]:
-        values = matrix_of(query, "the query")
-        metric = Metric.of(_length_of(values), **self._distance_settings(radius))
+        queries, single = with_channels(query, "the query", self._channels)
+        metric = self._metric(queries, radius)
         threads = whole_number(threads, "threads", least=1)
-        tests, excluded = tests_of(where), exclusions_of(exclude)
+        tests, excluded = tests_of(where), exclusions_of(exclude, len(queries.lengths))
         answers = self._backend.search(
-            PlaceQuery(np.atleast_2d(values), metric, k, distance, tests, excluded, threads)
+            PlaceQuery(queries.rows, metric, k, distance, tests, excluded, threads)
         )
-        return answers[0] if values.ndim == 1 else answers
+        return answers[0] if single else answers
 
-    def _distance_settings(self, radius: int | None) -> dict[str, Any]:
-        """The database's `radius`, `cost` and `normalize`, unless a query has its own radius."""
-        settings = {name: self._settings[name] for name in ("radius", "cost", "normalize")}
-        return settings if radius is None else {**settings, "radius": radius}
+    def _metric(self, queries: Padded, radius: Radius) -> Metric:
+        """The database's metric at the length of `queries`, unless they have their own radius."""
+        settings = self._settings
+        radius = settings["radius"] if radius is ... else radius
+        length = require_length(_length_of(queries), self._channels)
+        return Metric.of(length, radius, settings["cost"], settings["normalize"], self._channels)
 
 
 class StoredRecordings:
@@ -292,12 +299,14 @@ class StoredRecordings:
             return find_places(tables, query)
 
 
-def _length_of(queries: Samples) -> int:
+def _length_of(queries: Padded) -> int:
     """The length of the queries. A matrix that looks like the channels of one query is refused."""
-    *rows, length = queries.shape
-    if rows and length <= MAX_CHANNELS and rows[0] > length:
+    count, channels, length = queries.values.shape
+    if queries.is_ragged:
+        raise InputError("the queries of one call must be of one length; ask for each length apart")
+    if channels == 1 and length <= USUAL_CHANNELS and count > length:
         raise InputError(
-            f"the query has shape {queries.shape}, which looks like {length} channels; "
-            "a query has one channel, and a matrix has a query in each row"
+            f"the query has shape {(count, length)}, which looks like {length} channels; "
+            "this database has one channel, and a matrix has a query in each row"
         )
-    return require_length(length)
+    return length

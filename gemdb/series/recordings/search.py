@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gemdb.dtw.bounds import Floats
 from gemdb.dtw.jit import lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
-from gemdb.dtw.metric import FLOAT32, Metric
+from gemdb.dtw.metric import FLOAT64, Metric, Values
 from gemdb.index import route
 from gemdb.index.cascade import NeighbourHeaps, Refiner, limit_of
 from gemdb.index.results import Stats
@@ -27,13 +27,13 @@ GROWTH = 1.25  # The contenders are thinned out whenever they have grown by this
 
 
 def best_places(
-    query: NDArray[np.float32],
+    query: Values,
     metric: Metric,
     stretches: Iterable[Stretch],
     k: int | None,
     farthest: float,
 ) -> tuple[Ints, Floats, Stats]:
-    """The `k` best places for `query[sample]` (all, if None), up to the distance `farthest`.
+    """The `k` best places for the flat row `query` (all, if None), up to the distance `farthest`.
 
     `stretches` are the windows to search, in the order of their positions.
 
@@ -41,7 +41,8 @@ def best_places(
         The places' positions and distances, nearest first, and what each stage pruned.
     """
     prepared, tile = SlidingQuery.of(query, metric), Tile.empty(metric, TILE_WINDOWS)
-    refiner = Refiner.empty(metric, SampleSource(in_rows=False, stride=FLOAT32), len(tile.floors))
+    source = SampleSource(in_rows=False, stride=FLOAT64)
+    refiner = Refiner.empty(metric, source, tile.samples.shape[1], len(tile.floors))
     # The heap has room for all that one scan can find, since any window may be in the answer.
     found = NeighbourHeaps.empty(1, QUOTA + 2 * len(tile.floors) + FLOAT_LANES, math.inf, metric)
     contenders = _Contenders(metric.length, k, farthest)

@@ -6,17 +6,16 @@ windows that pass go to the cascade's own `refine`, for LB_Keogh and LDTW.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import LOWER, UPPER, Floats, with_envelopes
+from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, with_envelopes
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES, at_most, broadcast, load, maximum, store
 from gemdb.dtw.ldtw import aligned
-from gemdb.dtw.machine import CACHE_LINE, pointer, prefetch, take_bit, ticks
-from gemdb.dtw.metric import Metric
+from gemdb.dtw.machine import CACHE_LINE, channels_of, pointer, prefetch, take_bit, ticks
+from gemdb.dtw.metric import FLOAT32, FLOAT64, Metric, Values
 from gemdb.index.cascade import NeighbourHeaps, Refiner, refine, reset_credits
 from gemdb.index.layout import SERIES_FRAMES
 from gemdb.index.route import ALL_TICKS, AT_LB_PAA
@@ -26,13 +25,14 @@ FRAMES_A_TEST = 4  # LB_PAA checks after this many frames whether any lane is st
 # A variance below this share of the mean square has lost too many digits to bound anything.
 TRUSTED_VARIANCE = 1e-5
 SLACK = 1e-8  # Covers the relative error of a frame whose variance is trusted, 50 times over.
+SUM_SLACK = 1e-14  # The same for series that are not centred, whose frames are plain sums.
 
 
 class SlidingQuery(NamedTuple):
     """A query with its envelope as `planes`, and the envelope's PAA as `lower` and `upper`.
 
-    The frames have `width` samples and begin at the samples `starts`. Those farthest from zero come
-    first, since they prune the most.
+    The frames have `width` samples and begin at the samples `starts`. All three are
+    `[channel, frame]`. The frames farthest from zero come first, since they prune the most.
     """
 
     metric: Metric
@@ -43,28 +43,32 @@ class SlidingQuery(NamedTuple):
     upper: Floats
 
     @classmethod
-    def of(cls, query: NDArray[np.float32], metric: Metric) -> "SlidingQuery":
-        """Prepare `query[sample]`. The frames' width is a power of 2, as `_slide` needs."""
-        planes = with_envelopes(query[None], metric, frames=1)[0][0]
+    def of(cls, query: Values, metric: Metric) -> "SlidingQuery":
+        """Prepare the flat row `query`. The frames' width is a power of 2, as `_slide` needs."""
+        planes = with_envelopes(query[None], metric, frames=metric.channels)[0][0]
         width = 1 << ((metric.length - 1) // SERIES_FRAMES).bit_length()
         frames = metric.length // width
-        means = planes[:, : frames * width].reshape(3, frames, width).mean(axis=2)
+        whole = planes.reshape(3, metric.channels, -1)[:, :, : frames * width]
+        means = whole.reshape(3, metric.channels, frames, width).mean(axis=3)
         order = np.minimum(-means[LOWER], means[UPPER]).argsort(kind="stable")
-        slack = SLACK * np.abs(planes).max()
-        lower, upper = means[LOWER, order] - slack, means[UPPER, order] + slack
-        return cls(metric, planes, width, order * width, lower, upper)
+        means = np.take_along_axis(means, order[None], axis=2)
+        largest = np.abs(planes[VALUES]).reshape(metric.channels, -1).max(axis=1, keepdims=True)
+        slack = (SLACK if metric.centred else SUM_SLACK) * largest
+        lower, upper = np.ascontiguousarray([means[LOWER] - slack, means[UPPER] + slack])
+        return cls(metric, planes, width, np.ascontiguousarray(order * width), lower, upper)
 
 
 class Tile(NamedTuple):
     """Scratch space for the consecutive windows that are tested together.
 
-    `frames[i]` sums a frame's worth of `samples` from `i` on. Normalised for window `w`, its mean
-    is `frames[i] * scales[w] - shifts[w]`. That window's LB_PAA is added to `floors[w]`, which is
-    zero as a rule. It is minus infinity if the sums are too imprecise, so that the window passes,
-    and NaN if the window touches a gap, so that it fails.
+    `samples`, `frames`, `shifts` and `scales` have a row for each channel. In a row, `frames[i]`
+    sums a frame's worth of `samples` from `i` on. Normalised for window `w`, its mean is
+    `frames[i] * scales[w] - shifts[w]`. The shift is NaN if the sums are too imprecise, and that
+    channel then adds nothing to the window's LB_PAA. The bound starts from `floors[w]`, which is
+    zero, or NaN if the window touches a gap, so that it fails.
     """
 
-    samples: NDArray[np.float32]
+    samples: Floats
     sums: Floats
     squares: Floats
     frames: Floats
@@ -76,20 +80,24 @@ class Tile(NamedTuple):
     def empty(cls, metric: Metric, least: int) -> "Tile":
         """A tile for `least` windows, or more if they are long, since tiles overlap by a window."""
         windows = -(-max(least, 2 * metric.length) // FLOAT_LANES) * FLOAT_LANES
-        size = windows + metric.length + 2 * FLOAT_LANES
-        sums, squares, frames = (aligned((size,), np.float64) for _ in range(3))
-        shifts, scales, floors = (aligned((windows,), np.float64) for _ in range(3))
-        return cls(aligned((size,), np.float32), sums, squares, frames, shifts, scales, floors)
+        size = windows + (metric.length // FLOAT_LANES + 3) * FLOAT_LANES
+        sums, squares = aligned((2, size), np.float64)
+        samples, frames = aligned((2, metric.channels, size), np.float64)
+        shifts, scales = aligned((2, metric.channels, windows), np.float64)
+        floors = aligned((windows,), np.float64)
+        return cls(samples, sums, squares, frames, shifts, scales, floors)
 
 
 class Stretch(NamedTuple):
     """The windows of a recording whose offsets are from `start` to before `stop`.
 
-    The recording is in chunks of `per_chunk` samples, at `addresses`. A window's *position*, which
-    is unique among all the recordings searched, is `base` plus its offset.
+    The recording is in chunks of `per_chunk` samples, with these `addresses` and `strides`. A
+    window's *position*, which is unique among all the recordings searched, is `base` plus its
+    offset.
     """
 
     addresses: Ints
+    strides: Ints
     per_chunk: int
     base: int
     start: int
@@ -113,11 +121,13 @@ def scan(
     counts, limit = found.counts[0], found.limits[0]
     counts[ALL_TICKS] -= ticks()
     reset_credits(refiner)
+    channels = channels_of(query.metric)
     start, waiting, more = stretch.start, 0, True
     while more:
         windows = min(len(tile.floors), stretch.stop - start)
-        following = _copy(stretch, start, windows + query.metric.length - 1, tile.samples)
-        _normalise(tile, windows, query)
+        following = _copy(stretch, start, windows + query.metric.length - 1, channels, tile.samples)
+        for channel in range(channels):
+            _normalise(tile, channel, windows, query)
         queued = _queue_by_lb_paa(
             tile, windows, query, limit, stretch.base + start, following, refiner
         )
@@ -130,48 +140,58 @@ def scan(
 
 
 @helper
-def _copy(stretch: Stretch, start: int, count: int, samples: NDArray[np.float32]) -> int:
+def _copy(stretch: Stretch, start: int, count: int, channels: int, samples: Floats) -> int:
     """Gather samples, which may lie in several chunks, and return the address after the last."""
     done = address = 0
     while done < count:
         chunk, offset = divmod(start + done, stretch.per_chunk)
         taken = min(count - done, stretch.per_chunk - offset)
-        address = stretch.addresses[chunk] + 4 * offset
-        source, target = pointer(address, np.float32), samples[done:]
-        for i in range(taken):
-            target[i] = source[i]
-        done, address = done + taken, address + 4 * taken
+        stride = stretch.strides[chunk]
+        address = stretch.addresses[chunk] + stride * channels * offset
+        if stride == FLOAT32:
+            _split_channels(pointer(address, np.float32), taken, channels, samples, done)
+        else:
+            _split_channels(pointer(address, np.float64), taken, channels, samples, done)
+        done, address = done + taken, address + stride * channels * taken
     return address
 
 
 @helper
-def _normalise(tile: Tile, windows: int, query: SlidingQuery) -> None:
-    """Fill the tile's frames, shifts, scales and floors from its samples."""
-    metric, samples, sums, squares = query.metric, tile.samples, tile.sums, tile.squares
-    shifts, scales, floors = tile.shifts, tile.scales, tile.floors
+def _split_channels(source: Any, count: int, channels: int, samples: Floats, first: int) -> None:
+    for channel in range(channels):
+        target = samples[channel][first:]
+        for i in range(count):
+            target[i] = source[i * channels + channel]
+
+
+@helper
+def _normalise(tile: Tile, channel: int, windows: int, query: SlidingQuery) -> None:
+    """Fill a channel's frames, shifts and scales from its samples, and note its gaps."""
+    metric, samples, sums, squares = query.metric, tile.samples[channel], tile.sums, tile.squares
+    shifts, scales, frames = tile.shifts[channel], tile.scales[channel], tile.frames[channel]
     size, origin = windows + metric.length - 1, 0.0
     for i in range(size if metric.centred else 0):
         if not math.isnan(samples[i]):
-            origin = np.float64(samples[i])  # Subtracted, so that a large offset costs no digits.
+            origin = samples[i]  # Subtracted, so that a large offset costs no digits.
             break
     for i in range(size):
         value = samples[i] - origin
         sums[i], squares[i] = value, value * value
-    _slide(sums, size, metric.length, shifts, query.width, tile.frames)
+    _slide(sums, size, metric.length, shifts, query.width, frames)
+    for i in range(windows):
+        tile.floors[i] = np.nan if math.isnan(shifts[i]) else tile.floors[i] if channel else 0.0
     share, frame_share = 1 / metric.length, 1 / query.width
     if not metric.centred:
         for i in range(windows):
-            floors[i] = np.nan if math.isnan(shifts[i]) else 0.0
             shifts[i], scales[i] = 0.0, frame_share
         return
-    _slide(squares, size, metric.length, scales, 0, tile.frames)
+    _slide(squares, size, metric.length, scales, 0, frames)
     for i in range(windows):
         mean, square = shifts[i] * share, scales[i] * share
         variance = square - mean * mean
         trusted = variance > TRUSTED_VARIANCE * square
         scale = 1 / math.sqrt(variance) if trusted and metric.scaled else 1.0
-        floors[i] = np.nan if math.isnan(mean) else 0.0 if trusted else -np.inf
-        shifts[i], scales[i] = mean * scale, scale * frame_share
+        shifts[i], scales[i] = mean * scale if trusted else np.nan, scale * frame_share
 
 
 @helper
@@ -213,28 +233,34 @@ def _queue_by_lb_paa(
 
     `position` is the first window's. Meanwhile, fetch the next tile from the address `following`.
     """
-    zero, frames, passed = broadcast(0.0), len(query.starts), 0
+    zero, frames, passed = broadcast(0.0), query.starts.shape[1], 0
+    channels = channels_of(query.metric)
     limit = limit * (1 + SLACK) / query.width
     for first in range(0, windows, FLOAT_LANES):
-        for ahead in range(0, 4 * FLOAT_LANES, CACHE_LINE):
-            prefetch(following + 4 * first + ahead)
-        shift, scale = load(tile.shifts, first), load(tile.scales, first)
+        for ahead in range(0, FLOAT32 * channels * FLOAT_LANES, CACHE_LINE):
+            prefetch(following + FLOAT32 * channels * first + ahead)
         bound, near = load(tile.floors, first), np.uint64(0)
-        for frame in range(frames):
-            value = load(tile.frames, first + query.starts[frame]) * scale - shift
-            gap = maximum(
-                value - broadcast(query.upper[frame]), broadcast(query.lower[frame]) - value
-            )
-            gap = maximum(gap, zero)
-            bound = bound + (gap * gap if query.metric.squared else gap)
-            if frame % FRAMES_A_TEST == FRAMES_A_TEST - 1 or frame == frames - 1:
-                near = at_most(bound, limit)
-                if not near:
-                    break
+        for channel in range(channels):
+            shift, scale = load(tile.shifts[channel], first), load(tile.scales[channel], first)
+            sums, starts = tile.frames[channel], query.starts[channel]
+            lower, upper = query.lower[channel], query.upper[channel]
+            for frame in range(frames):
+                value = load(sums, first + starts[frame]) * scale - shift
+                gap = maximum(value - broadcast(upper[frame]), broadcast(lower[frame]) - value)
+                gap = maximum(gap, zero)  # This also turns NaN into zero.
+                bound = bound + (gap * gap if query.metric.squared else gap)
+                if frame % FRAMES_A_TEST == FRAMES_A_TEST - 1 or frame == frames - 1:
+                    near = at_most(bound, limit)
+                    if not near:
+                        break
+            if not near:
+                break
         while near:
             lane, near = take_bit(near)
             if first + lane < windows:
-                refiner.addresses[passed] = np.int64(tile.samples.ctypes.data) + 4 * (first + lane)
+                refiner.addresses[passed] = np.int64(tile.samples.ctypes.data) + FLOAT64 * (
+                    first + lane
+                )
                 refiner.ids[passed] = position + first + lane
                 passed += 1
     return passed

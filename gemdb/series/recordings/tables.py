@@ -1,35 +1,46 @@
-"""Recordings in storage: a record for each, and its float32 samples in chunks."""
+"""Recordings in storage: a record for each, and its samples in chunks.
 
+A chunk is `[sample, channel]`, as float32 or float64 (see `gemdb.series.rows`).
+"""
+
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gemdb.dtw.metric import FLOAT32, Values
 from gemdb.errors import InputError, NotFoundError
-from gemdb.series.rows import CHUNK_BYTES, TALLY_TABLE
+from gemdb.index.views import stride_in
+from gemdb.series.rows import CHUNK_BYTES, TALLY_TABLE, narrowed, put_samples, samples_in
 from gemdb.storage.handle import Problem
 from gemdb.storage.metadata import Columns, Fields, MetadataTable
 from gemdb.storage.tables import Transaction
 
 RECORDS_TABLE, SAMPLES_TABLE = "recordings", "samples"
 NEXT_NUMBER_KEY = 1  # In the tally's table.
-CHUNK_SAMPLES = CHUNK_BYTES // 4
+CHUNK_SAMPLES = CHUNK_BYTES // FLOAT32  # In all channels together.
 CHUNK_BITS = 24  # A chunk's key is its recording's number, and then this many bits for its own.
 
-Samples = NDArray[np.float32]
+#: A recording, or a part of one: (n,) or, with several channels, (n, channels).
+Samples = Values
 
 
 class RecordingInfo(NamedTuple):
     """A recording's record. `number` counts up in the order of adding.
 
-    The recording has `size` samples, which are stored `per_chunk` to a chunk.
+    The recording has `size` samples of so many `channels`, which are stored `per_chunk` to a chunk.
     """
 
     name: str
     number: int
     size: int
     per_chunk: int
+    channels: int = 1
+
+    def shape(self, samples: int) -> tuple[int, ...]:
+        """The shape of so many of its samples."""
+        return (samples,) if self.channels == 1 else (samples, self.channels)
 
     def chunks(self) -> range:
         """The keys of its chunks."""
@@ -91,16 +102,18 @@ class RecordingTables:
             self.remove(self.get(name))
         self._tally.put(NEXT_NUMBER_KEY, number + 1)
         self.metadata.update(np.array([number]), metadata)
-        self.append(RecordingInfo(name, number, 0, CHUNK_SAMPLES), samples)
+        channels = math.prod(samples.shape[1:])
+        per_chunk = max(1, CHUNK_SAMPLES // channels)
+        self.append(RecordingInfo(name, number, 0, per_chunk, channels), samples)
 
     def append(self, recording: RecordingInfo, samples: Samples) -> None:
-        """Store `samples` (n,) after those that the recording has, and update its record."""
+        """Store `samples` after those that the recording has, and update its record."""
         grown = recording._replace(size=recording.size + len(samples))
         for key in grown.chunks()[recording.size // recording.per_chunk :]:
             span = grown.span(key)
             old = [self.chunk(recording, key)] if span.start < recording.size else []
             new = samples[max(0, span.start - recording.size) : span.stop - recording.size]
-            self.samples.put_raw(key, *old, new)
+            put_samples(self.samples, key, np.concatenate([*old, new]) if old else new)
         self.records.put(grown.name, grown)
 
     def remove(self, recording: RecordingInfo) -> None:
@@ -112,10 +125,10 @@ class RecordingTables:
 
     def chunk(self, recording: RecordingInfo, key: int) -> Samples:
         """The samples of one chunk: a view, valid until the transaction ends or writes."""
-        data = self.samples.view(key)
-        if len(data) != 4 * len(recording.span(key)):
+        value, count = self.samples.view(key), len(recording.span(key))
+        if len(value) // stride_in(value) != count * recording.channels:
             raise self.samples.damage(f"record {key} has the wrong size")
-        return data.view("<f4")
+        return samples_in(value).reshape(recording.shape(count))
 
     def fields(self, name: str) -> Fields:
         """The metadata of the recording with this name."""
@@ -128,8 +141,8 @@ class RecordingTables:
         first, skipped = divmod(start, recording.per_chunk)
         keys = recording.chunks()[first : -(-stop // recording.per_chunk)]
         parts = [self.chunk(recording, key) for key in keys]
-        samples = np.concatenate([np.zeros(0, np.float32), *parts])
-        return samples[skipped : skipped + max(0, stop - start)]
+        samples = np.concatenate([np.zeros(recording.shape(0), np.float32), *parts])
+        return narrowed(samples[skipped : skipped + max(0, stop - start)])
 
     def problems(self) -> Iterator[Problem]:
         """Find damaged records, samples and metadata."""
@@ -156,7 +169,8 @@ class RecordingTables:
         for recording in recordings:
             self.records.put(recording.name, recording)
         for recording, key in self._lost_chunks(recordings):
-            self.samples.put_raw(key, np.full(len(recording.span(key)), np.nan, "<f4"))
+            gap = np.full(recording.shape(len(recording.span(key))), np.nan, np.float32)
+            put_samples(self.samples, key, gap)
         for key in self._orphans(recordings):
             self.samples.delete(key)
         self.metadata.repair(np.array([each.number for each in recordings], np.int64))

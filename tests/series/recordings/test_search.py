@@ -84,6 +84,53 @@ def test_places_are_those_of_a_full_scan(
             assert listed(db.recordings.within(query, distance)) == within
 
 
+@settings(max_examples=60)
+@given(
+    channels=st.sampled_from([2, 3, 7]),
+    shape=st.sampled_from(list(SHAPES)),
+    length=st.sampled_from([8, 33, 70]),
+    radius=st.sampled_from([0, 3, None]),
+    cost=st.sampled_from(["squared", "absolute"]),
+    normalize=st.sampled_from(["z", "mean", None]),
+    seed=st.integers(0, 999),
+)
+def test_places_in_several_channels(channels, shape, length, radius, cost, normalize, seed):
+    measure = {"radius": radius, "cost": cost, "normalize": normalize}
+    samples, query = naive.channel_walks(2, 500, channels, seed)
+    for each in (samples, query):
+        each[:, 0] = SHAPES[shape](each[:, 0])
+    query, samples[seed % 500, -1] = query[130 : 130 + length], np.nan
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        gemdb.open_series(folder, length=5, channels=channels, **measure) as db,
+    ):
+        db.recordings.add("a", samples[:123])
+        db.recordings.append("a", samples[123:].T)
+        np.testing.assert_array_equal(db.recordings["a"], samples)
+        found = db.recordings.knn(query, 2)
+        path = db.recordings.warping_path(query, "a", found.offsets[0])
+    windows = sliding_window_view(samples, length, axis=0).swapaxes(1, 2)
+    offsets = np.flatnonzero(~np.isnan(windows).any(axis=(1, 2)))
+    distances = gemdb.ldtw_matrix([query], windows[offsets], **measure)[0]
+    best = offsets[distances.argmin()]
+    second = np.where(abs(offsets - best) >= length, distances, np.inf)
+    assert listed(found) == [
+        ("a", best, distances.min()),
+        ("a", offsets[second.argmin()], second.min()),
+    ]
+    assert distances.min() == pytest.approx(naive.pair_ldtw(query, windows[best], **measure))
+    assert path.tolist() == gemdb.warping_path(query, windows[best], **measure).tolist()
+
+
+def test_each_query_has_its_own_exclusions(db):
+    db.recordings.add("a", WALK)
+    queries, spans = [WALK[5:45], WALK[700:740]], [[("a", 5, 45)], []]
+    alone = [db.recordings.knn(q, 3, exclude=own) for q, own in zip(queries, spans, strict=True)]
+    assert [each.offsets[0] in (5, 700) for each in alone] == [False, True]
+    together = db.recordings.knn(queries, 3, exclude=spans)
+    assert list(map(listed, together)) == list(map(listed, alone))
+
+
 def test_filters_apply_before_the_search(db):
     recordings = {"a": WALK, "b": WALK[::-1], "c": -WALK}
     for age, (name, samples) in enumerate(recordings.items()):
