@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request
 from gemdb.errors import InputError
 
 SHORTEST_TOKEN = 12  # Characters. Tries are not limited, so a token must be too long to guess.
-_QUERIES = ("/api/search", "/api/knn")  # SentQuery by POST, though they change nothing.
+_QUERIES = ("/api/search", "/api/knn", "/api/locate")  # Sent by POST, though they change nothing.
 _PRIVATE = "/api/labels"  # People's voices: reading them takes the token too.
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from fastapi import Depends, FastAPI
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -81,8 +80,8 @@ def create_app(
             labels.routes(database, pools, app.state.hums),
         ]
     else:
-        first_query = partial(database.knn, np.sin(np.arange(database.length)))
-        routers.append(series.routes(database, pools))
+        first_query = partial(series.first_query, database)
+        routers += [series.routes(database, pools), series.recording_routes(database, pools)]
     app.state.warm_up = partial(pools.warm_up, first_query)
     # This only tells OpenAPI of the token. The gate checks it, before any body is read.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []

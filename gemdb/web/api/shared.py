@@ -30,10 +30,16 @@ QueryText = Annotated[
     str, Form(description='In place of a file: a melody such as "E E F G G F E D".')
 ]
 WHERE_HELP = "Each is like `artist=Abba`, `year>=1980` or `year=1980..1989`."
+Item = TypeVar("Item")
+#: A list that is refused at its first bad item. A report on a million would take a gigabyte.
+ListJson = Annotated[list[Item], Field(fail_fast=True)]
 _FieldValue = StrictBool | int | float | str
 #: In JSON, `where` may also be an object with a value, or a list of values, for each field.
 WhereJson = Annotated[
-    Annotated[list[str] | dict[str, _FieldValue | list[_FieldValue]], Field(max_length=MAX_WHERE)]
+    Annotated[ListJson[str], Field(max_length=MAX_WHERE)]
+    | Annotated[
+        dict[str, _FieldValue | ListJson[_FieldValue]], Field(max_length=MAX_WHERE, fail_fast=True)
+    ]
     | str,
     Field(description=WHERE_HELP),
 ]

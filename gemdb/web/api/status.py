@@ -15,7 +15,7 @@ from gemdb.web.api.shared import (
 from gemdb.web.gate import MAX_UPLOAD_BYTES
 
 Kind = Literal["songs", "series"]
-_SERIES_SETTINGS = ("length", "radius", "normalize", "cost")
+_SERIES_SETTINGS = ("length", "channels", "radius", "normalize", "cost")
 
 
 class HealthJson(BaseModel):
