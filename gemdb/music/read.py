@@ -113,8 +113,8 @@ def _read(data: bytes, name: str, track: int | str | None, encoding: str | None)
     from gemdb.music.formats.midi import read_midi
 
     reader = {"midi": read_midi, "musicxml": read_musicxml, "ultrastar": read_ultrastar}[format]
-    score = reader(data)
-    return Reading([song_of(score, stem, track)], [])
+    score = reader(data, encoding)
+    return Reading([song_of(score, stem, track)], [], score.guessed_encoding)
 
 
 def _read_book(

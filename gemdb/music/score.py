@@ -15,6 +15,7 @@ from gemdb.common.text import decode_text
 
 MAX_SCORE_NOTES = 1_000_000  # In all parts. A long symphony has about 100,000.
 MAX_PARTS = 1_000
+MAX_WORDS_BYTES = 500_000  # Of names and lyrics. An opera's libretto has about 100,000.
 MAX_SECONDS = 86_400.0  # A day. Up to here a float32 still tells apart notes 10 ms from each other.
 
 EXPORT_MARK = b"gemdb:"  # Starts the MIDI text event that holds an exported song's fields, as JSON.
@@ -25,37 +26,20 @@ SCORE_NOTE = np.dtype(
     [("onset", "f8"), ("end", "f8"), ("pitch", "f4"), ("velocity", "i2"), ("part", "i2")]
 )
 
-_LONGEST_TITLE = 200  # Characters.
+_LONGEST_NAME = 200  # Characters, of a title or of a part's name.
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
-# What programs put in the place of a title: a default name, a credit, an address or a file name.
-_PLACEHOLDER = re.compile(
+# What programs put in a field for the title when nobody typed one, and what is plainly no title.
+_NO_TITLE = re.compile(
     r"""(?ix)
-    (
-        (untitled|unnamed|unbenannt|sans\ titre|senza\ titolo|sin\ t.tulo|no\ ?name|no\ title|new
-        |title|song|score|tune|track|tk|trk|spur|piste|staff|part|seq(uence)?|midi|export|default
-        |conduct(or)?|tempo|control|master|meta|system|set-?up|channel|ch|music21|fragment|demo
-        |melod(y|ie|ia)|vocals?|voice|lead|words|lyrics|soft\ karaoke|acoustic|electric|grand|piano
-        |guitar|bass|drums|strings|flute|violin|organ|instrument|winjammer|[\W\d_]
-        )++
-    |   (\W*|arr\w*?\W*)(copyright|\(c\)|©|https?:|www\.).*
-    |   (sequenced|generated|created|arranged|composed|music|words\ and\ music)\ (by|with)\b.*
-    |   \S+@\S+\.\w+ | .*\.(midi?|kar|mxl|xml|musicxml|mscz|mus|sib|wrk)
-    )"""
-)
-# Words that only say what plays a track, as sequencers and score editors name it.
-_INSTRUMENT = re.compile(
-    r"""(?ix)\b(
-        soprano|alto|tenor|baritone|solo|(right|left)\ hand|in\ [a-g][b♭]?|sax(ophone)?|clarinet
-        |oboe|bassoon|piccolo|recorder|trumpet|trombone|(french\ )?horn|tuba|viola|(violon)?cello
-        |fiddle|harp(sichord)?|banjo|mandolin|ukulele|accordion|harmonica|klavier|pianoforte
-        |keyboard|synth|steinway|nylon|steel|classical|bright|inst|region|transport
-        |microsoft\ gs\ wavetable
-    )\b"""
-)
-# Random typing: no vowel, too many consonants in a row, or stray punctuation.
-_GIBBERISH = re.compile(
-    r"(?ai)^[^aeiouy\x80-\U0010ffff]*$|^[;:,!%*]|[;:,!%*§][a-z]|;$"
-    r"|[b-df-hj-np-tv-xz]{6}|\b(?![sct]|mr|phr)[b-df-hj-np-tv-xz]{3}"
+    [\W_]*+ (
+        (untitled|unnamed|unbenannt(e\ partitur)?|ohne\ titel|(partition\ )?sans\ titre
+        |(partitura\ )?(senza\ titolo|sin\ t.tulo)|no\ ?name|no\ title|無題|无标题|未命名
+        |new\ ?(score|project|file))(\ (score|song|project))?[\W\d_]*+
+    |   (title|titel|titre|t[ií]tulo|music21(\ fragment)?)\W*+
+    |   (copyright\W*+(\d|by\b|c\b)|©|https?://|www\.).*
+    )?
+    |   \(c\).* | \S+@\S+\.\w+ | .*\.(midi?|kar|mxl|xml|musicxml|mscz|mus|sib|wrk)
+    """
 )
 
 
@@ -103,18 +87,19 @@ def tidy(text: str) -> str:
     return " ".join(text.translate(_CONTROLS).split())
 
 
-def real_title(text: str, *, typed_freely: bool = False) -> str:
-    """`text` as a title, or "" if it is a placeholder such as "untitled" or "Track 1".
+def tidy_name(text: str) -> str:
+    """`text` tidied, and cut to the length of a title."""
+    return tidy(text[: 10 * _LONGEST_NAME])[:_LONGEST_NAME]
 
-    `typed_freely` is for a field that is not just for titles, such as the name of a MIDI track.
+
+def real_title(text: str) -> str:
+    """What a file gives as its title, or "" if that is a program's default, such as "Untitled".
+
+    >>> real_title(" Song  2 "), real_title("Untitled score")
+    ('Song 2', '')
     """
-    title = tidy(text[: 10 * _LONGEST_TITLE])[:_LONGEST_TITLE]
-    bare = _INSTRUMENT.sub(" ", title) if typed_freely else title
-    if _PLACEHOLDER.fullmatch(bare) and (typed_freely or not title.isdecimal()):
-        return ""
-    if typed_freely and (title.islower() or title.isupper()) and _GIBBERISH.search(title):
-        return ""
-    return title
+    title = tidy_name(text)
+    return "" if _NO_TITLE.fullmatch(title) else title
 
 
 def title_from_name(stem: str) -> str:

@@ -182,5 +182,5 @@ def _differs(guess: Notes, kept: Notes) -> bool:
         kept["onset"].searchsorted(guess["onset"] - _SYLLABLE_SECONDS), len(kept) - 1
     )
     is_known = np.abs(kept["onset"][nearest] - guess["onset"]) < _SYLLABLE_SECONDS
-    is_known &= (kept["pitch"][nearest] - guess["pitch"]) % 12 == 0
+    is_known &= np.rint(kept["pitch"][nearest] - guess["pitch"]) % 12 == 0
     return int(np.count_nonzero(is_known)) < (1 - _NEW_SHARE) * len(guess)

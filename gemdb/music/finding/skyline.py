@@ -77,6 +77,12 @@ def _fill_skyline(notes: np.ndarray, skyline: np.ndarray, parts: int) -> int:
         if latest[part]:
             top = skyline[latest[part] - 1]
             delay = note.onset - top.onset
+            # A note of no length neither cuts a real one short nor takes its place.
+            if note.end - note.onset < _SHORTEST <= top.end - note.onset:
+                continue
+            if top.end - top.onset < _SHORTEST <= note.end - note.onset and delay < _SHORTEST:
+                top.end, top.pitch, top.velocity = note.end, note.pitch, note.velocity
+                continue
             if delay < _SHORTEST or (delay < CHORD_SECONDS and top.end - note.onset > delay):
                 top.size += 1
                 top.below = max(top.below, min(top.pitch, note.pitch))

@@ -1,105 +1,123 @@
 """MIDI files: types 0, 1 and 2, in an RMID wrapper or not, with karaoke lyrics or without."""
 
 import json
-import re
 from collections import defaultdict
+from itertools import compress
 from typing import NamedTuple
 
-from gemdb.common.text import decode_text
 from gemdb.errors import InputError
-from gemdb.music.formats.midi_events import LYRIC, NAME, PART, TEXT, scan
-from gemdb.music.score import EXPORT_MARK, Part, Score, real_title, tidy
+from gemdb.music.formats.midi_events import KEY, LYRIC, METRE, NAME, PART, TEXT, scan
+from gemdb.music.formats.midi_pitch import sounding_notes
+from gemdb.music.formats.midi_text import Text, Texts, read_words
+from gemdb.music.formats.midi_titles import title_in_name
+from gemdb.music.score import EXPORT_MARK, Part, Score, tidy_name
+from gemdb.music.signature import key_name
+
+MAX_TEXT_BYTES = 4_000_000  # In all text events. An exported song has its lyrics and fields there.
 
 _HEADER_WITHIN = 512  # An RMID or MacBinary wrapper comes before the header.
-_FEWEST_SYLLABLES = 16  # Fewer texts than this in a track are remarks, unless the file is karaoke.
-_LONGEST_SYLLABLE = 8  # Bytes, on average. Longer texts are remarks or whole lines.
-_NOT_SUNG = (b"@", b"%")  # Karaoke headers, and chord names.
-_LINE_BREAK = re.compile(r"\s*[\\/\r\n][\s\\/]*")
+_DEFAULT_SIGNATURES = {KEY: bytes([0, 0]), METRE: bytes([4, 2])}  # C major, and 4/4.
+_MOST_SHARPS = 7
+_SHORTEST_BEAT = 6  # A time signature's beat is a whole note halved at most so many times.
 
 
-class _Text(NamedTuple):
+class _Signature(NamedTuple):
+    """A key signature's sharps and whether it is minor, or a time signature's two numbers."""
+
     time: float
-    data: bytes
+    tick: int
+    track: int
+    first: int
+    second: int
 
 
-Texts = dict[int, list[_Text]]  # By track.
+def read_midi(data: bytes, encoding: str | None = None) -> Score:
+    """Read a file, or as much of a damaged one as makes sense.
 
-
-def read_midi(data: bytes) -> Score:
-    """Read a file, or as much of a damaged one as makes sense."""
+    `encoding` is that of its words, if the user gives it. It outranks the file's own tags.
+    """
     start = data.find(b"MThd", 0, _HEADER_WITHIN)
     if start < 0:
         is_page = b"<html" in data[:_HEADER_WITHIN].lower()
         raise InputError(f"not a MIDI file: {'a web page' if is_page else 'no MThd header'}")
     data = data[start:]
-    notes, events = scan(data)
-    programs = []
-    texts: dict[int, Texts] = defaultdict(lambda: defaultdict(list))
-    for time, kind, track, value, size in events.tolist():
+    found = scan(data)
+    tracks_and_programs, channels = [], []
+    texts: Texts = defaultdict(lambda: defaultdict(list))
+    signatures: dict[int, list[_Signature]] = {KEY: [], METRE: []}
+    text_bytes, is_set = 0, False
+    for time, kind, track, value, size, tick in found.events.tolist():
         if kind == PART:
-            programs.append((track, value))
+            tracks_and_programs.append((track, value))
+            channels.append(size)
         elif kind in (TEXT, NAME, LYRIC):
-            texts[kind][track].append(_Text(time, data[value : value + size]))
+            if (text_bytes := text_bytes + size) > MAX_TEXT_BYTES:
+                raise InputError(f"over the limit of {MAX_TEXT_BYTES:,} bytes of text")
+            texts[kind][track].append(Text(time, data[value : value + size]))
+        elif kind in signatures and size >= 2:
+            signatures[kind].append(_Signature(time, tick, track, data[value], data[value + 1]))
+            is_set = is_set or data[value : value + 2] != _DEFAULT_SIGNATURES[kind]
+    notes, is_pitched = sounding_notes(data, found, channels)
+    programs = list(compress(tracks_and_programs, is_pitched))
+    metadata = {}
+    if is_set and programs:
+        metadata = _key_and_metre(signatures, notes["onset"][0], int.from_bytes(data[12:14]))
     if not texts:
-        return Score(notes, [Part("", program) for _, program in programs])
+        return Score(notes, [Part("", program) for _, program in programs], metadata=metadata)
 
-    tracks = {track for track, _ in programs}
-    names = {
-        track: _decode(texts[NAME][track][0].data) for track in {0, *tracks} & set(texts[NAME])
-    }
+    first_remark = next(iter(texts[TEXT].values()))[0].data if texts[TEXT] else b""
+    if first_remark.startswith(EXPORT_MARK):
+        names = {
+            track: named[0].data.decode(errors="replace") for track, named in texts[NAME].items()
+        }
+        parts = [Part(tidy_name(names.get(track, "")), program) for track, program in programs]
+        return _exported(Score(notes, parts), first_remark.removeprefix(EXPORT_MARK))
+
+    words = read_words(texts, encoding)
+    names, tracks = words.track_names, {track for track, _ in programs}
+    # The first track's name is that of the piece, unless the track is one of several that play.
     title = names.get(0, "") if 0 not in tracks or len(tracks) == 1 else ""
-    title = real_title(title, typed_freely=True)
-    if title:
+    if title := title_in_name(title, is_playing=0 in tracks):
         del names[0]
-    parts = [Part(tidy(names.get(track, "")), program) for track, program in programs]
-    remarks = [text.data for found in texts[TEXT].values() for text in found]
-    if remarks and remarks[0].startswith(EXPORT_MARK):
-        return _exported(Score(notes, parts), remarks[0].removeprefix(EXPORT_MARK))
-
-    headings = [_decode(remark[2:]) for remark in remarks if remark.startswith(b"@T")]
-    is_karaoke = any(remark.startswith((b"@K", b"@T")) for remark in remarks)
-    sung = _syllables(texts, is_karaoke)
     return Score(
         notes,
-        parts,
-        title=(real_title(headings[0]) if headings else "") or title,
-        lyrics=_lyrics(sung),
-        syllables=[syllable.time for syllable in sung if syllable.data.strip(b"\\/\r\n ")],
-        metadata={"credits": tidy("; ".join(headings[1:]))} if len(headings) > 1 else {},
+        [Part(names.get(track, ""), program) for track, program in programs],
+        title=words.fields.pop("title", title),
+        lyrics=words.lyrics,
+        syllables=words.syllables,
+        metadata=words.fields | metadata,
+        guessed_encoding=words.guessed_encoding,
     )
 
 
-def _decode(data: bytes) -> str:
-    data = data.replace(b"\0", b"")
-    return data.decode() if data.isascii() else decode_text(data)
+def _key_and_metre(
+    signatures: dict[int, list[_Signature]], first_onset: float, ticks_a_beat: int
+) -> dict[str, str]:
+    """The key and the metre in which the piece begins, where somebody chose them.
+
+    Sequencers write C major and 4/4 unless they are told otherwise. So C major is never believed,
+    and 4/4 only in a file whose key was set.
+    """
+    fields = {}
+    if keys := _from_first_note(signatures[KEY], first_onset):
+        sharps, is_minor = (keys[0].first + 128) % 256 - 128, keys[0].second
+        if abs(sharps) <= _MOST_SHARPS and is_minor <= 1 and (sharps or is_minor):
+            fields["key"] = key_name(sharps, "minor" if is_minor else "major")
+    if metres := _from_first_note(signatures[METRE], first_onset):
+        metre, *later = metres
+        bar = 4 * ticks_a_beat * metre.first / 2**metre.second
+        if later and later[0].tick - metre.tick <= bar:  # A pickup bar has a signature of its own.
+            metre = later[0]
+        name = f"{metre.first}/{2**metre.second}"
+        if metre.first and metre.second <= _SHORTEST_BEAT and (name != "4/4" or fields):
+            fields["metre"] = name
+    return fields
 
 
-def _syllables(texts: dict[int, Texts], is_karaoke: bool) -> list[_Text]:
-    """The fullest track of lyric events, or of text events that are used for lyrics."""
-    best: list[_Text] = []
-    for kind in LYRIC, TEXT:
-        for found in texts[kind].values():
-            if kind == TEXT and len(found) < _FEWEST_SYLLABLES and not is_karaoke:
-                continue
-            sung = [text for text in found if not text.data.startswith(_NOT_SUNG)]
-            looks_sung = len({text.time for text in sung}) >= _FEWEST_SYLLABLES and sum(
-                len(text.data) for text in sung
-            ) <= _LONGEST_SYLLABLE * len(sung)
-            if len(sung) > len(best) and (kind == LYRIC or is_karaoke or looks_sung):
-                best = sung
-    return best
-
-
-def _lyrics(syllables: list[_Text]) -> str:
-    """Join syllables into words. Either spaces end the words, or hyphens continue them."""
-    pieces = [syllable.data for syllable in syllables]
-    is_spaced = any(piece[:1] == b" " or piece[-1:] == b" " for piece in pieces)
-    gap = b" " if not is_spaced and all(piece.isascii() for piece in pieces[:4]) else b""
-    words = (
-        re.sub(rb"- ?$", b"", piece) if b"-" in piece[-2:] else piece + gap for piece in pieces
-    )
-    text = _decode(b"".join(words)).replace("~", "")  # A tilde draws a syllable out.
-    return "\n".join(filter(None, map(tidy, _LINE_BREAK.split(text))))
+def _from_first_note(signatures: list[_Signature], first_onset: float) -> list[_Signature]:
+    """The signatures of the first track that has any, from the one that holds at the first note."""
+    own = [signature for signature in signatures if signature.track == signatures[0].track]
+    return own[max(sum(signature.time <= first_onset for signature in own) - 1, 0) :]
 
 
 def _exported(score: Score, text: bytes) -> Score:

@@ -4,278 +4,276 @@ Only what a melody needs is read, which takes a small fraction of music21's time
 The tests check the notes against music21's.
 """
 
-import io
-import math
 import re
-import zipfile
-import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from xml.etree.ElementTree import Element
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.errors import InputError
-from gemdb.music.formats.repeats import Mark, Signs, playing_order
-from gemdb.music.melody import SEMITONES_ABOVE_C
-from gemdb.music.score import MAX_PARTS, MAX_SCORE_NOTES, SCORE_NOTE, Part, Score, real_title, tidy
+from gemdb.music.formats.musicxml_playing import (
+    ALWAYS,
+    MAX_BARS,
+    WrittenPiece,
+    WrittenVoice,
+    perform,
+)
+from gemdb.music.formats.musicxml_signs import number, passes_in
+from gemdb.music.formats.musicxml_stream import ScoreStream
+from gemdb.music.melody import HIGHEST_MIDI, SEMITONES_ABOVE_C
+from gemdb.music.score import (
+    MAX_PARTS,
+    MAX_SECONDS,
+    MAX_WORDS_BYTES,
+    SCORE_NOTE,
+    Part,
+    Score,
+    real_title,
+    tidy,
+    tidy_name,
+)
+from gemdb.music.signature import key_name
 
-MAX_UNPACKED_BYTES = 64_000_000  # A symphony has up to 40 MB.
-_MAX_TAGS = 4_000_000  # As many as that size holds when the tags are MusicXML's.
-_MAX_PLAYED_BARS = 100_000
-_DEFAULT_TEMPO = 120.0
-_VELOCITY = 80
-_BEATS = {"whole": 4.0, "half": 2.0, "quarter": 1.0, "eighth": 0.5, "16th": 0.25}
-_MARKS = {"segno", "coda", "tocoda", "dacapo", "dalsegno", "fine"}
-_SCORE_NAME = re.compile(r"(?i)(?!META-INF/|__MACOSX/).*\.(music)?xml")
-_TIE_SLACK = 0.02  # Beats by which rounded durations may miss the note that they are tied to.
-
-
-class _Note(NamedTuple):
-    beat: float  # Quarter notes from the start of its bar.
-    beats: float
-    pitch: float
-    voice: int
-    is_tied: bool  # To the next note.
-    is_sung: bool
-
-
-@dataclass
-class _Bar:
-    """One bar of all the parts."""
-
-    signs: Signs = field(default_factory=Signs)
-    notes: list[_Note] = field(default_factory=list)
-    tempos: dict[float, float] = field(default_factory=dict)  # By beat, in quarter notes a minute.
-    beats: float = 0.0
+_LONGEST_BEATS = 1000 * MAX_SECONDS  # Longer notes are cut to this, and so stay finite.
+_MOST_CHANGES = 8  # Of transposition, within one measure.
+_MOST_SHARPS = 7
+_DEFAULT_CREATOR = re.compile(r"(?i)(composer|arranger|lyricist|music21|\W)*+")
 
 
-def read_musicxml(data: bytes) -> Score:
-    """Read a score at sounding pitch, with repeats played and ties joined. A voice is a part."""
-    root = _parse(_unpack(data) if data.startswith(b"PK") else data)
-    if root.tag not in ("score-partwise", "score-timewise"):
-        raise InputError(f"not MusicXML: its root is <{root.tag[:40]}>, not <score-partwise>")
-    measures: dict[str, list[Element]] = defaultdict(list)
-    for part in root.iterfind("part"):
-        measures[part.get("id", "")].extend(part.iter("measure"))
-    for part in root.iterfind("measure/part"):
-        measures[part.get("id", "")].append(part)
-    listed = {part.get("id"): part for part in root.iterfind("part-list/score-part")}
-    reader = _PartReader()
-    for id, contents in measures.items():
-        reader.read_part(contents, listed.get(id, Element("score-part")))
+def read_musicxml(data: bytes, encoding: str | None = None) -> Score:
+    """Read a score at sounding pitch, with repeats played and ties joined. A voice is a part.
 
-    titles = [root.findtext(path, "") for path in ("work/work-title", "movement-title")]
-    titles += [root.findtext("credit[credit-type='title']/credit-words", "")]
-    creators = {
-        creator.get("type", "creator"): tidy(creator.text or "")
-        for creator in root.iterfind("identification/creator")
-    }
-    notes, syllables = _perform(reader.bars)
+    `encoding` is that of the XML, if the user gives it. It outranks the file's declaration.
+    """
+    stream = ScoreStream(data, encoding)
+    piece = WrittenPiece()
+    readers: dict[str, _PartReader] = {}
+    listed: dict[str | None, Element] = {}
+    for id, measure in stream.measures():
+        if id not in readers:
+            if len(readers) == MAX_PARTS:
+                raise InputError(f"over the limit of {MAX_PARTS:,} parts")
+            if not readers:
+                listed = {p.get("id"): p for p in stream.header.iterfind("part-list/score-part")}
+            readers[id] = _PartReader(piece, len(readers), listed.get(id, Element("score-part")))
+        readers[id].read_measure(measure)
+    if not piece.notes:
+        return Score(np.empty(0, SCORE_NOTE), [])
+
+    notes, syllables = perform(piece)
+    played = sorted(np.unique(notes["part"]).tolist(), key=piece.voices.__getitem__)
+    numbers = np.zeros(len(piece.voices), np.int16)
+    numbers[played] = range(len(played))
+    notes["part"] = numbers[notes["part"]]
+    first = next(reader for reader in readers.values() if reader.voices)
+    verses = dict.fromkeys(tidy("".join(verse)) for verse in piece.verses.values())
     return Score(
         notes,
-        reader.voices,
-        title=": ".join(dict.fromkeys(filter(None, map(real_title, titles[:2]))))
-        or real_title(titles[2]),
-        lyrics="\n".join(dict.fromkeys(tidy("".join(verse)) for verse in reader.verses.values())),
+        [piece.voices[voice].part for voice in played],
+        title=_title(stream.header),
+        lyrics="\n".join(filter(None, verses)),
         syllables=syllables,
-        metadata={role: name for role, name in creators.items() if name},
+        metadata=_creators(stream.header) | first.key_and_metre(notes),
+        guessed_encoding=stream.encoding.name if stream.encoding.guessed else None,
         is_notation=True,
     )
 
 
-def _unpack(data: bytes) -> bytes:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return _member(archive, _score_name(archive))
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, ValueError) as error:
-        raise InputError(f"not a readable .mxl archive: {error}") from None
+def _credits(header: Element, kind: str) -> list[str]:
+    """What the page prints as its title, composer or the like."""
+    return [
+        " ".join(words.text or "" for words in credit.findall("credit-words"))
+        for credit in header.findall("credit")
+        if credit.findtext("credit-type") == kind
+    ]
 
 
-def _score_name(archive: zipfile.ZipFile) -> str:
-    """The archive's only XML file, or else the one that its container names.
-
-    The container comes second, as some programs write a broken one for a name with an apostrophe.
-    """
-    names = [name for name in archive.namelist() if _SCORE_NAME.fullmatch(name)]
-    if len(names) == 1:
-        return names[0]
-    entry = _parse(_member(archive, "META-INF/container.xml")).find(".//{*}rootfile")
-    return "" if entry is None else entry.get("full-path", "")
+def _title(header: Element) -> str:
+    titles = (
+        real_title(header.findtext(path, "")) for path in ("work/work-title", "movement-title")
+    )
+    printed = next(filter(None, map(real_title, _credits(header, "title"))), "")
+    return ": ".join(dict.fromkeys(filter(None, titles))) or printed
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
-    entry = archive.getinfo(name)
-    if entry.file_size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"unpacked: {entry.file_size / 1e6:,.1f} MB is over the limit of "
-            f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB"
-        )
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise InputError("an .mxl archive must be compressed with deflate")
-    with archive.open(entry) as file:
-        return file.read(entry.file_size)  # Bounded even if the stated size is false.
+def _creators(header: Element) -> dict[str, str]:
+    """The names in each role, such as composer. Several are joined by semicolons."""
+    roles: dict[str, list[str]] = defaultdict(list)
+    for creator in header.iterfind("identification/creator"):
+        roles[tidy_name(creator.get("type", "")).lower() or "creator"].append(creator.text or "")
+    for role in "composer", "lyricist", "arranger":
+        roles[role] = roles[role] or _credits(header, role)
+    fields = {}
+    for role, names in roles.items():
+        real = [name for name in map(tidy_name, names) if not _DEFAULT_CREATOR.fullmatch(name)]
+        if real:
+            fields[role] = "; ".join(dict.fromkeys(real))
+    return fields
 
 
-def _parse(data: bytes) -> Element:
-    if b"<!ENTITY" in data.replace(b"\0", b""):
-        raise InputError("the XML defines entities, which gemdb does not expand")
-    if data.count(b"<") > _MAX_TAGS:
-        raise InputError(f"over the limit of {_MAX_TAGS:,} XML tags")
-    builder = TreeBuilder()
-    try:
-        parser = XMLParser(target=builder)
-        parser.feed(data.lstrip(b" \t\r\n"))
-        return parser.close()
-    except (ParseError, ValueError, LookupError) as error:
-        root = builder.close()
-        notes = 0 if root is None else len(root.findall(".//note"))
-        if 0 < notes == data.count(b"</note>") and b"</score-" in data[-100:]:
-            return root  # The fault, such as a tag left open, shows only after the last note.
-        raise InputError(f"not well-formed XML: {error}") from None
-
-
-def _number(text: str | None, default: float = 0.0) -> float:
-    try:
-        value = float(text or "")
-    except ValueError:
-        return default
-    return value if math.isfinite(value) else default
+def _bits(times: str | None) -> int:
+    """A `time-only` attribute as a bit for each time through."""
+    return ALWAYS if times is None else sum(1 << time for time in passes_in(times)) or ALWAYS
 
 
 class _PartReader:
-    """Gathers bars, voices and verses, a part at a time."""
+    """Reads the measures of one part into the piece. A staff of None stands for all its staves."""
 
-    def __init__(self) -> None:
-        self.bars: list[_Bar] = []
-        self.voices: list[Part] = []
-        self.verses: dict[tuple[int, str], list[str]] = defaultdict(list)
+    def __init__(self, piece: WrittenPiece, part_number: int, listing: Element):
+        program = number(listing.findtext("midi-instrument/midi-program"), 1) - 1
+        self.voices: dict[str, int] = {}
+        self._piece, self._number = piece, part_number
+        self._part = Part(tidy_name(listing.findtext("part-name", "")), int(program) % 128)
+        self._measure = -1
+        self._voice = "1"
+        self._divisions = 1.0
+        self._transpositions: dict[str | None, float] = {}
+        self._changes: list[tuple[float, str | None, float]] = []  # Of those, in this measure.
+        self._unpitched: set[tuple[str, str | None]] = set()  # Staves of percussion or slashes.
+        self._key: Element | None = None
+        self._key_shift = 0  # The sharps that transposition adds to the written key.
+        self._metre = ""
 
-    def read_part(self, measures: list[Element], listing: Element) -> None:
-        program = _number(listing.findtext("midi-instrument/midi-program"), 1) - 1
-        self._part = Part(tidy(listing.findtext("part-name", "")), int(program) % 128)
-        self._voice_numbers: dict[str, int] = {}
-        self._divisions, self._transposition = 1.0, 0.0
-        self._endings: frozenset[int] = frozenset()
-        self.bars += [_Bar() for _ in measures[len(self.bars) :]]
-        for measure, bar in zip(measures, self.bars, strict=False):
-            self._read_measure(measure, bar)
-
-    def _read_measure(self, measure: Element, bar: _Bar) -> None:
-        now = onset = 0.0
-        bar.signs.endings |= self._endings
+    def read_measure(self, measure: Element) -> None:
+        piece = self._piece
+        self._measure += 1
+        now = onset = length = 0.0
+        notes, signs = [], []
         for element in measure:
-            beats = max(_number(element.findtext("duration")), 0) / self._divisions
-            if element.tag == "note" and element.find("grace") is None:
+            tag = element.tag
+            if tag == "note":
+                beats = 0 if element.find("grace") is not None else self._beats(element)
                 if element.find("chord") is None:
                     onset, now = now, now + beats
-                self._read_note(element, bar, onset, beats)
-            elif element.tag == "backup":
-                now = max(now - beats, 0)
-            elif element.tag == "forward":
-                now += beats
-            elif element.tag == "attributes":
-                self._read_attributes(element)
-            elif element.tag == "barline":
-                self._read_barline(element, bar.signs)
-            elif element.tag in ("direction", "sound"):
-                _read_direction(element, bar, now)
-            bar.beats = max(bar.beats, now)
+                    self._voice = element.findtext("voice", "1").strip()
+                if note := self._read_note(element, onset, beats):
+                    notes.append(note)
+            elif tag == "backup":
+                now = max(now - self._beats(element), 0)
+            elif tag == "forward":
+                now += self._beats(element)
+            elif tag == "attributes":
+                self._read_attributes(element, now)
+            elif tag in ("barline", "direction", "sound"):
+                signs.append((element, now))
+            if now > length:
+                length = now
+        if piece.letters > MAX_WORDS_BYTES:
+            raise InputError(f"over the limit of {MAX_WORDS_BYTES:,} characters of lyrics")
+        if self._measure == MAX_BARS:
+            raise InputError(f"over the limit of {MAX_BARS:,} measures")
+        for element, beat in signs:
+            piece.signs.read(element, self._measure, beat, length)
+        if self._measure == len(piece.lengths):
+            piece.lengths.append(length)
+        piece.lengths[self._measure] = max(piece.lengths[self._measure], length)
+        self._store(notes)
 
-    def _read_note(self, note: Element, bar: _Bar, onset: float, beats: float) -> None:
-        pitch = note.find("pitch")
+    def key_and_metre(self, notes: NDArray[np.void]) -> dict[str, str]:
+        """The key and the metre in which the part begins. `notes` are those of the whole piece."""
+        fields = {}
+        if self._key is not None and (fifths := self._key.findtext("fifths")):
+            sharps = int(number(fifths)) + self._key_shift
+            mode = self._key.findtext("mode", "").strip()
+            if not mode:  # The signature fits two keys. The bass note at the end may say which.
+                last = notes[notes["end"] > notes["onset"][-1]]["pitch"].min(initial=HIGHEST_MIDI)
+                mode = {0: "major", 9: "minor"}.get((round(last) - 7 * sharps) % 12, "none")
+            if mode != "none" and abs(sharps) <= _MOST_SHARPS:
+                fields["key"] = key_name(sharps, mode)
+        if self._metre:
+            fields["metre"] = self._metre
+        return fields
+
+    def _beats(self, element: Element) -> float:
+        beats = number(element.findtext("duration")) / self._divisions
+        return beats if 0 < beats < _LONGEST_BEATS else 0 if beats <= 0 else _LONGEST_BEATS
+
+    def _read_note(
+        self, note: Element, onset: float, beats: float
+    ) -> tuple[str, list[float]] | None:
+        """Keep a note's lyrics. If it sounds a pitch, return its staff and its written fields."""
+        lyrics = note.findall("lyric")
+        for lyric in lyrics:
+            syllable = " ".join(text.text or "" for text in lyric.findall("text"))
+            gap = "" if lyric.findtext("syllabic") in ("begin", "middle") else " "
+            verse = lyric.get("number") or lyric.get("name", "1")
+            self._piece.verses[f"{self._number} {self._voice}", verse].append(syllable + gap)
+            self._piece.letters += len(syllable) + 1
+        pitch, staff = note.find("pitch"), note.findtext("staff", "1").strip()
         if pitch is None or not beats or note.find("cue") is not None:
-            return
+            return None
+        if note.findtext("notehead") == "slash" or (self._unpitched and self._is_unpitched(staff)):
+            return None
         step = pitch.findtext("step", "").strip().upper()
         if step not in SEMITONES_ABOVE_C:
             raise InputError(f"a note has the step {step[:10]!r}, which is not one of A to G")
-        octave, alter = _number(pitch.findtext("octave"), 4), _number(pitch.findtext("alter"))
-        key = 12 * (octave + 1) + SEMITONES_ABOVE_C[step] + alter + self._transposition
-        if note.find("chord") is None or not bar.notes:
-            voice = self._voice(note.findtext("voice", "1").strip())
-        else:
-            voice = bar.notes[-1].voice
-        lyrics = note.findall("lyric")
-        for lyric in lyrics:
-            self.verses[voice, lyric.get("number", "1")] += [
-                " ".join(text.text or "" for text in lyric.findall("text")),
-                "" if lyric.findtext("syllabic") in ("begin", "middle") else " ",
-            ]
-        ties = (*note.iter("tie"), *note.iter("tied"))
-        is_tied = any(tie.get("type") in ("start", "continue") for tie in ties)
-        bar.notes.append(_Note(onset, beats, min(max(key, 0), 127), voice, is_tied, bool(lyrics)))
+        octave, alter = number(pitch.findtext("octave"), 4), number(pitch.findtext("alter"))
+        key = 12 * (octave + 1) + SEMITONES_ABOVE_C[step] + alter
+        tied = ends_tie = 0
+        for tie in note.findall("tie") or note.iter("tied"):  # The sound, or else what is drawn.
+            ends_tie |= tie.get("type") in ("stop", "continue")
+            if tie.get("type") in ("start", "continue"):
+                tied = _bits(tie.get("time-only"))
+        voice = self.voices[self._voice] if self._voice in self.voices else self._new_voice(staff)
+        plays = _bits(note.get("time-only"))
+        return staff, [key, self._measure, onset, beats, voice, plays, tied, ends_tie, bool(lyrics)]
 
-    def _voice(self, name: str) -> int:
-        if name not in self._voice_numbers:
-            if len(self.voices) == MAX_PARTS:
-                raise InputError(f"over the limit of {MAX_PARTS:,} voices")
-            self._voice_numbers[name] = len(self.voices)
-            self.voices.append(self._part)
-        return self._voice_numbers[name]
+    def _is_unpitched(self, staff: str) -> bool:
+        return not self._unpitched.isdisjoint([("clef", staff), ("slash", staff), ("slash", None)])
 
-    def _read_attributes(self, attributes: Element) -> None:
-        if (divisions := _number(attributes.findtext("divisions"))) > 0:
-            self._divisions = divisions
-        if (transpose := attributes.find("transpose")) is not None:
-            octaves = _number(transpose.findtext("octave-change"))
-            self._transposition = _number(transpose.findtext("chromatic")) + 12 * octaves
+    def _new_voice(self, staff: str) -> int:
+        voices = self._piece.voices
+        if len(voices) == MAX_PARTS:
+            raise InputError(f"over the limit of {MAX_PARTS:,} voices")
+        self.voices[self._voice] = len(voices)
+        voices.append(WrittenVoice(self._number, number(staff), number(self._voice), self._part))
+        return len(voices) - 1
 
-    def _read_barline(self, barline: Element, signs: Signs) -> None:
-        if (ending := barline.find("ending")) is not None:
-            numbers = frozenset(map(int, re.findall(r"\d{1,3}", ending.get("number", ""))))
-            self._endings = numbers if ending.get("type") == "start" else frozenset()
-            signs.endings |= self._endings
-        if (repeat := barline.find("repeat")) is not None:
-            if repeat.get("direction") == "forward":
-                signs.opens_repeat = True
-            else:
-                signs.passes = int(_number(repeat.get("times"), 2))
-                self._endings = frozenset()
+    def _store(self, notes: list[tuple[str, list[float]]]) -> None:
+        """Keep a measure's notes, each with the transposition of its staff at its beat."""
+        changes = sorted(self._changes[-_MOST_CHANGES:], key=lambda change: change[0])
+        for staff, note in notes:
+            shift = self._transpositions.get(staff, self._transpositions.get(None, 0))
+            for beat, changed, semitones in changes:
+                if beat <= note[2] and changed in (None, staff):
+                    shift = semitones
+            note[0] += shift
+            self._piece.notes.fromlist(note)
+        for _, changed, semitones in changes:
+            if changed is None:
+                self._transpositions.clear()
+            self._transpositions[changed] = semitones
+        self._changes.clear()
+
+    def _read_attributes(self, attributes: Element, beat: float) -> None:
+        is_opening = not self.voices  # The part has had no note yet.
+        for element in attributes:
+            staff = element.get("number")
+            if element.tag == "divisions" and (divisions := number(element.text)) > 0:
+                self._divisions = divisions
+            elif element.tag == "transpose":
+                semitones = number(element.findtext("chromatic"))
+                octaves = number(element.findtext("octave-change"))
+                self._changes.append((beat, staff, min(max(semitones + 12 * octaves, -128), 128)))
+                if is_opening and staff in (None, "1"):
+                    self._key_shift = (7 * round(semitones) + 5) % 12 - 5
+            elif element.tag == "clef":
+                self._mark(("clef", staff or "1"), element.findtext("sign") == "percussion")
+            elif element.tag == "measure-style" and (slash := element.find("slash")) is not None:
+                self._mark(("slash", staff), slash.get("type") == "start")
+            elif element.tag == "key" and is_opening and staff in (None, "1"):
+                self._key = element
+            elif element.tag == "time" and is_opening:
+                self._metre = _metre(element)
+
+    def _mark(self, staff: tuple[str, str | None], is_unpitched: bool) -> None:
+        (self._unpitched.add if is_unpitched else self._unpitched.discard)(staff)
 
 
-def _read_direction(direction: Element, bar: _Bar, beat: float) -> None:
-    for mark in direction.iter("metronome"):
-        unit = _BEATS.get(mark.findtext("beat-unit", ""), 0)
-        unit *= 1 if mark.find("beat-unit-dot") is None else 1.5
-        if (tempo := unit * _number(mark.findtext("per-minute"))) > 0:
-            bar.tempos.setdefault(beat, tempo)
-    for sound in direction.iter("sound"):
-        bar.signs.marks += [Mark(mark) for mark in _MARKS if sound.get(mark, "no") != "no"]
-        if (tempo := _number(sound.get("tempo"))) > 0:
-            bar.tempos[beat] = tempo
-
-
-def _perform(bars: list[_Bar]) -> tuple[np.ndarray, list[float]]:
-    """The notes as they are played, and the times of those in the first voice that sings."""
-    order = playing_order([bar.signs for bar in bars], limit=_MAX_PLAYED_BARS)
-    if sum(len(bars[index].notes) + len(bars[index].tempos) for index in order) > MAX_SCORE_NOTES:
-        raise InputError(f"over the limit of {MAX_SCORE_NOTES:,} notes")
-    singer = min((note.voice for bar in bars for note in bar.notes if note.is_sung), default=None)
-    rows: list[list[float]] = []
-    tied: dict[tuple[int, float], list[float]] = {}
-    tempos, sung, now = {0.0: _DEFAULT_TEMPO}, [], 0.0
-    for index in order:
-        tempos.update((now + beat, tempo) for beat, tempo in bars[index].tempos.items())
-        for note in bars[index].notes:
-            onset = now + note.beat
-            row = tied.pop((note.voice, note.pitch), None)
-            if row is None or abs(row[1] - onset) > _TIE_SLACK:
-                row = [onset, onset, note.pitch, _VELOCITY, note.voice]
-                rows.append(row)
-            row[1] = onset + note.beats
-            if note.is_tied:
-                tied[note.voice, note.pitch] = row
-            if note.is_sung and note.voice == singer:
-                sung.append(onset)
-        now += bars[index].beats
-
-    notes = np.array(sorted(map(tuple, rows)), SCORE_NOTE)
-    beats = [*sorted(tempos), max(now, notes["end"].max(initial=0)) + 1]
-    with np.errstate(all="ignore"):  # Absurd durations are refused later, as too long a piece.
-        seconds = np.cumsum([0, *np.diff(beats) * [60 / tempos[beat] for beat in beats[:-1]]])
-    for name in "onset", "end":
-        notes[name] = np.interp(notes[name], beats, seconds)
-    return notes, np.interp(sung, beats, seconds).tolist()
+def _metre(time: Element) -> str:
+    """A time signature such as "6/8", "3+2/8" or "2/4+3/8". It is empty for free time."""
+    pairs = zip(time.findall("beats"), time.findall("beat-type"), strict=False)
+    return tidy_name("+".join(f"{top.text}/{bottom.text}" for top, bottom in pairs)).replace(
+        " ", ""
+    )

@@ -4,6 +4,7 @@ A chart is a text file. Headers such as `#TITLE:Northern Star` come first, then 
 syllable: its kind, its first beat, its length in beats, its pitch, and its text.
 """
 
+import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -12,10 +13,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.common.text import decode_text
+from gemdb.common.text import Encoding, find_encoding
 from gemdb.errors import InputError
 from gemdb.music.melody import HIGHEST_MIDI
-from gemdb.music.score import SCORE_NOTE, Part, Score, real_title, tidy
+from gemdb.music.score import SCORE_NOTE, Part, Score, real_title, seconds_at, tidy, tidy_name
 
 MAX_CHART_BYTES = 2_000_000  # A long duet has 50 kB.
 
@@ -30,6 +31,9 @@ _NOTE = re.compile(rf"(\S)\s*({_NUMBER})\s+({_NUMBER})\s+({_NUMBER})(?:\s(.*))?"
 _LINE_END = re.compile(rf"-\s*({_NUMBER})?(?:\s+({_NUMBER}))?(?:\s.*)?")
 _TEMPO_CHANGE = re.compile(rf"B\s*({_NUMBER})\s+({_NUMBER})\s*")
 _VOICE_CHANGE = re.compile(r"P\s*([1-9])\s*")
+_ENCODING = re.compile(rb"(?i)#[ \t]*ENCODING[ \t]*:[ \t]*(?!AUTO|LOCALE)([\w-]+)")
+_NAMES = re.compile(rb"(?i)#(?:TITLE|ARTIST)[ \t]*:([^\r\n]*)")
+_SYLLABLES = re.compile(rb"[\r\n][:*FRG](?:[ \t]+-?\d+){3}[ \t]~?([^\r\n]*)")
 _CHART_HEADER = re.compile(rb"(?im)(?:^|\r|\A\W{1,3})[ \t]*#[ \t]*(?:TITLE|ARTIST|BPM)[ \t]*:")
 _CHART_NOTE = re.compile(rb"[\r\n][ \t]*[:*FRG][ \t]*-?\d+[ \t]+\d+[ \t]+-?\d")
 
@@ -57,13 +61,17 @@ def is_chart(head: bytes) -> bool:
     return bool(_CHART_HEADER.search(head) and _CHART_NOTE.search(head))
 
 
-def read_ultrastar(data: bytes) -> Score:
-    """Read a chart. Each singer is a part, and times are those of the chart's recording."""
+def read_ultrastar(data: bytes, encoding: str | None = None) -> Score:
+    """Read a chart. Each singer is a part, and times are those of the chart's recording.
+
+    `encoding` is that of its words, if the user gives it. It outranks the `#ENCODING` header.
+    """
     if len(data) > MAX_CHART_BYTES:
         raise InputError(f"over the limit of {MAX_CHART_BYTES / 1e6:.0f} MB for a chart")
+    found = _encoding(data, encoding)
     headers: dict[str, str] = {}
     body = []
-    for number, line in _lines(decode_text(data)):
+    for number, line in _lines(found.decode(data)):
         if line.startswith("#"):
             key, _, value = line[1:].partition(":")
             if value := tidy(value):
@@ -78,13 +86,22 @@ def read_ultrastar(data: bytes) -> Score:
         metadata["year"] = int(headers["year"])
     return Score(
         _notes([voices[number] for number in singers], tempos, headers),
-        [Part(name) for name in names],
+        [Part(tidy_name(name)) for name in names],
         title=real_title(headers.get("title", "")),
         lyrics=_lyrics(list(voices.values())),
         metadata=metadata,
+        guessed_encoding=found.name if found.guessed else None,
         is_notation=True,
         is_all_sung=True,
     )
+
+
+def _encoding(data: bytes, given: str | None) -> Encoding:
+    if b"\0" in data:  # UTF-16, in which no pattern of bytes finds the words.
+        return find_encoding(data, encoding=given)
+    declared = None if data.startswith(codecs.BOM_UTF8) else _ENCODING.search(data)
+    words = b" ".join(_NAMES.findall(data)) + b" " + b"".join(_SYLLABLES.findall(data))
+    return find_encoding(data, words=words, encoding=given or (declared and declared[1].decode()))
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -152,12 +169,9 @@ def _notes(
         return notes
     # Before version 2 of the format, #BPM counts groups of four beats.
     beats_a_count = 1 if re.match(r"[2-9]\.", headers.get("version", "")) else 4
-    changes = np.array(sorted(tempos))
-    steps = np.array([60 / (beats_a_count * tempos[beat]) for beat in changes])
-    starts = np.cumsum([_header_number(headers, "gap") / 1000, *np.diff(changes) * steps[:-1]])
+    tempos = {beat: beats_a_count * tempo for beat, tempo in tempos.items()}
     for name in "onset", "end":
-        tempo = np.maximum(changes.searchsorted(notes[name], side="right") - 1, 0)
-        notes[name] = starts[tempo] + (notes[name] - changes[tempo]) * steps[tempo]
+        notes[name] = _header_number(headers, "gap") / 1000 + seconds_at(notes[name], tempos)
     early = min(notes["onset"][0], 0)  # Beats and #GAP may be negative.
     notes["onset"] -= early
     notes["end"] -= early

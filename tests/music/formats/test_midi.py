@@ -11,9 +11,16 @@ from mido import Message, MetaMessage
 
 import gemdb
 from gemdb.music.formats.midi import read_midi
+from gemdb.music.read import read_songs
 from tests.music.scores import BEAT, SCALE, TUNE, chords, in_turn, midi, pitches, song, track
 
 PLAIN = midi(track(in_turn(SCALE)))
+
+
+def texts(kind, *pieces):
+    """Text events that hold these bytes, one on each beat."""
+    name = "name" if kind == "track_name" else "text"
+    return [(at, MetaMessage(kind, **{name: p.decode("latin-1")})) for at, p in enumerate(pieces)]
 
 
 def test_a_tempo_change_in_another_track_times_the_melody():
@@ -21,6 +28,12 @@ def test_a_tempo_change_in_another_track_times_the_melody():
     melody = song(midi(track(in_turn(SCALE[:4])), faster)).melody
     assert melody.onsets.tolist() == [0, 0.5, 1, 1.25]
     assert melody.durations.tolist() == [0.5, 0.5, 0.25, 0.25]
+
+
+def test_tempos_of_several_tracks_apply_in_order_of_time():
+    late = track(in_turn(SCALE[:4]), extra=[(2, MetaMessage("set_tempo", tempo=250_000))])
+    early = track(extra=[(1, MetaMessage("set_tempo", tempo=1_000_000))])
+    assert song(midi(late, early)).melody.onsets.tolist() == [0, 0.5, 1.5, 1.75]
 
 
 def test_smpte_time_counts_frames_and_ignores_tempo():
@@ -81,11 +94,102 @@ def test_syllables_join_into_words(kind, syllables):
         *((junk, "my song") for junk in ("untitled", "Track 1", "Seq-1", "kln bhg", "a.mid", ";")),
         *((junk, "my song") for junk in ("Acoustic Grand Piano", "Copyright 1996 Ann")),
         *((junk, "my song") for junk in ("Alto Sax", "Clarinet in Bb", "Inst 1", "Right Hand")),
-        ("Trumpet Voluntary", "Trumpet Voluntary"),
+        *((junk, "my song") for junk in ("Piano, FL Keys 1", "Song1", "NewSong", "Tempo Map")),
+        *((title, title) for title in ("Trumpet Voluntary", "Song 2", "Melody", "My Piano")),
     ],
 )
 def test_the_title_is_a_real_one_or_the_file_name(name, title):
     assert song(midi(track(name=name), track(in_turn(SCALE))), "in/my_song.MID").title == title
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Piano, FL Keys 1", "Flûte, Spur ohne Namen", "Melody", "Lead Vocal", "Violino II"),
+        *("Sylenth1", "Kontakt 5", "Electric Guitar (jazz)", "StringEnsemble1", "ピアノ"),
+    ],
+)
+def test_the_name_of_an_instrument_is_no_title(name):
+    found = song(midi(track(in_turn(SCALE), extra=texts("track_name", name.encode()))), "tune.mid")
+    assert (found.title, found.chosen) == ("tune", (f"track 1 ({name})",))
+
+
+@pytest.mark.parametrize("title", ["Song 2", "Melody", "Piano", "1999", "Music by the Lake"])
+def test_a_title_that_is_given_as_one_is_kept(title):
+    for words in (
+        texts("text", f"@T{title}".encode()),
+        texts("lyrics", b"{#Title=%b}" % title.encode()),
+    ):
+        assert song(midi(track(in_turn(SCALE), extra=words))).title == title
+
+
+def test_rp026_tags_are_fields_and_not_lyrics():
+    tags = (
+        b"{@LATIN}",
+        b"{#TITLE=Caf\xe9}{#Composer=Ann}",
+        b"{#composer=B",
+        b"o}{#Lyrics=Cy}",
+        b"{#}",
+    )
+    words = b"Twin", b"kle ", b"\\{star\\}\\r", b"and/or ", b"\xe9t\xe9\\n"
+    data = midi(track(in_turn(SCALE), extra=texts("lyrics", *tags, *words)))
+    (found,), _, guessed = read_songs(data, "song.mid")
+    assert (found.title, found.lyrics, guessed) == ("Café", "Twinkle {star}\nand/or été", None)
+    assert found.metadata == {"composer": "Ann; Bo", "lyricist": "Cy"}
+    assert read_midi(data).syllables == (2.5, 3, 3.5, 4, 4.5)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [piece.encode("cp932") for piece in ("{@JP}", "表[おも", "て]", "の", "空")],
+        ["表".encode("utf-16"), "の".encode("utf-16-le"), "空".encode("utf-16-le")],
+        [b"\xfe\xff" + "表の".encode("utf-16-be"), "空".encode("utf-8-sig")],
+        ["表の空".encode()[:4], "表の空".encode()[4:]],
+    ],
+    ids=range(4),
+)
+def test_lyrics_are_decoded_as_they_say_and_lose_their_ruby(pieces):
+    assert song(midi(track(in_turn(SCALE), extra=texts("lyrics", *pieces)))).lyrics == "表の空"
+
+
+@pytest.mark.parametrize(
+    ("tag", "given", "guessed"), [(b"", None, "cp1251"), (b"{@LATIN}", "cp1251", None)]
+)
+def test_one_encoding_is_given_or_detected_for_the_whole_file(tag, given, guessed):
+    sung = [tag + b" ", *(piece.encode("cp1251") for piece in ("Ка", "лин", "ка ", "мо", "я"))]
+    words = texts("track_name", "Ой".encode("cp1251")) + texts("lyrics", *sung)
+    data = midi(track(extra=words), track(in_turn(SCALE)))
+    (found,), _, encoding = read_songs(data, "song.mid", encoding=given)
+    assert (found.title, found.lyrics, encoding) == ("Ой", "Калинка моя", guessed)
+
+
+@pytest.mark.parametrize(
+    ("key", "metres", "expected"),
+    [
+        ("D", [(0, 6, 8)], {"key": "D", "metre": "6/8"}),
+        ("F#m", [(0, 4, 4), (8, 3, 4)], {"key": "F#m", "metre": "4/4"}),
+        ("Bb", [(0, 1, 4), (1, 3, 4)], {"key": "Bb", "metre": "3/4"}),
+        ("Am", [], {"key": "Am"}),
+        ("C", [(0, 4, 4), (0, 3, 4)], {"metre": "3/4"}),
+        ("C", [(0, 4, 4)], {}),
+    ],
+)
+def test_the_key_and_metre_are_kept_unless_they_are_a_sequencers_defaults(key, metres, expected):
+    signatures = [(0, MetaMessage("key_signature", key=key))] + [
+        (beat, MetaMessage("time_signature", numerator=top, denominator=bottom))
+        for beat, top, bottom in metres
+    ]
+    assert song(midi(track(extra=signatures), track(in_turn(SCALE)))).metadata == expected
+
+
+@pytest.mark.parametrize("key", [60, 72])
+@pytest.mark.parametrize("tick", [0, 10])
+def test_a_note_of_no_length_does_not_replace_a_real_one(key, tick):
+    blip = [(tick / BEAT, Message(kind, note=key)) for kind in ("note_on", "note_off")]
+    real = track(in_turn([60, 62]))
+    for data in midi(track(extra=blip), real), midi(real, track(extra=blip)):
+        assert song(data).melody == gemdb.Melody([60, 62], [0.5, 0.5])
 
 
 def test_a_karaoke_heading_is_the_title():
@@ -103,8 +207,11 @@ def test_a_karaoke_heading_is_the_title():
         (midi(track([(200_000, 1, 60)])), "24 hours"),
         (PLAIN[:18] + b"\1\0\0\0\0\x90" + b"\x3c\x40\1" * 1_000_002, "1,000,000 notes"),
         (PLAIN[:18] + b"\1\0\0\0\0\x90" + b"\x3c\x40\x10\x3c\0\0" * 100_002, "100,000 notes"),
+        (PLAIN[:18] + b"\1\0\0\0\0\xe0" + b"\0\x41\1" * 1_000_002, "1,000,000 pitch bends"),
+        (PLAIN[:18] + b"\1\0\0\0\0\xff\5\x82\x80\x80\0" + b"a" * 2**22, "bytes of text"),
+        (PLAIN[:18] + b"\1\0\0\0\0\xff\5\xa0\x80\0" + b"a" * 2**19, "names and lyrics"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_refusals_give_the_reason(data, reason):
     with pytest.raises(gemdb.InputError, match=f"^song.mid: .*{reason}"):
@@ -115,6 +222,7 @@ BAND = midi(
     track(name="Title", extra=[(3, MetaMessage("set_tempo", tempo=400_000))]),
     track(in_turn(TUNE), extra=[(0, Message("sysex", data=[1, 2, 3]))]),
     track(chords(), channel=1),
+    track(extra=[(b, Message("pitchwheel", channel=2, pitch=500 * b)) for b in range(9)]),
 )
 
 
@@ -159,5 +267,11 @@ def test_the_suite_plays_what_it_says(data):
         assert pitches(path.read_bytes()) == SCALE, path
     assert read("rpn-00-01-fine-tuning").melody.pitches.tolist() == [64 + n / 2 for n in range(25)]
     assert set(np.diff(read("sysex-7f-04-03-master-fine-tuning").melody.pitches).round(1)) == {0.5}
+    assert read("sysex-7x-08-0x-scale-tuning").melody.pitches.reshape(5, 13)[
+        1:, :2
+    ] == pytest.approx(np.tile([60.62, 60.38], (4, 1)), abs=0.01)
+    assert read("sysex-gs-40-1x-4x-scale-tuning").melody.pitches == pytest.approx(
+        [60.63, 59.36, 60.63]
+    )
     assert read("karaoke-kar").lyrics.startswith("Mary was a little lame,\nLittle lame,")
     assert len(read("control-00-20-bank-select").melody) == 4

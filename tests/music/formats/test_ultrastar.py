@@ -41,6 +41,21 @@ def test_a_chart_reads_the_same_however_it_was_saved(content):
     assert chart(content) == chart(HEAD + BODY)
 
 
+@pytest.mark.parametrize(
+    ("header", "given", "guessed"),
+    [
+        ("#ENCODING:CP1251\n", None, None),
+        ("#encoding:CP1252\n", "cp1251", None),
+        ("#ENCODING:Auto\n", None, "cp1251"),
+        ("", None, "cp1251"),
+    ],
+)
+def test_an_encoding_is_given_or_declared_or_else_detected(header, given, guessed):
+    text = f"#TITLE:Калинка\n{header}#BPM:60\n: 0 1 0 ма\n: 1 1 2 линка\n: 2 1 0  моя\n"
+    (found,), _, encoding = read_songs(text.encode("cp1251"), "song.txt", encoding=given)
+    assert (found.title, found.lyrics, encoding) == ("Калинка", "малинка моя", guessed)
+
+
 def test_the_gap_and_the_tempo_may_have_decimal_commas():
     found = chart(f"#BPM:7,5\n#GAP:1500,5\n{BODY}")
     assert found.melody.onsets.tolist() == pytest.approx([1.5005 + 8 * time for time in ONSETS])
