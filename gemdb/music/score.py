@@ -35,7 +35,7 @@ _NO_TITLE = re.compile(
         (untitled|unnamed|unbenannt(e\ partitur)?|ohne\ titel|(partition\ )?sans\ titre
         |(partitura\ )?(senza\ titolo|sin\ t.tulo)|no\ ?name|no\ title|無題|无标题|未命名
         |new\ ?(score|project|file))(\ (score|song|project))?[\W\d_]*+
-    |   (title|titel|titre|t[ií]tulo|music21(\ fragment)?)\W*+
+    |   (title|titel|titre|t[ií]tulo|track\ ?\d+|music21(\ fragment)?)\W*+
     |   (copyright\W*+(\d|by\b|c\b)|©|https?://|www\.).*
     )?
     |   \(c\).* | \S+@\S+\.\w+ | .*\.(midi?|kar|mxl|xml|musicxml|mscz|mus|sib|wrk)
