@@ -255,6 +255,8 @@ def test_two_readings_are_refused_and_the_option_settles_them(text, message, opt
         ("who,t,v / a,0,5 / a,1,6 / b,2,7 / b,3,8", "--id who"),
         (f"pnr,{cells('abcdefghijkl')} / 901,{cells(YEAR)} / 907,{cells(YEAR)}", "pnr is unlike"),
         ("id,v1,v2 / a,1,2 / b,3,4 / c,1,1 / All,5,7", "line 5: this row is the total"),
+        ('My data / "" / 1 / 2', "line 2: this may be a missing sample"),
+        ("volts / - / 1 / 2", "line 2: this may be a missing sample"),
         ("about 1.5 / 2.5 / 3.5", "line 1: 'about 1.5'"),
         ("id,Jan,Feb,Mär,Apr / a,1,2,3,4 / b,4,2,3,1", "--layout rows"),
         ("id,t,v / a,0,1 / a,1,2 / A,2,3 / A,3,4", "line 4: the id 'A' is also spelt"),

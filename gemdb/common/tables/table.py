@@ -31,6 +31,7 @@ MAX_CELLS = MAX_TABLE_BYTES // 2  # A digit and a separator each, so only paddin
 _HEAD_CELLS = 20_000  # A wide table shows what its columns hold in fewer rows.
 _HEAD_CHARACTERS = 300  # As much of a line as it takes to see its separator.
 _EMPTY_ROW = re.compile(r'\n[\t;|, "]+[\r\n]')
+_DASH_BELOW_NAME = re.compile(r'[^\r\n]+[\r\n]+(-|"")[\r\n]+[-\d]')
 _TOTAL_ROW = re.compile(r'[\r\n][\t;|, "]*((grand )?totals?|sum|summe|gesamt):?"?[\t;|,].*\Z', re.I)
 
 
@@ -109,6 +110,9 @@ class CsvTable(InputTable):
             raise InputError("no rows of numbers")
         self._first_line, head = head[start].line, head[start:]
         self.kinds = column_kinds(head)
+        if len(self.names) == 1 and _DASH_BELOW_NAME.match(text):
+            reason = "this may be a missing sample or part of the header; write NaN, or delete it"
+            raise InputError(reason, line=self._first_line)
         numbers = [
             c for row in head for c, k in zip(row.cells, self.kinds, strict=False) if k == "number"
         ]
