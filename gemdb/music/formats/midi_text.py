@@ -140,7 +140,10 @@ def _decoded(pieces: list[bytes], encoding: Encoding, *, is_given: bool) -> list
             piece = piece[tag.end() :]
         if name:
             decoder = codecs.getincrementaldecoder(name)("replace")
-        decoded.append(decoder.decode(piece).replace("\0", "").removeprefix("\ufeff"))
+        try:
+            decoded.append(decoder.decode(piece).replace("\0", "").removeprefix("\ufeff"))
+        except UnicodeError:  # UTF-16 was given, and the text has no byte order mark.
+            raise InputError(f"the text is not in {encoding.name}") from None
     return decoded
 
 

@@ -58,10 +58,10 @@ def read_musicxml(data: bytes, encoding: str | None = None) -> Score:
                 listed = {p.get("id"): p for p in stream.header.iterfind("part-list/score-part")}
             readers[id] = _PartReader(piece, len(readers), listed.get(id, Element("score-part")))
         readers[id].read_measure(measure)
-    if not piece.notes:
-        return Score(np.empty(0, SCORE_NOTE), [])
+    notes, syllables = perform(piece) if piece.notes else (np.empty(0, SCORE_NOTE), [])
+    if not len(notes):
+        return Score(notes, [])
 
-    notes, syllables = perform(piece)
     played = sorted(np.unique(notes["part"]).tolist(), key=piece.voices.__getitem__)
     numbers = np.zeros(len(piece.voices), np.int16)
     numbers[played] = range(len(played))

@@ -75,7 +75,7 @@ class ScoreStream:
                     )
                 yield from finished
             parser.close()
-        except ParseError as error:
+        except (ParseError, UnicodeEncodeError) as error:  # The latter is half a character.
             yield from self._take(document, is_whole=True)
             # A fault, such as a tag left open, does no harm if it shows only after the last note.
             has_all_notes = 0 < self._notes == self._data.count(b"</note>")

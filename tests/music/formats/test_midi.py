@@ -192,6 +192,13 @@ def test_a_note_of_no_length_does_not_replace_a_real_one(key, tick):
         assert song(data).melody == gemdb.Melody([60, 62], [0.5, 0.5])
 
 
+@pytest.mark.parametrize("given", ["utf-8", "utf-16"])
+def test_a_given_encoding_that_does_not_fit_is_refused(given):
+    data = midi(track(in_turn(SCALE), extra=texts("lyrics", b"Caf\xe9")))
+    with pytest.raises(gemdb.InputError, match=f"not in {given}"):
+        song(data, encoding=given)
+
+
 def test_a_karaoke_heading_is_the_title():
     headings = [(0, MetaMessage("text", text=text)) for text in ("@TMy Tune", "@TThe Band")]
     found = song(midi(track(in_turn(SCALE), name="Soft Karaoke", extra=headings)))

@@ -278,6 +278,7 @@ def test_a_long_score_is_read_whole_in_either_layout():
         (lambda: archive(a=b" " * (MAX_UNPACKED_BYTES + 1)), "unpacked.*limit"),
         (lambda: archive(a=score(note("C")))[:-30], "archive"),
         (lambda: score(note("C", "1e300")), "24 hours"),
+        (lambda: score(spelled("C@2")), "no melody"),
         (lambda: '<!DOCTYPE a [<!ATTLIST note a CDATA "b">]>' + score(note("C")), "entities"),
         (lambda: score(note("C", more=f"<lyric><text>{'a' * 3_000_000}</text></lyric>")), "2 MB"),
         (
