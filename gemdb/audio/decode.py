@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, BinaryIO, NamedTuple
@@ -18,6 +18,7 @@ from gemdb.common.text import decode_text
 from gemdb.errors import InputError
 
 RATE = 16_000  # What the pitch tracker takes. The highest whistle is well below half of it.
+PLAYING_RATE = 44_100  # Of an excerpt: that of most music.
 MAX_SECONDS = 15 * 60  # Of sound that is decoded whole, such as a query: 58 MB a channel.
 MAX_RATE = 768_000  # The fastest that sound cards go; a resampler's memory grows with it.
 
@@ -38,6 +39,7 @@ _TAG_OPTIONS: dict[str, Any] = (
     {"metadata_errors": "surrogateescape"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
 _PROTECTED_CODECS = ("drms", "aavd", "enca")  # Of iTunes, Audible and streaming services.
+_SETTLING_SECONDS = 1.0  # After a seek, a decoder's first frames may be faulty.
 _BLOCK = 2 * RATE  # Samples.
 _OGG_PAGE, _OGG_HEADER_BYTES, _OGG_FIRST_PAGE = b"OggS", 27, 2
 
@@ -83,20 +85,44 @@ def open_recording(source: str | os.PathLike[str] | bytes) -> Iterator[Recording
     Args:
         source: A file's path, or its bytes.
     """
-    try:
-        with (
-            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
-            _container(file) as container,
-        ):
-            stream = _sound_track(container)
-            # Ogg keeps its tags with the track. Elsewhere a track's title is not the song's.
-            tags = container.metadata | (stream.metadata if container.format.name == "ogg" else {})
-            tags = {name.lower(): _tag_text(text) for name, text in tags.items()}
-            yield Recording(tags, _blocks(_frames(container, file)))
-    except av.FFmpegError as error:
-        raise InputError(f"the recording is damaged: {error.strerror}") from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
+    with _opened(source) as (file, container):
+        stream = _sound_track(container)
+        # Ogg keeps its tags with the track. Elsewhere a track's title is not the song's.
+        tags = container.metadata | (stream.metadata if container.format.name == "ogg" else {})
+        tags = {name.lower(): _tag_text(text) for name, text in tags.items()}
+        yield Recording(tags, _blocks(_frames(container, file)))
+
+
+def excerpt(path: str | os.PathLike[str], start: float, seconds: float) -> NDArray[np.int16]:
+    """Decode a part of a recording of any length, to listen to.
+
+    Args:
+        path: The file.
+        start: The second at which the part begins.
+        seconds: How long it is at most. It is shorter, or empty, where the recording ends.
+
+    Returns:
+        Shape (samples, 2): left and right, at `PLAYING_RATE` samples a second.
+    """
+    parts: list[NDArray[Any]] = [np.empty((0, 2), np.int16)]
+    wanted = round(seconds * PLAYING_RATE)
+    with _opened(path) as (_, container):
+        stream = _sound_track(container)
+        origin = float((stream.start_time or 0) * (stream.time_base or 0))
+        if start > _SETTLING_SECONDS:
+            with suppress(av.FFmpegError):  # A file that cannot seek is decoded from its start.
+                container.seek(round((origin + start - _SETTLING_SECONDS) * av.time_base))
+        position = None  # Of the next sample, counted from `start`.
+        for frame in _resampled(_decoded(container), "s16", "stereo", PLAYING_RATE):
+            if position is None:
+                second = 0 if frame.time is None else frame.time - origin
+                position = round((second - start) * PLAYING_RATE)
+            if position + frame.samples > 0:
+                parts.append(frame.to_ndarray().reshape(-1, 2)[max(-position, 0) :])
+            position += frame.samples
+            if position >= wanted:
+                break
+    return np.concatenate(parts)[:wanted]
 
 
 def decode(source: str | os.PathLike[str] | bytes) -> Audio:
@@ -133,6 +159,20 @@ def resample(audio: Audio, rate: int) -> NDArray[np.float32]:
     resampler = av.AudioResampler("fltp", "mono", rate)
     parts = [*resampler.resample(frame), *resampler.resample(None)]
     return np.concatenate([np.empty(0, np.float32), *(part.to_ndarray()[0] for part in parts)])
+
+
+@contextmanager
+def _opened(source: str | os.PathLike[str] | bytes) -> Iterator[tuple[BinaryIO, InputContainer]]:
+    try:
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+            _container(file) as container,
+        ):
+            yield file, container
+    except av.FFmpegError as error:
+        raise InputError(f"the recording is damaged: {error.strerror}") from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
 
 
 def _container(file: BinaryIO) -> InputContainer:
@@ -218,19 +258,26 @@ class _Part:
 
 
 def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[NDArray[np.float32]]:
-    """The middle and side at `RATE`. Each change of format needs a new resampler."""
+    """The middle and side at `RATE`."""
     empty = True
+    for part in _resampled(frames, "flt", None, RATE):
+        empty = False
+        yield _middle_and_side(part)
+    if empty:
+        raise InputError("the recording is empty")
+
+
+def _resampled(
+    frames: Iterable[av.AudioFrame], format: str, layout: str | None, new_rate: int
+) -> Iterator[av.AudioFrame]:
+    """Each change of the frames' own format needs a new resampler."""
     for (rate, _, _), alike in groupby(
         frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
     ):
         _check_size(0, rate)
-        resampler = av.AudioResampler("flt", rate=RATE, frame_size=_BLOCK)
+        resampler = av.AudioResampler(format, layout, new_rate, frame_size=_BLOCK)
         for frame in chain(alike, [None]):
-            for part in resampler.resample(frame):
-                empty = False
-                yield _middle_and_side(part)
-    if empty:
-        raise InputError("the recording is empty")
+            yield from resampler.resample(frame)
 
 
 def _middle_and_side(frame: av.AudioFrame) -> NDArray[np.float32]:

@@ -143,3 +143,32 @@ def test_a_damaged_file_decodes_or_raises_our_error(format, codec):
         except gemdb.InputError:
             refused += 1
     assert refused < 40
+
+
+@pytest.mark.parametrize(
+    ("format", "codec"),
+    [
+        ("wav", "pcm_s16le"),
+        ("flac", "flac"),
+        ("mp3", "libmp3lame"),
+        ("ogg", "libopus"),
+        ("ipod", "aac"),
+        ("adts", "aac"),
+        ("ipod", "alac"),
+        ("matroska", "ac3"),
+        ("wv", "wavpack"),
+    ],
+)
+def test_an_excerpt_lies_where_decoding_the_whole_puts_it(tmp_path, format, codec):
+    time = np.arange(8 * 48_000) / 48_000
+    beep = 0.5 * np.sin(2 * np.pi * 440 * time) * (time > 5.5)
+    (path := tmp_path / "song").write_bytes(encode([beep, 0 * beep], 48_000, format, codec))
+    onset = (np.abs(decode(path).samples) > 0.1).argmax() / RATE
+    for start in (0, 0.5, 5):
+        part = decoding.excerpt(path, start, 6 - start)
+        left, right = np.abs(part.T / 2**15)
+        assert len(part) == (6 - start) * decoding.PLAYING_RATE and right.max() < 0.1
+        found = start + (left > 0.2).argmax() / decoding.PLAYING_RATE
+        assert found == pytest.approx(onset, abs=0.05)
+    assert len(decoding.excerpt(path, 7, 5)) == pytest.approx(decoding.PLAYING_RATE, rel=0.1)
+    assert len(decoding.excerpt(path, 60, 5)) == 0
