@@ -23,14 +23,15 @@ class Machines:
 @pytest.fixture(scope="session")
 def machines(tmp_path_factory):
     folders = [tmp_path_factory.mktemp("disk") for _ in range(2)]
-    common = {"host": LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": 50}
+    # Dask's `silence_logs` is not used: it would silence pytest's handlers for the whole session.
+    common = {"host": LOOPBACK, "nthreads": 1, "memory_limit": 0}
     workers = {
         folder.name: {"cls": Nanny, "options": {**common, "env": {"GEMDB_SHARDS": str(folder)}}}
         for folder in folders
     }
     options = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     with (
-        SpecCluster(workers, {"cls": Scheduler, "options": options}, silence_logs=50) as cluster,
+        SpecCluster(workers, {"cls": Scheduler, "options": options}) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield Machines(client, folders)
