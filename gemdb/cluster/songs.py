@@ -55,8 +55,12 @@ class ShardedCatalogue(Catalogue):
 
     def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
         """All songs are listed shard by shard, and some of them in the order of one database."""
-        page = _page_of_all if narrowing.keeps_all else partial(_ranked_page, narrowing)
+        is_plain = narrowing.keeps_all and not narrowing.sort
+        page = _page_of_all if is_plain else partial(_ranked_page, narrowing)
         return self._connection.read(lambda shards: page(shards, start, count))
+
+    def fields(self) -> set[str]:
+        return set().union(*self._connection.read(lambda shards: shards.ask_all(_fields)))
 
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:
@@ -198,11 +202,13 @@ def _page(shard: Shard, start: int, count: int) -> list[Song]:
     return shard.songs.browse(start=start, count=count).songs
 
 
-def _leaders(shard: Shard, narrowing: Narrowing, most: int) -> tuple[int, list[list[int]]]:
-    """How many songs `narrowing` keeps, and the rank and number of the first `most`."""
+def _leaders(shard: Shard, narrowing: Narrowing, most: int) -> tuple[int, list[tuple[Any, int]]]:
     with shard.store.read() as transaction:
-        ranked = narrowing.ranked(transaction)
-    return len(ranked), ranked[:most].tolist()
+        return narrowing.leaders(transaction, most)
+
+
+def _fields(shard: Shard) -> set[str]:
+    return shard.songs.catalogue.fields()
 
 
 def _songs(shard: Shard, numbers: list[int]) -> dict[int, Song]:

@@ -120,6 +120,9 @@ class Catalogue(Protocol):
     def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
         """As `SongDatabase.browse`."""
 
+    def fields(self) -> set[str]:
+        """The names in the metadata of any song."""
+
     def snapshot(self) -> "AbstractContextManager[Snapshot]":
         """One state of the songs and their indexes, for a query."""
 
@@ -153,13 +156,17 @@ class StoredCatalogue(Catalogue):
     def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
         with self.store.read() as transaction:
             tables = SongTables(transaction)
-            if narrowing.keeps_all:
+            if narrowing.keeps_all and not narrowing.sort:
                 total, numbers = tables.totals().songs, tables.records.keys()
             else:
-                matching = narrowing.ranked(transaction)[:, 1].tolist()
-                total, numbers = len(matching), iter(matching)
+                total, leaders = narrowing.leaders(transaction, start + count)
+                numbers = (number for _, number in leaders)
             page = islice(numbers, min(start, total), min(start + count, total))
             return Listing(total, [tables.song(number) for number in page])
+
+    def fields(self) -> set[str]:
+        with self.store.read() as transaction:
+            return SongTables(transaction).metadata.names()
 
     @contextmanager
     def snapshot(self) -> Iterator["StoredSnapshot"]:

@@ -200,6 +200,7 @@ class SongDatabase(OpenDatabase):
         keyword: str | None = None,
         *,
         where: Where | None = None,
+        sort: str | None = None,
         start: int = 0,
         count: int = 50,
     ) -> Listing:
@@ -211,11 +212,17 @@ class SongDatabase(OpenDatabase):
         Args:
             keyword: Keep to the songs whose text holds each of these words.
             where: Keep to the songs whose fields have these values, as in `search`.
+            sort: Order the songs by this field, or backwards with a minus in front, as in "-year".
+                Numbers come before text, and the songs that lack the field come last.
             start: How many songs come before the page.
             count: How many songs the page has at most.
         """
         start, count = whole_number(start, "start", least=0), whole_number(count, "count", least=0)
-        return self.catalogue.browse(Narrowing.of(keyword, where), start, count)
+        return self.catalogue.browse(Narrowing.of(keyword, where, sort), start, count)
+
+    def fields(self) -> list[str]:
+        """Return the name of every field in the songs' metadata, in alphabetical order."""
+        return sorted(self.catalogue.fields(), key=lambda name: (name.lower(), name))
 
     def versions(self, id: str) -> list[Song]:
         """Return the other songs that are the same tune as the one with this `id`.

@@ -1,9 +1,12 @@
 """Which songs a search or a listing keeps to: those with a keyword, and with certain fields."""
 
+import heapq
+import math
 import re
 from collections.abc import Mapping
+from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,23 +21,30 @@ from gemdb.storage.metadata import Test, Value, Where, tests_of
 
 # A tonic and a mode, so that "D" is "D major", and "Bm" is "Bminor".
 _KEY = re.compile(r"([a-g][#b]?)[ -]?(|m|(?:maj|ion|min|aeo|dor|phr|lyd|mix|loc)[a-z]*)")
+_LAST = (2, 0)  # The rank of a song without the field: after numbers (0) and text (1).
 _ACCIDENTALS = str.maketrans("♯♭", "#b")
 
 
 class Narrowing(NamedTuple):
-    """The songs whose text holds each word of `keyword`, and whose fields pass the `tests`."""
+    """The songs whose text holds each word of `keyword`, and whose fields pass the `tests`.
+
+    A listing of them is ordered by the field `sort`, if there is one, as in `browse`.
+    """
 
     keyword: str
     tests: Mapping[str, Test]
+    sort: str = ""
 
     @classmethod
-    def of(cls, keyword: str | None, where: Where | None) -> "Narrowing":
-        """Check the `keyword` and `where` that a user gave."""
+    def of(cls, keyword: str | None, where: Where | None, sort: str | None = None) -> "Narrowing":
+        """Check the `keyword`, `where` and `sort` that a user gave."""
+        if not isinstance(sort, str | None):
+            raise InputError(f'sort must name a field, as in "year" or "-year", not {sort!r}')
         if not isinstance(keyword, str | None):
             raise InputError(f"keyword must be text, not {keyword!r}")
         tests = tests_of(where, _comparable)
         exact = {field: test for field, test in tests_of(where).items() if field.lower() == "id"}
-        return cls(keyword or "", tests | exact)
+        return cls(keyword or "", tests | exact, sort or "")
 
     @property
     def keeps_all(self) -> bool:
@@ -57,11 +67,43 @@ class Narrowing(NamedTuple):
             found = found.only(np.array([bool(test(values[at])) for at in kept], bool))
         return found
 
-    def ranked(self, transaction: Transaction) -> NDArray[np.int64]:
-        """A row of rank and number for each of those songs, in the order of a listing."""
+    def leaders(self, transaction: Transaction, most: int) -> tuple[int, list[tuple[Any, int]]]:
+        """How many songs are kept, and the rank and number of the first `most` in a listing.
+
+        Ranks from different shards can be compared.
+        """
         numbers = self.songs(transaction).numbers
+        if self.sort:
+            by_number = _ranks_by_field(SongTables(transaction), self.sort)
+            rows = [(by_number.get(number, _LAST), number) for number in numbers.tolist()]
+            return len(numbers), heapq.nsmallest(most, rows)
         ranks = _keywords(transaction).ranks(self.keyword, numbers)
-        return np.column_stack([ranks, numbers])[np.argsort(ranks, stable=True)]
+        first = np.argsort(ranks, stable=True)[:most]
+        return len(numbers), list(zip(ranks[first].tolist(), numbers[first].tolist(), strict=True))
+
+
+class _Backwards(str):
+    """Text that sorts from Z to A."""
+
+    def __lt__(self, other: str) -> bool:
+        return str.__gt__(self, other)
+
+
+def _ranks_by_field(tables: SongTables, sort: str) -> dict[int, tuple[int, Any]]:
+    """What to sort each song by, if it has the field. Of several values, the first counts."""
+    field, backwards = sort.removeprefix("-").lower(), sort.startswith("-")
+
+    @cache
+    def rank(value: Value) -> tuple[int, Any]:
+        number = number_in(value)
+        if number is None:
+            text = fold(str(value)).strip()
+            return (1, _Backwards(text) if backwards else text) if text else _LAST
+        return _LAST if math.isnan(number) else (0, -number if backwards else number)
+
+    is_own = field in OWN_FIELDS
+    numbers, values = _own_field(tables, field) if is_own else tables.metadata.column(field)
+    return dict(zip(numbers[::-1].tolist(), map(rank, reversed(values)), strict=True))
 
 
 def _keywords(transaction: Transaction) -> Keywords:

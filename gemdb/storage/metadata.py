@@ -136,6 +136,19 @@ class MetadataTable:
             chosen = Selection(chosen.keys[in_both], chosen.owners[in_both])
         return chosen
 
+    def column(self, name: str) -> tuple[Keys, list[Value]]:
+        """Every value of a field, named in any letter case, with the key of its item."""
+        field = self._field(name, any_case=True)
+        return field.items.keys, [field.distinct[code] for code in field.codes.tolist()]
+
+    def names(self) -> set[str]:
+        """The fields that any item has. They are read once for each state of the database."""
+
+        def read() -> set[str]:
+            return {name for _, block in self.table.items() for name in block if name is not ORDER}
+
+        return self._transaction.remembered((self.table.name,), read)
+
     def damaged(self) -> Iterator[range]:
         """The keys of each block that fails its checksum."""
         for number in self.table.damaged():

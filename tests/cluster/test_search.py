@@ -134,7 +134,20 @@ def test_pages_of_songs_cover_the_catalogue_once(pair):
     assert sorted(song.id for page in pages for song in page.songs) == sorted(s.id for s in one)
 
 
-@pytest.mark.parametrize("options", [{"keyword": "the"}, {"where": {"title": str.islower}}])
+def test_the_fields_are_those_of_one_database(pair):
+    one, many = pair
+    assert many.fields() == one.fields() != []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"keyword": "the"},
+        {"where": {"title": str.islower}},
+        {"sort": "-title"},
+        {"sort": "composer", "keyword": "a"},
+    ],
+)
 def test_songs_are_ranked_as_in_one_database(pair, options):
     expected, found = (db.browse(start=2, count=9, **options) for db in pair)
     assert found == expected and len(found.songs) == 9
