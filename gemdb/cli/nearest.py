@@ -14,7 +14,7 @@ from gemdb.cli.opening import (
     WhereTexts,
     open_series,
 )
-from gemdb.cli.series import fields_text, reads_files
+from gemdb.cli.series import fields_text, radius_option, reads_files
 from gemdb.common.where import parse_where
 
 commands = typer.Typer()
@@ -34,7 +34,7 @@ _Within = Annotated[
     float | None, typer.Option(metavar="DISTANCE", help="All that are this near, or nearer.")
 ]
 _Radius = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help="In samples; by default the database's.")
+    str | None, typer.Option(metavar="N|none", help="In samples; by default the database's.")
 ]
 _Paths = Annotated[bool, typer.Option("--paths", help="With --json, give each warping path.")]
 
@@ -60,17 +60,18 @@ def knn(
     from gemdb.series.files import read_series
 
     _require_json(paths, as_json)
+    band: dict[str, Any] = radius_option(radius)
     with open_series(path) as database:
         allowed = parse_where(where or (), database)
-        options = {"radius": radius, "where": allowed, "exclude": exclude}
+        options = {"where": allowed, "exclude": exclude, **band}
         length = None if database.rescale else database.length
-        queries = read_series(file, length=length, **reading).rows
+        queries = read_series(file, length=length, channels=database.channels, **reading).rows
         for number, query in enumerate(queries):
             answer = _ask(database, query, k, within, options)
             columns = answer["ids"], answer["distances"], database.metadata(answer["ids"])
             found = _records(("id", "distance", "metadata"), columns)
             for each in found if paths else ():
-                each["path"] = database.warping_path(query, each["id"], radius=radius).tolist()
+                each["path"] = database.warping_path(query, each["id"], **band).tolist()
             _show(number, found, answer["stats"], as_json=as_json, titled=len(queries) > 1)
 
 
@@ -95,13 +96,14 @@ def locate(
     from gemdb.series.files import read_series
 
     _require_json(paths, as_json)
+    band: dict[str, Any] = radius_option(radius)
     with open_series(path) as database:
         recordings = database.recordings
         if not len(recordings):
             raise gemdb.InputError(f"{path} has no recordings; `gemdb knn` searches its series")
         allowed = parse_where(where or (), recordings)
-        options = {"radius": radius, "where": allowed, "exclude": exclude}
-        queries = read_series(file, **reading).rows
+        options = {"where": allowed, "exclude": exclude, **band}
+        queries = read_series(file, channels=database.channels, **reading).rows
         for number, query in enumerate(queries):
             answer = _ask(recordings, query, k, within, options)
             names = answer["recordings"]
@@ -109,7 +111,7 @@ def locate(
             found = _records(("recording", "offset", "distance", "metadata"), columns)
             for each in found if paths else ():
                 place = each["recording"], each["offset"]
-                each["path"] = recordings.warping_path(query, *place, radius=radius).tolist()
+                each["path"] = recordings.warping_path(query, *place, **band).tolist()
             _show(number, found, answer["stats"], as_json=as_json, titled=len(queries) > 1)
 
 

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -19,6 +19,9 @@ from gemdb.cli.opening import (
 from gemdb.common.display import count
 from gemdb.common.where import number_or_text
 
+if TYPE_CHECKING:
+    from gemdb.series.files import SeriesFile
+
 commands = typer.Typer()
 
 RECORDINGS_LENGTH = 128  # Every database has a series length, even if it holds only recordings.
@@ -29,8 +32,8 @@ Files = Annotated[
 ]
 _Length = Annotated[int | None, typer.Option(min=1, metavar="N", help="Samples in a series.")]
 _Radius = Annotated[
-    int | None,
-    typer.Option(min=0, metavar="N", help="The most warping, in samples. A new DB needs it."),
+    str | None,
+    typer.Option(metavar="N|none", help="The most warping, in samples. A new DB needs it."),
 ]
 _Normalize = Annotated[
     Literal["z", "mean", "none"] | None, typer.Option(help="For each series. A new DB needs it.")
@@ -111,12 +114,13 @@ def add_series(
 
     shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost, rescale=rescale)
+    channels = None
     if not gemdb.is_vacant(path):
         with open_series(path, **settings) as database:
-            length, rescale = database.length, database.rescale
+            length, channels, rescale = database.length, database.channels, database.rescale
     expected = None if rescale else length
-    read = [read_series(file, length=expected, **reading) for file in files]
-    _refuse_channels(files, read)
+    read = [read_series(file, length=expected, channels=channels, **reading) for file in files]
+    settings["channels"] = _same_channels(files, read, channels)
     settings["length"] = length = length or max(max(each.lengths()) for each in read)
     for file, each in zip(files, read, strict=True):
         if not rescale and (others := each.lengths() - {length}):
@@ -159,10 +163,14 @@ def add_recording(
 
     shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost)
+    channels = None
     if gemdb.is_vacant(path):
         settings.setdefault("length", RECORDINGS_LENGTH)
-    read = [read_recordings(file, **reading) for file in files]
-    _refuse_channels(files, read)
+    else:
+        with open_series(path, **settings) as database:
+            channels = database.channels
+    read = [read_recordings(file, channels=channels, **reading) for file in files]
+    settings["channels"] = _same_channels(files, read, channels)
     found = [
         (
             (name or file.stem) + f"/{part}" * (len(each.rows) > 1),
@@ -177,7 +185,7 @@ def add_recording(
         with _all_or_nothing(database):
             for each, samples, metadata in found:
                 if each not in recordings:
-                    recordings.add(each, [])
+                    recordings.add(each, samples[:0])
                 elif not append:
                     raise gemdb.InputError(
                         f"there is already a recording {each!r}; use --append, or another --name"
@@ -251,15 +259,28 @@ def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, An
             "as in --radius 6 --normalize z"
         )
     settings = {name: value for name, value in options.items() if value is not None}
+    settings |= radius_option(options["radius"])
     if normalize is not None:
         settings["normalize"] = None if normalize == "none" else normalize
     return settings
 
 
-def _refuse_channels(files: list[Path], read: list[Any]) -> None:
+def radius_option(text: str | None) -> dict[str, int | None]:
+    """--radius as a keyword. It is left out if it was not given, since None means no band."""
+    if text is not None and not text.isdecimal() and text.lower() != "none":
+        raise typer.BadParameter(f"--radius takes a whole number or none, not {text!r}")
+    return {} if text is None else {"radius": int(text) if text.isdecimal() else None}
+
+
+def _same_channels(files: list[Path], read: list["SeriesFile"], channels: int | None) -> int:
+    """The `channels` of the database, or else of the first file, which all files must have."""
+    channels = channels or read[0].channels
     for file, each in zip(files, read, strict=True):
-        if each.channels > 1:
-            raise gemdb.InputError(f"{each.channels} channels, but a series has one channel", file)
+        if each.channels != channels:
+            raise gemdb.InputError(
+                f"it has {count(each.channels, 'channel')}, not {channels}", file
+            )
+    return channels
 
 
 def _all_or_nothing(database: "gemdb.BaseSeriesDatabase") -> AbstractContextManager[None]:

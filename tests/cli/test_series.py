@@ -82,13 +82,35 @@ def test_a_long_table_gives_a_recording_for_each_id(cli):
     ]
 
 
+def test_channels_and_no_band(cli):
+    Path("a.ts").write_text("@classLabel true a b\n@data\n1,2,2,3:0,0,0,1:a\n3,2,1,1:5,6,7,8:b\n")
+    Path("query.csv").write_text("time,x,y\n0,1,0\n1,1,0\n2,2,0\n3,3,1\n")
+    said = cli("add-series", "db", "a.ts", "--radius", "none", "--normalize", "none").out
+    assert "2 series of 4 samples in 2 channels" in said
+    for options, distance in ((), 0), (("--radius", 0), 1):
+        [answer] = cli("knn", "db", "query.csv", "-k", 1, "--json", *options).json
+        assert answer["matches"] == [{"id": 0, "distance": distance, "metadata": {"label": "a"}}]
+    assert cli("add-recording", "db", "query.csv").out.endswith("query: 4 samples\n")
+    [answer] = cli("locate", "db", "query.csv", "--json").json
+    assert [(match["offset"], match["distance"]) for match in answer["matches"]] == [(0, 0)]
+    assert cli("knn", "db", "query.csv", "--radius", "wide").code == 2
+
+
+def test_large_values_are_stored_exactly(cli):
+    Path("pressure.csv").write_text("100000000.25\n100000001.5\n100000000.75\n")
+    assert cli("add-series", "db", "pressure.csv", *NEW).code == 0
+    with gemdb.open_series("db") as db:
+        assert db[0].tolist() == [100000000.25, 100000001.5, 100000000.75]
+
+
 def test_bad_input_leaves_nothing_behind(cli):
     Path("ragged.csv").write_text("0.5,1.5,2.5\n0.5,1.5\n")
     np.save("channels.npy", np.zeros((4, 20, 3)))
     assert "--radius" in cli("add-series", "db", "ragged.csv").err
     assert "--rescale" in cli("add-series", "db", "ragged.csv", *NEW).err
+    np.save("one.npy", np.zeros(20))
     for command in ("add-series", "add-recording"):
-        assert "one channel" in cli(command, "db", "channels.npy", *NEW).err
+        assert "1 channel, not 3" in cli(command, "db", "channels.npy", "one.npy", *NEW).err
     assert not Path("db").exists()
     assert cli("add-series", "db", "ragged.csv", *NEW, "--rescale").code == 0
     with gemdb.open_series("db") as db:
