@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import combinations, islice
+from pathlib import Path
 
 import numpy as np
 
@@ -137,6 +138,16 @@ def karaoke() -> None:
         row(name, len(pairs), sum(same_tune(*pair) for pair in pairs))
 
 
+def studio(db: gemdb.Database) -> None:
+    """Released songs as full mixes, each with a chart of its sung notes, among the songs in `db`."""
+    added = db.add(corpora() / "mixes" / "studio").added
+    stems = {id: Path(db[id].source).stem for id in added}
+    found = [(stems[id], stems.get(other.id)) for id in added for other in db.versions(id)]
+    right = sum(own == other for own, other in found)
+    heading("studio mixes and their charts", "whose partner `versions` finds", "wrong versions")
+    row(len(added), right, len(found) - right)
+
+
 def main() -> None:
     quick, data = parser(__doc__).parse_args().quick, corpora()
     karaoke()
@@ -152,6 +163,7 @@ def main() -> None:
         db.add(versions)
         after = groups_of(db)
         report(versions, before, after)
+        studio(db)
 
 
 def report(versions: list[Song], before: dict[str, set[str]], after: dict[str, set[str]]) -> None:

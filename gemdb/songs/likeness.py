@@ -50,12 +50,15 @@ class Scoring(NamedTuple):
     share: float  # Of all the points, that are needed.
     chance: float  # Points that are needed besides.
     longer: float  # And as many more for each doubling in length of the line that is searched.
+    # They must also earn this many times the points that they do with one line reversed, or else
+    # half of those that are then missed.
+    backwards: float
 
 
 # The points needed are just above what unrelated tunes earn, among 14,000 folk tunes and among real
 # singers' recordings. `bench/versions.py` measures the result.
-WRITTEN = Scoring(0.4, 0.3, 1.3, jump=4.0, warp=0.35, share=0.42, chance=5.2, longer=1.0)
-SUNG = Scoring(0.1, 0.1, 2.0, jump=7.0, warp=0.2, share=0.18, chance=8.5, longer=0.0)
+WRITTEN = Scoring(0.4, 0.3, 1.3, 4.0, 0.35, share=0.42, chance=5.2, longer=1.0, backwards=0.0)
+SUNG = Scoring(0.1, 0.1, 2.0, 7.0, 0.2, share=0.18, chance=8.5, longer=0.0, backwards=1.8)
 
 
 def same_tune(first: Song, second: Song) -> bool:
@@ -191,6 +194,11 @@ def _line_likeness(tunes: Tunes, line: int, other_line: int, least_worth: float)
     most = max(_worth(runs, line), least_worth)
     other_most = max(_worth(runs, other_line), most)
     needed = scoring.share * most + scoring.chance + scoring.longer * np.log2(other_most / most)
+    if scoring.backwards and points >= needed:
+        # A tune of few pitches fits any long transcription loosely, and does so backwards too.
+        along = along[::-1].copy()
+        by_chance = _align(pitch, runs.worth[own], novelty, frames, along, key, scoring)
+        needed = max(needed, min(scoring.backwards * by_chance, (by_chance + most) / 2))
     return points / min(needed, ALL_BUT_EQUAL * other_most)
 
 

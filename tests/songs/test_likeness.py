@@ -56,6 +56,14 @@ def test_only_one_pair_of_the_starter_tunes_is_the_same():
     ]
 
 
+def test_a_tune_of_few_pitches_is_not_in_every_long_transcription():
+    random = np.random.default_rng(0)
+    heard = of(60 + random.integers(0, 3, 900) + random.normal(0, 0.2, 900), np.full(900, 0.3))
+    chants = [of(60 + random.integers(0, 3, 150), np.full(150, 0.3)) for _ in range(10)]
+    assert not any(same_tune(heard, chant) for chant in chants)
+    assert same_tune(heard, of(np.rint(heard.melody.pitches[300:450]), np.full(150, 0.5)))
+
+
 def test_a_figure_that_is_repeated_counts_once():
     assert not same_tune(TUNE, of(np.tile(PITCHES[:8], 12), np.tile(DURATIONS[:8], 12)))
 
