@@ -91,6 +91,7 @@ def test_what_stands_beside_the_samples_is_metadata(header, first, second, metad
     [
         "name,2003,2002,2001 / a,1.6,1.7,1.5 / b,2.9,2.1,2.5",
         "name,v1,v10,v2 / a,1.5,1.6,1.7 / b,2.5,2.9,2.1",
+        "name,Jan-30,Jan-31,Feb-01 / a,1.5,1.7,1.6 / b,2.5,2.1,2.9",
         "name,feb,jan,mar / a,1.7,1.5,1.6 / b,2.1,2.5,2.9",
         "name,v1,v2,v3 / a,1.5,1.7,1.6 / b,2.5,2.1,2.9 / Total,4,3.8,4.5",
         "name,ds,y / a,2024-01-01,1.5 / a,2024-01-02,1.7 / a,2024-01-03,1.6"
@@ -102,6 +103,14 @@ def test_what_stands_beside_the_samples_is_metadata(header, first, second, metad
 )
 def test_the_same_series_however_they_are_laid_out(text):
     assert found(text) == (TWO, {"name": ["a", "b"]})
+
+
+def test_a_header_may_count_from_one():
+    assert found("city,1,2,3 / Oslo,5,6,9") == ([[5, 6, 9]], {"city": ["Oslo"]})
+
+
+def test_a_row_may_be_the_sum_of_two_by_chance():
+    assert found("id,v1,v2 / a,1,1 / b,2,2 / c,3,3")[0] == [[1, 1], [2, 2], [3, 3]]
 
 
 def test_twelve_months_and_their_total():
@@ -131,6 +140,13 @@ def test_a_long_table_keeps_what_is_constant_in_each_series():
         "2/28/24 2/29/24 3/1/24 3/3/24",
         "'28 Feb 2024' '29 Feb 2024' '1 March 2024' '3 Mar 2024'",
         "2023-11 2023-12 2024-01 2024-03",
+        "'Wed 28 Feb 2024' 'Thu 29 Feb 2024' 'Friday 1st March 2024' 'Sunday 3rd March 2024'",
+        "'Mon Jan 1 9:00:00 2024' 'Tue Jan 2 9:00:00 2024' 'Jan 3 2024 9:00' 'Jan 5 2024 9:00'",
+        "2024年1月30日 2024年1月31日 2024年2月1日 2024年2月3日",
+        "2023-W51 2023-W52 2024-W01 2024-W03",
+        "30-Dec 31-Dec 1-Jan 3-Jan",
+        "1/30 1/31 2/1 2/3",
+        "2018/19 2019/20 2020/21 2022/23",
         "2023-11-30 2023-12-31 2024-01-31 2024-03-31",
         "Nov-23 Dec-23 Jan-24 Mar-24",
         "2023Q3 2023Q4 2024Q1 2024Q3",
@@ -247,6 +263,11 @@ def test_two_readings_are_refused_and_the_option_settles_them(text, message, opt
         ("id,v1,v2 / a,1,2 / Subtotal,1,2 / b,3,4", "line 3: 'Subtotal'"),
         ("id,v1,v2 / a,1,2 / b,3,4 / Mean,2,3", "line 4: 'Mean'"),
         ("id,v1,v2 / a,1,2 / b,3,4 / c,1,1 / ,5,7", "line 5: this row is the total"),
+        ("id,v1,v2 / a,1,2 / b,3,4 / ,4,6", "line 4: this row is the total"),
+        ("id;v1;v2 / a;1;2 / b;3;4 / Gesamtergebnis;4;6", "line 4: this row is the total"),
+        ("month,v / Jan,1 / Feb,2 / Mar,4 / All,7", "line 5: this row is the total"),
+        ("Datum;v / 3. Okt 2024;3 / 2. Okt 2024;2", "line 2: '3. Okt 2024' is not a date"),
+        ("id,v1,v2 / a,5%,6%", "line 2: '5%' is not a number"),
         ("id,v1,v2 / a,, / b,3,4", "line 2: there are no samples"),
         ("date,v / 2024-01-01,1 / 2024-01-02,2 / soon,3", "line 4: 'soon'"),
         ("t,v / 0,1 / ,2 / 2,3", "line 3: the row has no time"),

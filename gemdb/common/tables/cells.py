@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from gemdb.common.text import Encoding, find_encoding
@@ -14,6 +15,7 @@ MAX_TABLE_BYTES = 256_000_000  # A million songs with 250 characters of metadata
 SEPARATORS = "\t;|,"  # A comma comes last, because it may also be a decimal mark.
 HEAD_ROWS = 200  # Enough to get past any title, and to see what each column holds.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WHOLE_LINES = re.compile(r".{1,65536}[^\r\n]*\r?\n?", re.DOTALL)
 _BINARY = re.compile(r"[^\x01-\x08]{0,200}[\x01-\x08]")
 # Text that a spreadsheet would run as a formula, or that would lose its spaces when read back.
 _FRAGILE = re.compile(r"'*(?:[\s=+\-@]|.*\s\Z)", re.DOTALL)
@@ -29,7 +31,7 @@ def table_text(data: bytes, encoding: str | None = None) -> tuple[str, Encoding]
     if data.startswith(_WORKBOOKS):
         raise InputError("this is a workbook or an archive; save the sheet as CSV")
     found = find_encoding(data, encoding=encoding)
-    text = found.decode(data).replace("\0", "")
+    text = found.decode(data).replace("\0", "").rstrip("\r\n")
     if text.startswith("```"):  # Copied from Markdown.
         text = re.sub(r"(?m)^```\w*", "", text)
     if _BINARY.match(text):
@@ -38,8 +40,11 @@ def table_text(data: bytes, encoding: str | None = None) -> tuple[str, Encoding]
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """The lines of `text`, with their ends. A `StringIO` would take four bytes a character."""
-    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    """The lines of `text`, with their ends. It is cut in pieces, so as never to be copied whole."""
+    return chain.from_iterable(
+        io.TextIOWrapper(io.BytesIO(piece[0].encode()), "utf-8", newline="")
+        for piece in _WHOLE_LINES.finditer(text)
+    )
 
 
 def rows_of(lines: Iterable[str], separator: str, strict_after: float = math.inf) -> Iterator[Row]:

@@ -20,7 +20,8 @@ _ROLES: dict[Role, str] = {
     r"|\D+ (date|timestamp)|(t|ts)( [mμnu]?s| sec| min)?|ds|secs?|seconds|ms|epoch|(time)?step"
     r"|frame|period|year|jahr|quarter|month|week|day|hour|minute|时间|日期|日付",
     "id": r"(.+ )?(id|uuid|code|key|name|no|nr)|id \D+|(patient|subject|user|item|series)(id)?"
-    r"|participant|trial|sensor|device|station|store|ticker|symbol|sku|zip|country|variable",
+    r"|participant|trial|sensor|device|station|store|ticker|symbol|sku|zip|country|variable"
+    r"|city|region|site|location|product|customer|company|student",
     "label": r"(.+ )?(label|class)|target|category|group",
     "summary": r"(grand |sub ?)?totals?|sum|summe|gesamt|合计|合計|mean|average|avg|median|std",
 }

@@ -189,7 +189,9 @@ class CsvTable(InputTable):
                 return 0
             return sum(map(str.isdigit, "".join(numbers))) * (separator in "".join(body))
 
-        return max(SEPARATORS + " ", key=digits)
+        # Where no cell is a number, one that is in the rows still lets the error name a cell.
+        present = [mark for mark in SEPARATORS if mark in "".join(body)]
+        return max([*(present or "\t"), " "], key=digits)
 
     def _is_one_column(self, lines: list[str], is_known: bool) -> bool:
         """Whether each line is one number, although a comma or a space in it could cut it."""

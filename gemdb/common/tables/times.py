@@ -19,10 +19,12 @@ CYCLES = {
     "weekdays": ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
 }
 _MONTH = rf"({'|'.join(name[:3] for name in CYCLES['months'])})[a-z]*"
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", re.IGNORECASE)
 #: How a date or a time of day begins.
 DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d\d?\1\d|(19|20)\d\d([-/][01]?\d$|\W?[qm]\d)|\d\d?/\d{{4}}$|q\d\W\d{{4}}"
-    rf"|\d+:\d\d|\d+\W{_MONTH}\b|{_MONTH}\W+\d",
+    rf"|\d+:\d\d|({_WEEKDAY.pattern})?(\d+(st|nd|rd|th)?\W+{_MONTH}\b|{_MONTH}\W+\d)"
+    rf"|{_WEEKDAY.pattern}\d+[-/.]\d|\d{{4}}(-w\d\d|[年년] ?\d)|\d\d?\.? [^\W\d]{{3,}}\.? \d{{4}}$",
     re.IGNORECASE,
 )
 _CLOCK = re.compile(
@@ -32,6 +34,8 @@ _DAY_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y"),
     *("%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%Y %b", "%b %Y", "%b %y", "%Y%m"),
 )
+_YEARLESS_FORMATS = ("%d %b", "%b %d", "%d %m", "%m %d")
+_DAYS_IN_YEAR = {2000: 366, 2001: 365}  # A date with no year may lie in either kind.
 _DAY = 86_400  # Seconds.
 _WEEK_AND_WEEKEND = 9  # Days. Fewer with no Saturday or Sunday may just have lost two rows.
 # Clocks jitter and times are rounded, so a step counts as one within this share of the usual step.
@@ -65,15 +69,20 @@ def readings_of(cells: Sequence[str]) -> list[Times]:
     if not any(days) and all(":" in cell for cell in cells):  # Times of day pass midnight.
         is_distinct = len(set(clocks)) == len(clocks)
         return [np.unwrap(clocks, period=_DAY) if is_distinct else np.array(clocks)]
-    return [np.array([start[day] for day in days]) + clocks for start in _day_starts(set(days))]
+    readings = [starts + clocks for starts in _day_starts(days, _DAY_FORMATS)]
+    for year, length in _DAYS_IN_YEAR.items():
+        for starts in _day_starts(days, _YEARLESS_FORMATS, year=f"{year}"):
+            readings.append(np.unwrap(starts, period=length * _DAY) + clocks)
+    return readings
 
 
 def readings_of_names(cells: Sequence[str]) -> list[Times]:
-    """The order of names such as `March` or `week 3`, if they are all of one such kind."""
+    """The order of names such as `March`, `week 3` or `2019/20`, if all are of one kind."""
     months = [place_in_cycle(cell.lower(), "months") for cell in cells]
     if None not in months:
         return [np.unwrap(np.array(months, np.float64), period=len(CYCLES["months"]))]
-    numbers = [float(found[1]) for cell in cells if (found := re.fullmatch(r"\D+(\d+)", cell))]
+    matches = (re.fullmatch(r"\D+(\d+)|(\d{4})\W\d+", cell) for cell in cells)
+    numbers = [float(found[1] or found[2]) for found in matches if found]
     return [np.array(numbers)] if len(numbers) == len(cells) else []
 
 
@@ -139,7 +148,8 @@ def _without_weekends(times: Times) -> Times:
 
 def _day_and_clock(cell: str) -> tuple[str, float]:
     """The words and numbers of a cell's date, and its seconds from that midnight in UTC."""
-    cell, seconds = cell.lower(), 0.0
+    cell, seconds = _WEEKDAY.sub("", cell.lower()), 0.0
+    cell = re.sub(r"( \d+:[\d:]+)( \d{4})$", r"\2\1", cell)  # As in `Jan 3 10:00:00 2024`.
     if clock := _CLOCK.search(cell):
         hour, minute, second = (float(part.replace(",", ".")) for part in clock.groups("0")[:3])
         hour = hour % 12 + 12 * (clock[4] == "pm") if clock[4] else hour
@@ -151,10 +161,14 @@ def _day_and_clock(cell: str) -> tuple[str, float]:
     return " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", cell)), seconds
 
 
-def _day_starts(days: set[str]) -> Iterator[dict[str, float]]:
-    for format in _DAY_FORMATS:
+def _day_starts(days: Sequence[str], formats: Sequence[str], year: str = "") -> Iterator[Times]:
+    """The midnight of each day, under each format that fits all. `year` is for days with none."""
+    distinct = set(days)
+    for format in formats:
+        dated = f"{format}/%Y" if year else f"{format}/"
         with suppress(ValueError):
-            yield {day: _seconds(datetime.strptime(day, format)) for day in days}
+            starts = {day: _seconds(datetime.strptime(f"{day}/{year}", dated)) for day in distinct}
+            yield np.array([starts[day] for day in days])
 
 
 def _seconds(moment: datetime) -> float:

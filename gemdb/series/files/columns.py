@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.common.tables import InputTable
 from gemdb.common.tables.header import role_of
@@ -20,6 +21,7 @@ LABEL = "label"
 #: More columns than this are seldom the channels of one series.
 FEW_COLUMNS = 12
 KEEP_ORDER = "or keep the file's order with --time none"
+_NAME_OF_TOTAL = re.compile(r"^\W*$|all\b|tota|s[ou]m|gesamt|итог|всего|[计計]", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +127,10 @@ class TableColumns:
         if self.options.time == "none" or not self.times:
             return [], []
         if not (parts or numeric):
-            return self.texts(self.times[0]), readings_of_names(self.texts(self.times[0]))
+            names, parts = self.texts(self.times[0]), self.times[:1]
+            readings = readings_of_names(names) or readings_of(names)
+            if readings or not re.search(r"\d{4}", names[0]):  # With a year, they are dates.
+                return names, readings
         if not parts:
             times: Any = table.numbers(numeric)[:, 0]
             if not np.isfinite(times).all():
@@ -186,6 +191,21 @@ class TableColumns:
                 if is_total or (are_names and cell.isalpha() and role_of(cell) == "summary"):
                     reason = f"{cell!r} seems to sum up other rows; delete the row, or rename it"
                     raise self.table.fault(reason, self.texts(column).index(cell))
+
+    def refuse_total(self, values: NDArray[Any], *, is_proof: bool) -> None:
+        """Refuse a last row of `values` that is the sum of the others.
+
+        Unless so many numbers agree that this `is_proof`, the row's name must suggest it too.
+        """
+        texts = [i for i in self.used if self.table.kinds[i] == "text"]
+        if len(values) < 3 or not (is_proof or texts) or not values[-1].all():
+            return
+        if np.allclose(values[-1], values[:-1].sum(axis=0)) and (
+            is_proof or _NAME_OF_TOTAL.search(" ".join(self.texts(i)[-1] for i in texts))
+        ):
+            raise self.table.fault(
+                "this row is the total of the others; delete it", len(values) - 1
+            )
 
     def _is_key(self, columns: list[int], times: Times) -> bool:
         series = self.series_of(columns)

@@ -137,9 +137,8 @@ def _a_series_a_row(columns: TableColumns, series: Any, samples: list[int]) -> F
     table, rows = columns.table, range(len(columns.table))
     fields = sorted(set(columns.used) - {*samples, *table.lists})
     columns.refuse_summaries(fields)
-    is_sum = not table.lists and len(rows) > 3 and np.allclose(series[-1], series[:-1].sum(axis=0))
-    if is_sum and series[-1].all():
-        raise table.fault("this row is the total of the others; delete it", rows[-1])
+    if not table.lists:
+        columns.refuse_total(series, is_proof=len(rows) > 3)
     table.notes.append(f"a series a row, from the columns {columns.listed(samples)}")
     return Found(series, columns.metadata(fields, rows), rows=rows)
 
@@ -259,6 +258,7 @@ def _read_columns(columns: TableColumns, recording: bool) -> Found:
         )
     else:
         table.check_no_empty_rows()
+        columns.refuse_total(values, is_proof=False)
         series = [values[rows] for rows in groups]
     others = [i for i in columns.used if i not in samples + columns.times * bool(readings)]
     fields = [i for i in others if columns.series_of([*keys, i]).max() + 1 == len(groups)]
