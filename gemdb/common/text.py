@@ -15,6 +15,8 @@ _SAMPLE_LINES = 2000  # Far more words than it takes to tell an encoding.
 _FIRST_WORDS = 5  # About a header. More English than that would outweigh one foreign title.
 _FIRST_BYTES = 1000  # Where those words are looked for.
 _ASCII_WORD = re.compile(rb"(?<![\x80-\xff])\b[A-Za-z]{3,}\b(?![\x80-\xff])")
+# Words as short as those of "Valse à Jo" and "Ó Ró" tell no code page, but look Russian to chardet.
+_TINY_WORD = re.compile(rb"(?<!\S)([\x80-\xff](?= +[A-Za-z])|[A-Za-z][\x80-\xff](?!\S))")
 
 
 class Encoding(NamedTuple):
@@ -47,8 +49,9 @@ def find_encoding(data: bytes, *, words: bytes = b"", encoding: str | None = Non
         return Encoding(encoding)
     import chardet
 
+    sample = _words(data) if words.isascii() else b" %b " % words
     name = chardet.detect(
-        _words(data) if words.isascii() else b" %b " % words,
+        sample if sample.isascii() or b"\0" in sample else _TINY_WORD.sub(b"", sample),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
         compat_names=False,

@@ -100,7 +100,7 @@ def _read(data: bytes, name: str, track: int | str | None, encoding: str | None)
     if not data:
         raise InputError("the file is empty")
     if format is None:
-        raise InputError("not a MIDI, ABC or MusicXML file")
+        raise InputError("not a MIDI, ABC, MusicXML or UltraStar file")
     if format == "musescore":
         raise InputError("a MuseScore file; in MuseScore, export it as MusicXML (File > Export)")
     if format in ("abc", "abc table"):

@@ -148,7 +148,15 @@ class Addition:
     def _finish(self) -> AddReport:
         self._follower.finish()
         self._report.skipped.extend(self._metadata.left_over())
+        self._report_guess(self._metadata.name, self._metadata.guessed_encoding)
         return self._report
+
+    def _report_guess(self, path: str, encoding: str | None) -> None:
+        if encoding is not None:
+            self._report.notices.append(
+                f"{path} was taken to be in the code page {encoding}. "
+                "If its words look wrong, add it again and give its encoding"
+            )
 
     def _write_all(self, items: Iterable[Song | File | Skipped]) -> None:
         total = len(items) if isinstance(items, list) else None
@@ -233,11 +241,7 @@ class Addition:
             self._report.skipped.extend(
                 Skipped(path, f"{id}: {why}") for id, why in reading.failures
             )
-            if reading.encoding is not None:
-                self._report.notices.append(
-                    f"{path} was taken to be in the code page {reading.encoding}. "
-                    "If its words look wrong, add it again and give its encoding"
-                )
+            self._report_guess(path, reading.encoding)
         elif self._is_alone or not loaded.stamp:
             return self._failed(loaded.file, reading)
         return _ReadFile(loaded, reading)  # A recording's failure is stored too.

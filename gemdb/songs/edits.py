@@ -1,6 +1,7 @@
 """What a user sets for a song: its title, lyrics and fields, which outrank what its file says."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,7 @@ from gemdb.songs.sources import File, Skipped
 FILE_COLUMNS = ("file", "filename", "file name", "path")
 KEY_COLUMNS = (*FILE_COLUMNS, "id", "song")
 TEXTS = ("title", "lyrics")
+_YEAR_AS_FLOAT = re.compile(r"[12]\d{3}\.0")  # As pandas saves a column with an empty cell.
 
 #: Values by name. `title` and `lyrics` are the song's own, and any other name but `id` is a field
 #: of its metadata. None unsets one.
@@ -96,6 +98,7 @@ class GivenMetadata:
         self.path = str(location(given, "metadata")) if is_path else None
         self.name = "metadata" if self.path is None else self.path
         self.rows: dict[str, Edits] = {}
+        self.guessed_encoding: str | None = None  # The legacy code page that a table was read in.
         if self.path is not None:
             self._read_table(encoding)
         elif isinstance(given, Mapping) and all(
@@ -169,12 +172,17 @@ class GivenMetadata:
         return keys[0] if len(keys) == 1 else None
 
     def _read_table(self, encoding: str | None) -> None:
-        for line, cells in read_records(self.name, required=[KEY_COLUMNS], encoding=encoding):
+        records = read_records(self.name, required=[KEY_COLUMNS], encoding=encoding)
+        self.guessed_encoding = records.encoding.name if records.encoding.guessed else None
+        for line, cells in records:
             fields = {column: cell for column, cell in cells.items() if cell}
             column = next(filter(fields.__contains__, KEY_COLUMNS), None)
             if column is None:
                 raise InputError("the row names no id or file", self.name, line)
             key = fields.pop(column)
+            for name, cell in fields.items():
+                if name not in (*TEXTS, "id") and _YEAR_AS_FLOAT.fullmatch(cell):
+                    fields[name] = cell.removesuffix(".0")
             if self.rows.setdefault(key, fields) != fields:
                 raise InputError(f"{key!r} has another row above", self.name, line)
 

@@ -18,7 +18,7 @@ from gemdb.songs.files import NO_PATH, KnownFile
 from gemdb.songs.hums import HUMS_SUFFIX
 from gemdb.storage.store import Location
 
-NOT_A_SONG = "not a MIDI, ABC or MusicXML file, nor a recording"
+NOT_A_SONG = "not a MIDI, ABC, MusicXML or UltraStar file, nor a recording"
 MAX_OPENED_BYTES = 2_000_000_000  # Of an open file, which is read into memory.
 # Raise this when recordings come to give other notes: `add` then transcribes known ones again.
 RECORDING_VERSION = 1

@@ -9,6 +9,8 @@ from gemdb.common.text import decode_text, find_encoding
     [
         *((title, "cp1252") for title in ("Für Elise", "À la claire fontaine", "¿Qué será?")),
         *((title, "cp1252") for title in ("Don’t – “x”", "Été", "Größe", "Hjärtats saga")),
+        *((title, "cp1252") for title in ("Valse à Jo", "Ó Ró", "Tarantella è bella")),
+        ("Я и ты", "cp1251"),
         ("月亮代表我的心", "gb18030"),
         ("さくらさくら", "cp932"),
         ("O’Neill’s March", "cp1252"),

@@ -183,6 +183,16 @@ def test_metadata_updates_unchanged_files_and_outlives_an_edit(db, tunes):
     assert db["b-2"].title == "Deep"
 
 
+def test_a_table_from_pandas_on_windows(db, tunes):
+    write_midi(tunes / "a.mid", 1)
+    table = tunes / "table.csv"
+    table.write_bytes("id,title,year,rating\na,Für Elise,1810.0,4.0\n".encode("cp1252"))
+    [notice] = db.add(tunes, metadata=table).notices
+    assert "table.csv was taken to be in the code page" in notice
+    assert (db["a"].title, db["a"].metadata) == ("Für Elise", {"year": "1810", "rating": "4.0"})
+    assert not db.add(tunes, metadata=table, encoding="cp1252").notices
+
+
 @pytest.mark.parametrize("metadata", [{"set": {1}}, {1: "a"}, {"big": 2**70}, "text"])
 def test_metadata_that_cannot_be_stored_is_refused(db, metadata):
     with pytest.raises(gemdb.InputError, match="metadata"):
