@@ -6,14 +6,16 @@ import tempfile
 import wave
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import symusic
 from numpy.typing import NDArray
 
 from bench.common import corpora, hum_files, scratch
-from gemdb.audio.decode import RATE, SUFFIXES, decode
+from gemdb.audio.decode import RATE, SUFFIXES, Audio, decode
 from gemdb.audio.simulate import simulate_track
 from gemdb.lab.examples import Example, read_examples
 from gemdb.music.read import read_songs
@@ -137,3 +139,31 @@ def _kept(song: str, rate: int, make: Callable[[str], NDArray[np.float32]]) -> P
             file.writeframes((sound.T * (30_000 / np.abs(sound).max())).astype("<i2").tobytes())
         unfinished.replace(path)
     return path
+
+
+def accompanied(hum: Path, backing: str, decibels: float, seed: int) -> Audio:
+    """A hum that is `decibels` louder than a "guitar" or a "radio" behind it.
+
+    The guitar strums chords in the held-out font. The radio plays one of the released songs.
+    """
+    random, samples = np.random.default_rng(seed), decode(hum).samples
+    behind = _backings(backing)[seed % len(_backings(backing))]
+    behind = behind[random.integers(len(behind) - len(samples)) :][: len(samples)]
+    return Audio(samples / samples.std() + behind / behind.std() / 10 ** (decibels / 20), RATE)
+
+
+@cache
+def _backings(kind: str) -> list[NDArray[np.float32]]:
+    if kind == "radio":
+        return [decode(file).samples for file in studio(0).recordings.values()]
+    guitar, beat = symusic.Track(program=25), 240  # A steel-string guitar, in eighth notes.
+    for strum in range(240):
+        root, third = [(40, 4), (45, 4), (42, 3), (47, 4), (43, 4), (45, 3)][strum // 8 % 6]
+        for string, step in enumerate((0, 7, 12, 12 + third, 19, 24)):
+            onset, velocity = strum * beat + 8 * string, 70 if strum % 2 else 95
+            guitar.notes.append(symusic.Note(onset, beat, root + step, velocity))
+    score = symusic.Score(2 * beat)
+    score.tracks.append(guitar)
+    with scratch() as folder:
+        score.dump_midi(folder / "guitar.mid")
+        return [synthesise(folder / "guitar.mid", TEST_FONT, RATE, effects=True)[0]]

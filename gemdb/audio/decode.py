@@ -40,6 +40,7 @@ _TAG_OPTIONS: dict[str, Any] = (
 )
 _PROTECTED_CODECS = ("drms", "aavd", "enca")  # Of iTunes, Audible and streaming services.
 _SETTLING_SECONDS = 1.0  # After a seek, a decoder's first frames may be faulty.
+_CANCELLED = 100  # A side with so many times the middle's power is miswired. A chorus has less.
 _BLOCK = 2 * RATE  # Samples.
 _OGG_PAGE, _OGG_HEADER_BYTES, _OGG_FIRST_PAGE = b"OggS", 27, 2
 
@@ -146,7 +147,7 @@ def decode(source: str | os.PathLike[str] | bytes) -> Audio:
 def centred(sound: NDArray[np.float32]) -> NDArray[np.float32]:
     """The middle and side in `sound`, swapped if a miswired channel has cancelled the middle."""
     middle, side = np.var(sound[:, ::7], axis=1, dtype=np.float64)
-    return sound[::-1] if side > middle else sound
+    return sound[::-1] if side > _CANCELLED * middle else sound
 
 
 def resample(audio: Audio, rate: int) -> NDArray[np.float32]:

@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 
+from gemdb.audio.accompanied import best_track
 from gemdb.audio.decode import Audio, NotSoundError, decode
 from gemdb.audio.pitch import PitchTrack, track_pitch
 from gemdb.audio.pitch_table import check_length, read_pitch_table
@@ -42,7 +43,7 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
     if isinstance(query, Song):
         return query.melody
     if isinstance(query, Audio):
-        return track_pitch(query)
+        return _track(query)
     if isinstance(query, bytes | bytearray | memoryview):
         with reading("query"):
             return _read_content(bytes(query), "query")
@@ -60,7 +61,7 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
     with reading(name):
         if os.path.getsize(name) <= MAX_SCORE_BYTES:
             return _read_content(read_bytes(name, limit=MAX_SCORE_BYTES), name)
-        return track_pitch(decode(name))  # Only sound and video are this large; they are streamed.
+        return _track(decode(name))  # Only sound and video are this large; they are streamed.
 
 
 def source_of(query: Query | None) -> str | os.PathLike[str] | None:
@@ -79,7 +80,7 @@ def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
     if looks_typed(text[:_HEAD_BYTES]):
         return parse_typed(text)
     try:
-        return track_pitch(decode(data))
+        return _track(decode(data))
     except NotSoundError as error:
         if text:
             raise InputError(
@@ -93,6 +94,10 @@ def _is_mostly_numbers(text: str) -> bool:
     lines = [line for line in text.splitlines() if line.strip(" \t,;") and line[0] not in "#%"]
     rows = sum(bool(_ROW_OF_NUMBERS.search(line.strip())) for line in lines)
     return rows > 1 and 2 * rows >= len(lines)
+
+
+def _track(audio: Audio) -> PitchTrack:
+    return best_track(audio, track_pitch(audio))
 
 
 def _is_text(data: bytes) -> bool:

@@ -22,7 +22,7 @@ BINS = 306  # Up to just under 8 kHz.
 _LEVEL_FRAMES = 129  # Each frame's level is set by the 4 s around it.
 _GAIN = 12.0  # Magnitudes down to about a twelfth of that level are on a logarithmic scale.
 _TILT_HZ = 500.0  # Above this, 3 dB an octave are added, as music falls by about so much.
-_TAPER = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
+TAPER = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
 
 
 def pitch_of_bin(bins: NDArray) -> NDArray:
@@ -53,7 +53,7 @@ def magnitudes(sound: NDArray[np.float32]) -> NDArray[np.float32]:
     frames = sliding_window_view(sound, WINDOW, axis=1)[:, ::STEP]
     found = np.zeros((2, frames.shape[1], BINS), np.float32)
     for row, channel in enumerate(frames):
-        _gather(np.abs(np.fft.rfft(channel * _TAPER)), *_filters(), found[row])
+        _gather(np.abs(np.fft.rfft(channel * TAPER)), *_filters(), found[row])
     return found
 
 

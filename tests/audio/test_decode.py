@@ -64,6 +64,12 @@ def test_a_recording_that_was_cut_off_gives_its_beginning(format, codec):
     assert heard(track, notes=3) == pytest.approx(TUNE[:3], abs=0.3)
 
 
+def test_a_loud_side_does_not_replace_the_middle():
+    middle, side = voice() / 3, voice(TUNE + 5)
+    samples = decode(encode([middle + side, middle - side])).samples
+    assert np.corrcoef(samples, middle)[0, 1] > 0.999
+
+
 @pytest.mark.parametrize(("channels", "used"), [(3, 2), (6, 3), (9, 0), (9, 8), (32, 20)])
 def test_sound_on_any_one_of_many_channels(channels, used):
     samples, file = np.zeros((len(voice()), channels), "<i2"), io.BytesIO()

@@ -22,7 +22,7 @@ from tools.mix_network.network import MixNetwork, export
 
 SHIPPED = Path(spectrogram.__file__).with_name("melody.onnx")
 BATCH = 6
-POOL_SIZE, FRESH = 1200, 3  # Making a mix costs as much as learning from it, so each is used twice.
+POOL_SIZE, FRESH = 1200, 2  # Mixes cost time to make, so each is learnt from about three times.
 MUON_RATE, ADAM_RATE = 0.006, 0.003
 AVERAGING = 0.995  # The weights that are shipped are a moving average over the last steps.
 LABEL_SPREAD = 0.2  # Semitones: the deviation of the bell around a labelled pitch.

@@ -43,7 +43,7 @@ class Mix(NamedTuple):
 def example(material: Material, random: Generator) -> tuple[NDArray, ...]:
     """The network's input for a random mix, and each frame's voice, lead, onset and speech."""
     kinds = (_real_singer, _arranged_song, _instrumental, _speech, _no_melody)
-    mix = kinds[random.choice(len(kinds), p=[0.3, 0.29, 0.33, 0.045, 0.035])](material, random)
+    mix = kinds[random.choice(len(kinds), p=[0.27, 0.19, 0.48, 0.035, 0.025])](material, random)
     onset = np.zeros(FRAMES)
     if len(mix.onsets):
         onset = np.clip(1.5 - np.abs(TIMES[:, None] - mix.onsets).min(axis=1) * STEP_RATE, 0, 1)
@@ -94,7 +94,7 @@ def _instrumental(material: Material, random: Generator) -> Mix:
     note = part.melody[np.maximum(np.searchsorted(part.melody["onset"], TIMES) - 1, 0)]
     pitch = note["pitch"] * ((note["onset"] <= TIMES) & (note["end"] + 0.02 > TIMES))
     balance = 20 * np.log10(rms(lead[0]) / np.sqrt(np.mean(pitch > 0) + 0.05) / rms(backing[0]))
-    lead *= _decibels(np.clip(balance + random.normal(0, 2), -9, 8) - balance)
+    lead *= _decibels(np.clip(balance + random.normal(-1, 2), -12, 8) - balance)
     sound = lead + backing
     if random.random() < 0.75:
         sound += _reverb(sound[0], random) * _decibels(random.uniform(-22, -5))
