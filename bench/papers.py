@@ -15,10 +15,10 @@ from gemdb.dtw.pairs import ldtw_matrix
 from gemdb.index.layout import PageLayout
 from gemdb.lab import charts
 from gemdb.lab.examples import Example
-from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
 from gemdb.lab.reports.queries import as_phrases, read_hums
 from gemdb.lab.reports.sampling import sample_segments
-from gemdb.lab.reports.tightness import KEOGH, lower_bounds
+from gemdb.lab.reports.terms import ENVELOPE, KEOGH, TRANSFORMED
+from gemdb.lab.reports.tightness import lower_bounds
 from gemdb.music.phrases import LENGTH
 
 HUMS, QUICK_HUMS, TIMED_HUMS = 200, 12, 40  # Of each corpus.

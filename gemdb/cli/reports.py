@@ -101,7 +101,7 @@ def _hum_files(paths: list[Path]) -> list[Path]:
 def _series_rows(paths: list[Path], database: "gemdb.BaseSeriesDatabase") -> list[Any]:
     from gemdb.series.files import read_series
 
-    length = None if database.rescale else database.length
+    length = None if database.rescale or not len(database) else database.length
     return [row for path in paths for row in read_series(path, length=length).rows]
 
 

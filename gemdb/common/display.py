@@ -49,12 +49,17 @@ class TextTable(NamedTuple):
         return "\n".join(self.lines())
 
     def html(self) -> str:
-        sides = ["right" if name in self.right else "left" for name in self.columns]
+        # A cell names its column, so that a narrow page can lay a row out on several lines.
+        attributes = [
+            f'style="text-align:{"right" if name in self.right else "left"}" '
+            f'data-column="{escape(name)}"'
+            for name in self.columns
+        ]
 
         def row(tag: str, cells: Sequence[object]) -> str:
             inner = "".join(
-                f'<{tag} style="text-align:{side}">{escape(str(cell))}</{tag}>'
-                for side, cell in zip(sides, cells, strict=True)
+                f"<{tag} {attribute}>{escape(str(cell))}</{tag}>"
+                for attribute, cell in zip(attributes, cells, strict=True)
             )
             return f"<tr>{inner}</tr>\n"
 

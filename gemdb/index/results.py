@@ -52,7 +52,8 @@ class Stats(Tabular, tuple[Stage, ...]):
         """A row for each stage. If these are the totals of several `queries`, it shows means."""
         columns = ("stage", "in", "out", "of", "kept", "ms", "time")
         rows = [
-            (name, f"{into / queries:,.0f}", f"{out / queries:,.0f}", unit, percent(out, into))
+            (name, f"{into / queries:,.0f}", f"{out / queries:,.0f}", unit)
+            + (percent(out, into) if out <= into else "",)  # Votes make places out of fewer hits.
             + (f"{1000 * seconds / queries:,.3f}", percent(seconds, self.seconds))
             for name, into, out, seconds, unit in self
         ]

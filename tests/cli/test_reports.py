@@ -46,6 +46,17 @@ def test_series_queries_come_from_arrays_or_tables(cli, series_path):
     assert "bad.npy: not one array" in cli("inspect", series_path, "bad.npy").err
 
 
+def test_recordings_alone_take_queries_of_any_length(cli):
+    np.savetxt("night.txt", walks(1, 2000)[0])
+    np.savetxt("beat.txt", walks(1, 40, seed=1)[0])
+    assert (
+        cli("add-recording", "night.gem", "night.txt", "--radius", 2, "--normalize", "z").code == 0
+    )
+    out = " ".join(cli("inspect", "night.gem", "beat.txt").out.split())
+    assert out.startswith("night.gem: 1 recording, 2,000 samples")
+    assert "1,961 windows of the recordings" in out
+
+
 def test_sweep(cli, series_path):
     [report] = cli("inspect", series_path, "--sweep", "--json").json
     with gemdb.open_series("tuned.gem", **report["recommended"]) as tuned:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from gemdb.common.display import percent
-from gemdb.lab.reports.funnel import ENVELOPE, LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, Funnel
+from gemdb.lab.reports.funnel import Funnel
 from gemdb.lab.reports.indexes import IndexShape
+from gemdb.lab.reports.terms import ENVELOPE, LDTW, PAGE_BOXES, R_TREE, TRANSFORMED
 
 FEW_PAGES = 8  # An index this small is read whole before the R-tree can help.
 QUICK_SECONDS = 0.001  # A query of a small index that takes less is not worth tuning.
@@ -28,14 +29,14 @@ _OF_SEARCH = {
     "votes": "It reads the notes of the songs with most hits. A keyword narrows those songs.",
 }
 _OF_FILTERS = (
-    "That time goes with the {into:,.0f} places that reach it. To send it fewer, save the default "
+    "That time goes with the {into} places that reach it. To send it fewer, save the default "
     "pipeline, tighten the filters before this stage, and check the result with gemdb evaluate."
 )
 
 
 def search_advice(funnel: Funnel) -> str:
     stage = funnel.slowest
-    of_filters = _OF_FILTERS.format(into=stage.candidates_in / funnel.queries)
+    of_filters = _OF_FILTERS.format(into=funnel.mean(stage.candidates_in))
     return f"{_slowest(funnel)} {_OF_SEARCH.get(stage.name, of_filters)}"
 
 
@@ -45,6 +46,14 @@ def phrase_advice(funnel: Funnel) -> str:
 
 def series_advice(funnel: Funnel, shape: IndexShape) -> str:
     return f"{_slowest(funnel)} {_of_series(funnel, shape)}"
+
+
+def recordings_advice(funnel: Funnel) -> str:
+    return (
+        f"{_slowest(funnel)} Recordings have no index, so the time grows with their length. "
+        "where= leaves whole recordings out, a smaller k or radius prunes more, and threads= "
+        "shares out several queries."
+    )
 
 
 def upkeep_advice(shapes: Sequence[IndexShape], free: int, size: int) -> Iterator[str]:
@@ -62,8 +71,8 @@ def upkeep_advice(shapes: Sequence[IndexShape], free: int, size: int) -> Iterato
 def _slowest(funnel: Funnel) -> str:
     stage, seconds = funnel.slowest, funnel.stats.seconds
     return (
-        f"The slowest stage of {funnel.call} is {stage.name}, with "
-        f"{percent(stage.seconds, seconds)} of {1000 * seconds / funnel.queries:,.2f} ms."
+        f'The slowest stage of {funnel.call} is "{stage.name}", with '
+        f"{percent(stage.seconds, seconds)} of {funnel.milliseconds(seconds)} ms."
     )
 
 

@@ -17,8 +17,10 @@ from gemdb.common.display import TextTable, clock, count
 from gemdb.errors import InputError, reading
 from gemdb.lab.reports import rolls
 from gemdb.lab.reports.fits import Fit, Note, fit_of, notes_of, sung_notes
-from gemdb.lab.reports.losses import Replay
+from gemdb.lab.reports.funnel import Funnel, funnel_terms
+from gemdb.lab.reports.losses import Replay, in_words
 from gemdb.lab.reports.report import Block, Chart, Heading, Report
+from gemdb.lab.reports.terms import terms
 from gemdb.matching.files import PipelineLike
 from gemdb.matching.melodies import SongCandidates
 from gemdb.music.melody import Melody
@@ -28,10 +30,11 @@ from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.search.matches import Matches
 from gemdb.songs.search.queries import ReadQuery
 from gemdb.songs.search.sources import Loss, PageBudget
-from gemdb.songs.search.stages import pipeline_for, scope_for, search, source_for
+from gemdb.songs.search.stages import KEYWORD, pipeline_for, scope_for, search, source_for
 from gemdb.storage.metadata import Where
 
 WEAKEST = 5  # How many of the weakest notes are listed. The chart and the data have all notes.
+IN_TUNE = 1.0  # Semitones. A note that is sung nearer than this to the song's counts as that note.
 
 
 class Track(NamedTuple):
@@ -76,23 +79,30 @@ class Explanation(Report):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"{self.query}: {self._verdict()}")
-        if self.expected is not None:
+        if self.expected is not None and self.expected.rank != 1:
             yield self._about_expected(self.expected)
+        yield self._about_first() if self.matches else self._about_nothing()
         if self.matches:
             yield self.matches.table()
+            yield terms("confidence", "where")
         if self.notes:
             names = " ".join(rolls.note_name(note.pitch) for note in self.notes)
-            yield Heading("What was heard")
+            yield Heading("What was read" if self.track is None else "What was heard")
             yield Chart("pitch track", partial(rolls.heard, self.track, self.notes))
-            yield f"{count(len(self.notes), 'note')}: {names}"
+            yield f"{'The' if self.track is None else 'The likeliest'} notes: {names}"
         compared = self._compared()
-        if compared:
-            yield Heading("Each measure's share of the score")
-            yield from _shares(compared)
         for role, fit in compared.items():
             yield from _fit_blocks(role, fit)
-        yield Heading("Stages")
-        yield self.matches.stats.table()
+        if any(fit.steps for fit in compared.values()):
+            yield terms("sung off by", "evidence")
+        if compared:
+            yield Heading("What the score is made of")
+            yield terms("measure", "points", *["lead"] * (len(compared) > 1))
+            yield from _shares(compared)
+        funnel = Funnel("search", 1, self.matches.stats)
+        yield Heading("What each stage kept")
+        yield funnel.table()
+        yield funnel_terms([funnel])
 
     def _verdict(self) -> str:
         if not self.matches:
@@ -102,29 +112,58 @@ class Explanation(Report):
             return f"the nearest is {title}"
         return title if self.matches.good else f"nothing matches well; the nearest is {title}"
 
+    def _about_first(self) -> str:
+        """Why the first match won."""
+        first, *others = self.fits
+        name = first.title
+        if self.expected is not None and self.expected.rank == 1:
+            name = f"The expected song, {name},"
+        if not others:
+            won = f"{name} came first, and no other song is listed."
+        elif first.score == others[0].score:
+            won = f"{name} ties with {others[0].title}, and came first by the order of their ids."
+        else:
+            lead, measure = _lead(first, others[0])
+            won = f"{name} came first, {lead} points ahead of {others[0].title}."
+            won += f" It gains most on {measure}."
+        if self.matches[0].confidence and not self.matches.good:
+            won += " It is more likely wrong than right: the tune may not be among these songs."
+        return f"{won} {_in_tune(first)}".strip()
+
+    def _about_nothing(self) -> str:
+        """Why there is no match."""
+        stats = self.matches.stats
+        if (
+            stats
+            and stats[0].name == KEYWORD
+            and stats[0].candidates_in > stats[0].candidates_out == 0
+        ):
+            return "No song has the keyword and the fields that were asked for."
+        for stage in reversed(stats):
+            if stage.candidates_in and not stage.candidates_out:
+                return (
+                    f'No song matches, because the stage "{stage.name}" dropped all that was left.'
+                )
+        return "No song matches, because there is none to compare the query with."
+
     def _about_expected(self, expected: Expected) -> str:
+        """Where the expected song was lost, or by how much it lost."""
         fit, name = expected.fit, f"The expected song, {expected.title},"
-        if expected.rank == 1:
-            return f"{name} came first."
         if expected.loss is None:
-            return f"{name} passed every stage and came in place {expected.rank}. {self._gap(fit)}"
-        lost = f"{name} was dropped at the stage '{expected.loss.stage}'. {expected.loss.reason}"
+            assert fit is not None
+            passed = f"{name} passed every stage and came in at number {expected.rank}"
+            if self.fits[0].score == fit.score:
+                return f"{passed}. It ties with the first, and ties go to the lower id."
+            lead, measure = _lead(self.fits[0], fit)
+            return f"{passed}, {lead} points behind the first. It loses most on {measure}."
+        lost = f'{name} was lost at the stage "{expected.loss.stage}". {expected.loss.reason}'
         if fit is None or not self.fits or np.isnan(fit.score):
             return lost
-        scores = f"{fit.score:.3g}, against {self.fits[0].score:.3g}"
-        outcome = "would have come first" if fit.score > self.fits[0].score else "would still lose"
-        return f"{lost} With no stage in its way it {outcome}: its best place scores {scores}."
-
-    def _gap(self, fit: Fit | None) -> str:
-        assert fit is not None
-        pairs = zip(self.fits[0].shares, fit.shares, strict=True)
-        first, own = max(pairs, key=lambda pair: pair[0].points - pair[1].points)
-        if self.fits[0].score == fit.score:
-            return "It ties with the first, and ties go to the lower id."
-        return (
-            f"It is {self.fits[0].score - fit.score:.3g} points behind the first, and loses most "
-            f"on {own.measure}: {first.points - own.points:.3g}."
+        scores = f"{fit.score:.2f} points against the first song's {self.fits[0].score:.2f}"
+        outcome = (
+            "would have come first" if fit.score > self.fits[0].score else "would not have won"
         )
+        return f"{lost} With no stage in its way it {outcome}, with {scores}."
 
     def _compared(self) -> dict[str, Fit]:
         """The first match, beside the expected song or else the second."""
@@ -162,10 +201,11 @@ def explain(
             # A first search compiles kernels and verifies pages, which would distort the times.
             find(page_budget=page_budget)
             matches = find(page_budget=page_budget)
-        scope, _ = scope_for(snapshot, Narrowing.of(keyword, where), page_budget)
+        narrowing = Narrowing.of(keyword, where)
+        scope, _ = scope_for(snapshot, narrowing, page_budget)
         replay, hum = Replay(source_for(read, chosen), scope, chosen, k), _hum_of(read)
         fits = [_best_fit(replay, hum, snapshot.number(match.song.id)) for match in matches[:2]]
-        expected = None if number is None else _expected(replay, hum, number, matches)
+        expected = None if number is None else _expected(replay, hum, number, matches, narrowing)
     name = os.fspath(query) if isinstance(query, str | os.PathLike) else "The query"
     heard = _heard(read, hum)
     return Explanation(name, *heard, matches, [fit for fit in fits if fit], expected)
@@ -185,7 +225,9 @@ def _best_fit(
     return max(fits, key=lambda fit: fit.score, default=None)
 
 
-def _expected(replay: Replay, hum: Hum | None, number: int, matches: Matches) -> Expected:
+def _expected(
+    replay: Replay, hum: Hum | None, number: int, matches: Matches, narrowing: Narrowing
+) -> Expected:
     song = replay.scope.snapshot.song(number)
     if fit := _best_fit(replay, hum, number):
         listed = [match.song.id for match in matches]
@@ -194,7 +236,7 @@ def _expected(replay: Replay, hum: Hum | None, number: int, matches: Matches) ->
         rank = 1 + (listed.index(song.id) if song.id in listed else ahead)
         return Expected(song.id, song.title, rank, None, fit)
     fit = _best_fit(replay, hum, number, replay.unfiltered(number))
-    return Expected(song.id, song.title, None, replay.loss(number), fit)
+    return Expected(song.id, song.title, None, replay.loss(number, narrowing), fit)
 
 
 def _hum_of(query: ReadQuery) -> Hum | None:
@@ -214,21 +256,43 @@ def _heard(query: ReadQuery, hum: Hum | None) -> tuple[Track | None, list[Note]]
     return Track(time, raw, np.where(kept, hum.pitch[frame], np.nan)), sung_notes(hum)
 
 
+def _lead(first: Fit, other: Fit) -> tuple[str, str]:
+    """The points by which `first` leads, and the measure that gives it most of them, in words."""
+    pairs = zip(first.shares, other.shares, strict=True)
+    share, _ = max(pairs, key=lambda pair: pair[0].points - pair[1].points)
+    points = f"{first.score - other.score:.2f}"
+    return points if float(points) else "under 0.01", f"the measure {in_words(share.measure)}"
+
+
+def _in_tune(fit: Fit) -> str:
+    """How many of the song's notes the query has, if they were aligned."""
+    if not fit.steps:
+        return ""
+    near = sum(abs(step.sung.pitch - step.note.pitch) < IN_TUNE for step in fit.steps)
+    notes = count(len(fit.steps), "note")
+    return f"Of the {notes} of the song that the query covers, it has {near} within a semitone."
+
+
 def _shares(fits: dict[str, Fit]) -> Iterator[Block]:
-    """With two fits, the measures that part them most come first."""
+    """With two fits, the measures that part them most come first. Equal ones share a row."""
     points = np.array([[share.points for share in fit.shares] for fit in fits.values()])
     first, roles = next(iter(fits.values())), list(fits)
     leads = points[0] - points[1] if len(fits) > 1 else points[0]
     order = np.argsort(-np.abs(leads), kind="stable")
+    equal = (leads == 0) & (len(fits) > 1) & leads.any()
+    order = order[~equal[order]]
     named = [(first.shares[at].measure, float(leads[at])) for at in order]
     yield Chart("shares of the score", partial(rolls.leads, named, roles))
     rows = [
         [first.shares[at].measure]
-        + [f"{s.points:.2f} ({s.value:.3g})" for s in (fit.shares[at] for fit in fits.values())]
+        + [f"{s.points:z.2f} ({s.value:.3g})" for s in (fit.shares[at] for fit in fits.values())]
         + [f"{leads[at]:+.2f}"] * (len(fits) > 1)
         + [first.shares[at].description]
         for at in order
     ]
+    if equal.any():
+        both = f"{points[0, equal].sum():.2f}"
+        rows.append(["the others", both, both, "0", "These earn both songs the same."])
     lead = [f"{leads.sum():+.2f}"] * (len(fits) > 1)
     rows.append(["score", *(f"{fit.score:.2f}" for fit in fits.values()), *lead, ""])
     numbers = [f"{role}: points (value)" for role in roles] + ["lead"] * len(lead)
@@ -238,16 +302,17 @@ def _shares(fits: dict[str, Fit]) -> Iterator[Block]:
 def _fit_blocks(role: str, fit: Fit) -> Iterator[Block]:
     yield Heading(f"{role.capitalize()}: {fit.title}, {clock(fit.start)}-{clock(fit.end)}")
     yield Chart(f"{role} song", partial(rolls.aligned, fit))
-    if fit.overlay is not None:
-        way = "above" if fit.overlay.key > 0 else "below"
-        yield f"The hum lies {abs(fit.overlay.key):.1f} semitones {way} the song."
+    scored = f"This place scores {fit.score:.2f} points."
+    if fit.overlay is not None and (key := round(fit.overlay.key, 1)):
+        way = "above" if key > 0 else "below"
+        scored += f" The query lies {abs(key):.1f} semitones {way} the song; any key is as good."
+    yield scored
     if fit.steps:
-        mean = np.mean([step.evidence for step in fit.steps])
-        yield f"The mean evidence of {count(len(fit.steps), 'note')} is {mean:+.2f}. The weakest:"
-        columns = ("hum s", "song s", "note", "sung off by", "evidence")
+        yield f"{_in_tune(fit)} These have the least evidence:"
+        columns = ("note", "query's second", "sung off by", "evidence")
         rows = [
-            (f"{sung.start:.2f}", f"{note.start:.2f}", rolls.note_name(note.pitch))
-            + (f"{sung.pitch - note.pitch:+.1f}", f"{evidence:+.2f}")
+            (rolls.note_name(note.pitch), f"{sung.start:.2f}")
+            + (f"{sung.pitch - note.pitch:+z.1f}", f"{evidence:+.2f}")
             for note, sung, evidence in sorted(fit.steps, key=lambda step: step.evidence)[:WEAKEST]
         ]
         yield TextTable(columns, rows, set(columns) - {"note"})

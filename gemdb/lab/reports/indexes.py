@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemdb.common.display import TextTable
+from gemdb.common.display import TextTable, percent
 from gemdb.dtw.bounds import Floats
 from gemdb.index.codes import HIGH, LOW, POINTS
 from gemdb.index.groups import TAIL, PageGroups
@@ -91,9 +91,13 @@ def _overlap(boxes: Floats) -> float:
     return met / (len(boxes) * (len(boxes) - 1)) if len(boxes) > 1 else np.nan
 
 
-def tightness_chart(shapes: Sequence[IndexShape]) -> Figure:
+def tightness_chart(shapes: Sequence[IndexShape], *, narrow: bool = False) -> Figure:
     """For each index and bound, the share of pairs for which T is at least so high."""
-    figure, [panels] = charts.figure(3.6, columns=len(shapes), sharey=True, squeeze=False)
+    height = 2.2 + 1.4 / len(shapes) if narrow else 3.6  # The legend's room is needed once.
+    figure, grid = charts.figure(
+        height, columns=len(shapes), narrow=narrow, sharey=True, squeeze=False
+    )
+    panels = grid.ravel()
     names = [bound.bound for bound in max((shape.tightness for shape in shapes), key=len)]
     lines = {}
     for axes, shape in zip(panels, shapes, strict=True):
@@ -101,15 +105,31 @@ def tightness_chart(shapes: Sequence[IndexShape]) -> Figure:
             above = np.append(100 * bound.histogram[::-1].cumsum()[::-1], 0)
             colour = charts.COLOURS[names.index(bound.bound)]
             [lines[bound.bound]] = axes.plot(np.linspace(0, 1, len(above)), above, color=colour)
-        axes.set(xlabel="T", xlim=(0, 1), ylim=(0, 102))
+        axes.set(xlabel="tightness", xlim=(0, 1), ylim=(0, 102))
         axes.set_title(shape.name, fontsize=10)
-    panels[0].set_ylabel("pairs with at least this T (%)")
+    for axes in panels if narrow else panels[:1]:
+        axes.set_ylabel("% of pairs that reach it")
     handles = [lines[name] for name in names]
-    figure.legend(handles, names, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=1 if narrow else 3, frameon=False
+    )
     return figure
 
 
+def shapes_table(shapes: Sequence[IndexShape]) -> TextTable:
+    """A row for each measure of the indexes, and a column for each index."""
+    numbers = ("segments", "length", "radius", "frames", "pages", "page_size", "tail")
+    rows = [(name, *(f"{getattr(shape, name):,}" for shape in shapes)) for name in numbers]
+    rows += [
+        (name, *(percent(getattr(shape, name)) for shape in shapes))
+        for name in ("fill", "overlap", "removed")
+    ]
+    names = [shape.name for shape in shapes]
+    return TextTable(("index of", *names), rows, names)
+
+
 def tightness_table(shapes: Sequence[IndexShape]) -> TextTable:
+    """Each bound's mean tightness in each index, with that of the nearest pairs in brackets."""
     cells = {
         shape.name: {t.bound: f"{t.mean:.2f} ({t.near:.2f})" for t in shape.tightness}
         for shape in shapes

@@ -7,14 +7,17 @@ from gemdb.index.ids import (
     line_owners,
     song_number_of,
 )
+from gemdb.index.results import Stats
 from gemdb.matching.filters import Boost, Condition, Filter
 from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.vocabulary import describe
+from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.search.sources import CandidateSource, Loss, Scope
 from gemdb.songs.search.stages import KEYWORD
 
 MOST_CONDITIONS = 2  # A reason names this many of the conditions that failed in a boosted filter.
+MOST_DIGITS = 8  # Enough to tell any two measures apart, which are float32.
 
 
 class Replay:
@@ -36,68 +39,105 @@ class Replay:
         alone = [found for found, _ in self.source.candidates(Scope(snapshot, lines, None))]
         return [found.take(found.label == number) for found in self.parts] + alone
 
-    def loss(self, number: int) -> Loss:
-        """Why the song with this `number` has no score."""
+    def loss(self, number: int, narrowing: Narrowing) -> Loss:
+        """Why the song with this `number` has no score. `narrowing` is what made the scope."""
         if self.scope.only is not None and number not in song_number_of(self.scope.only):
-            return Loss(KEYWORD, "Its text lacks a word of the keyword, or a field fails `where`.")
+            return Loss(KEYWORD, self._left_out(number, narrowing))
         judged = [self._in_pipeline(found, number) for found in self.parts if number in found.label]
         if any(number in found.found_labels() for found in self.parts):
             return max(judged)[1]
         stage, reason = self.source.why_missed(self.scope, number)
         if judged:
-            reason += f" Its opening was tried all the same, and fell at '{max(judged)[1].stage}'."
+            reason += f' Its opening was tried anyway, and dropped at "{max(judged)[1].stage}".'
         return Loss(stage, reason)
+
+    def _left_out(self, number: int, narrowing: Narrowing) -> str:
+        """Which of the keyword and the fields keep the song out."""
+        alone = {
+            f'Its field "{field}" is missing, or is not what was asked for.': Narrowing(
+                "", {field: test}
+            )
+            for field, test in narrowing.tests.items()
+        }
+        if keyword := narrowing.keyword:
+            alone = {f'Its text does not match "{keyword}".': Narrowing(keyword, {})} | alone
+        return " ".join(
+            reason
+            for reason, part in alone.items()
+            if number not in song_number_of(self.scope.snapshot.owners_matching(part))
+        )
 
     def _in_pipeline(self, found: SongCandidates, number: int) -> tuple[int, Loss]:
         """How many filters the song passed, and what the next one held against it."""
+        stages = Stats.total(stage for outcome in self.outcomes for stage in outcome.stats)
         filters = [(name, filter) for name, some in self.pipeline.sections for filter in some]
-        for passed, (stage, filter) in enumerate(filters):
-            left = found.take(filter.passes(found, self.k))
-            if number not in left.label:
-                return passed, Loss(stage, _objection(filter, found, number))
-            found = left
-        stage = self.outcomes[0].stats[-1].name
-        return len(filters), Loss(stage, "The measure that it is ranked by is undefined for it.")
+        for passed, (name, filter) in enumerate(filters):
+            passes, own = filter.passes(found, self.k), np.flatnonzero(found.label == number)
+            if not passes[own].any():
+                _, into, out, _, unit = next(stage for stage in stages if stage.name == name)
+                objection = _objection(filter, found, own, passes)
+                return passed, Loss(
+                    name, f"That stage keeps {out:,} of {into:,} {unit}. {objection}"
+                )
+            found = found.take(passes)
+        return len(filters), Loss(stages[-1].name, "Its score could not be computed.")
 
 
-def _objection(filter: Filter, found: SongCandidates, number: int) -> str:
-    rows = np.flatnonzero(found.label == number)
-    best = f"Its best of {len(rows):,} {found.UNIT}" if len(rows) > 1 else "It"
+def in_words(measure: str) -> str:
+    """What a `measure` is, in quotes, to stand inside a sentence."""
+    return f'"{describe(measure) or measure}"'
+
+
+def _objection(
+    filter: Filter, found: SongCandidates, own: NDArray[np.int64], passes: NDArray[np.bool_]
+) -> str:
+    """What `filter` holds against the best of a song's `own` rows, none of which `passes`."""
     if isinstance(filter, Condition):
-        return f"{best} fails {filter.lines()[0]}. {_failure(filter, found, rows)}"
-    return f"{best} {_shortfall(filter, found, rows)}"
+        return _failure(filter, found, own, passes)
+    return _shortfall(filter, found, own, passes)
 
 
-def _shortfall(boost: Boost, found: SongCandidates, rows: NDArray[np.int64]) -> str:
+def _shortfall(
+    boost: Boost, found: SongCandidates, own: NDArray[np.int64], passes: NDArray[np.bool_]
+) -> str:
     sums = boost.sums(found)
-    row = rows[sums[rows].argmax()]
-    needed = f"and needs {boost.limit:.0%}"
-    if boost.kind == "rank":
-        needed = _ahead(-sums, -sums[row], boost.passes(found))
-    heaviest = [boost.conditions[at] for at in np.argsort(np.negative(boost.weights), stable=True)]
-    failed: dict[str, Condition] = {}
-    for condition in heaviest:
-        if not condition.passes(found)[row]:
-            failed.setdefault(condition.measure, condition)
-    named = (
-        f"It fails {condition.lines()[0]}. {_failure(condition, found, row[None])}"
-        for condition in list(failed.values())[:MOST_CONDITIONS]
-    )
-    return " ".join([f"earns {sums[row]:.0%} of the filter's weight, {needed}.", *named])
+    row = own[sums[own].argmax()]
+    needed = sums[passes].min() if boost.kind == "rank" else boost.limit
+    failed: dict[str, str] = {}
+    for at in np.argsort(np.negative(boost.weights), stable=True):
+        condition = boost.conditions[at]
+        if condition.measure not in failed and not (met := condition.passes(found))[row]:
+            failed[condition.measure] = _failure(condition, found, row[None], met)
+    earned, least = _told_apart(100 * sums[row], 100 * needed, digits=2)
+    vote = f"In a weighted vote of tests, the song gets {earned}% and needs {least}%."
+    return " ".join([vote, *list(failed.values())[:MOST_CONDITIONS]])
 
 
-def _failure(condition: Condition, found: SongCandidates, rows: NDArray[np.int64]) -> str:
-    """The value of whichever of `rows` comes nearest to meeting a condition."""
-    values = found.measure(condition.measure)
+def _failure(
+    condition: Condition, found: SongCandidates, rows: NDArray[np.int64], passes: NDArray[np.bool_]
+) -> str:
+    """The value of whichever of `rows` comes nearest to meeting a condition, and what it needs."""
+    values, measure = found.measure(condition.measure), in_words(condition.measure)
     own = values[rows][~np.isnan(values[rows])]
     if not len(own):
-        value = "undefined"
-    elif condition.kind == "rank":
-        value = f"{own.min():.3g}, {_ahead(values, own.min(), condition.passes(found))}"
-    else:
-        value = f"{own[np.abs(own[:, None] - condition.limits).min(axis=1).argmin()]:.3g}"
-    return f"Its {condition.measure} is {value} ({describe(condition.measure)})."
+        return f"The measure {measure} could not be computed for it."
+    limits = np.array([values[passes].max()] if condition.kind == "rank" else condition.limits)
+    gaps = np.abs(own[:, None] - limits)
+    row, side = np.unravel_index(gaps.argmin(), gaps.shape)
+    value, limit = _told_apart(float(own[row]), float(limits[side]))
+    if condition.kind == "e":
+        return f"On the measure {measure} it has {value}, and fails a test of equality."
+    needs = "at most" if own[row] > limits[side] else "at least"
+    return f"On the measure {measure} it has {value}, and needs {needs} {limit}."
 
 
-def _ahead(values: NDArray[np.floating], own: float, passes: NDArray[np.bool_]) -> str:
-    return f"behind {(values < own).sum():,} of {len(values):,} where {passes.sum():,} pass"
+def _told_apart(value: float, limit: float, digits: int = 3) -> tuple[str, str]:
+    """Two numbers with so many `digits`, or with more if they would look the same."""
+    for precision in range(digits, MOST_DIGITS + 1):
+        one, other = (
+            np.format_float_positional(number, precision, fractional=False, trim="-")
+            for number in (value, limit)
+        )
+        if one != other:
+            break
+    return one, other

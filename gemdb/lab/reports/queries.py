@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ from gemdb.index.ids import (
     song_number_of,
 )
 from gemdb.index.index import Index
-from gemdb.lab.reports.sampling import Matrix, sample_segments
+from gemdb.lab.reports.sampling import MOST_DRAWS, Matrix, sample_segments
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour
 from gemdb.series.database import SeriesDatabase
 from gemdb.series.inputs import batch_of
+from gemdb.series.recordings.tables import Samples
+from gemdb.series.shapes import users_shape, with_channels
 from gemdb.songs.database import Database
 from gemdb.songs.indexes import PHRASE_SCALE
 from gemdb.songs.search.phrases import query_features
@@ -32,6 +35,7 @@ Queries = Query | Iterable[Query] | ArrayLike  # Hums for songs, or a matrix for
 
 QUERIES, FEWER_QUERIES = 20, 3  # How many to make up: usually, and for a large database.
 LARGE_BYTES = 2e9  # From here on each query may read hundreds of megabytes from disk.
+SHORTEST_WINDOW = 2  # Samples. A single one has no shape to look for.
 
 
 class ReadHums(NamedTuple):
@@ -63,10 +67,43 @@ def query_count(database: Database | SeriesDatabase, sample: int | None) -> int:
 def series_queries(database: SeriesDatabase, queries: ArrayLike) -> Matrix:
     """A user's series as a checked matrix, with a flat row for each."""
     shape = database.length, database.channels
-    rows = batch_of(queries, "each query", *shape, rescaling=database.rescale).values
-    if not len(rows):
+    return _some(batch_of(queries, "each query", *shape, rescaling=database.rescale).values)
+
+
+def any_length_queries(database: SeriesDatabase, queries: ArrayLike) -> list[Samples]:
+    """A user's series as queries of recordings, which may each have any length."""
+    padded, _ = with_channels(queries, "each query", database.channels)
+    return [
+        users_shape(values[:, :length].ravel(), database.channels)
+        for values, length in zip(_some(padded.values), padded.lengths, strict=True)
+    ]
+
+
+def _some(queries: Matrix) -> Matrix:
+    if not len(queries):
         raise InputError("there are no queries; give some, or leave them out to use a sample")
-    return rows
+    return queries
+
+
+def recording_queries(
+    database: SeriesDatabase, size: int
+) -> list[tuple[Samples, tuple[str, int, int]]]:
+    """Up to `size` windows of the recordings, drawn evenly, each with its name, start and stop.
+
+    They have the database's length, or half the longest recording's if that is less.
+    """
+    recordings = database.recordings
+    names = list(recordings)
+    sizes = np.array([recordings.size(name) for name in names], np.int64)
+    length = min(database.length, int(sizes.max(initial=0)) // 2)
+    if length < SHORTEST_WINDOW:
+        return []
+    offsets, random = np.maximum(sizes - length + 1, 0), np.random.default_rng(0)
+    drawn = random.choice(len(names), MOST_DRAWS * size, p=offsets / offsets.sum())
+    starts = random.integers(offsets[drawn]).tolist()
+    spans = ((names[at], start, start + length) for at, start in zip(drawn, starts, strict=True))
+    windows = ((recordings.read(*span), span) for span in spans)
+    return list(islice((each for each in windows if not np.isnan(each[0]).any()), size))
 
 
 def read_hums(queries: Queries) -> ReadHums:

@@ -20,7 +20,7 @@ from gemdb.storage import Transaction
 
 Matrix = Values  # A series or a segment in each row. Channels follow one another.
 
-# Removed segments waste draws, so more are drawn. This caps the factor that makes up for them.
+# Removed segments and gaps waste draws, so more are drawn, up to this many times as many.
 MOST_DRAWS = 16
 
 

@@ -18,9 +18,9 @@ from gemdb.index.layout import PageLayout
 from gemdb.index.results import Stats
 from gemdb.index.views import Ints
 from gemdb.lab import charts
-from gemdb.lab.charts import Figure
+from gemdb.lab.charts import Axes, Figure
 from gemdb.lab.examples import Progress
-from gemdb.lab.reports.funnel import LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, Funnel
+from gemdb.lab.reports.funnel import Funnel
 from gemdb.lab.reports.queries import (
     PitchedQuery,
     Queries,
@@ -33,6 +33,7 @@ from gemdb.lab.reports.queries import (
 )
 from gemdb.lab.reports.report import Block, Chart, Code, Heading, Report
 from gemdb.lab.reports.sampling import Matrix, sample_segments, sample_series
+from gemdb.lab.reports.terms import LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, terms
 from gemdb.series.database import SeriesDatabase, open_series
 from gemdb.series.settings import layout_of
 from gemdb.series.shapes import users_shape
@@ -53,6 +54,17 @@ FEWEST_SERIES = 2
 WORTH_CHANGING = 0.85  # Another setting must take under this share of the time; less may be noise.
 LEAST_GAIN = 2e-5  # It must also save this many seconds, which any query takes to set up.
 REPEATS, REPEAT_SECONDS = 5, 0.25  # Time a call up to 5 times, but stop after this many seconds.
+
+_PRUNING = ("pages read", "pass PAA", "reach LDTW")
+_COLUMNS = (
+    "frames",
+    "page_size",
+    "radius",
+    "bytes",
+    "ms",
+    *_PRUNING,
+    "same answers",
+)  # Of a Trial.
 
 
 class Trial(NamedTuple):
@@ -115,39 +127,41 @@ class Sweep(Report):
 
     def blocks(self) -> Iterator[Block]:
         name, what = Path(self.database).name, "phrases" if self.budgets else "series"
-        yield Heading(f"Sweep of {name}: {self.sampled:,} {what} and {self.queries:,} queries")
-        yield Chart("sweep", partial(_trials_chart, self.layouts, self.radii, self.best))
-        yield "Frames and page size change the time, and never the answers:"
-        yield self._table(self.layouts)
-        yield "The radius changes the answers, so it is yours to choose:"
-        yield self._table(self.radii)
-        if self.budgets:
-            yield Heading("Page budget of search, on the whole catalogue")
-            yield Chart("page budget", partial(_budgets_chart, self.budgets))
-            columns = ("page_budget", "ms", "same first match as the highest")
-            rows = [(b.label, f"{1000 * b.seconds:,.1f}", percent(b.same)) for b in self.budgets]
-            yield TextTable(columns, rows, columns)
-        yield Heading("Recommended")
+        asked = f"{self.queries:,} {'query' if self.queries == 1 else 'queries'}"
+        yield Heading(f"Sweep of {name}: {self.sampled:,} {what} and {asked}")
         yield from self._for_songs() if self.budgets else self._for_series()
+        yield Heading("Frames and page size")
+        if self.budgets:
+            yield (
+                "Songs have a fixed layout, so the rest is only for study: their phrases were "
+                "indexed again as series, with other settings."
+            )
+        yield "These two change the time, and never the answers."
+        yield Chart("sweep", partial(_trials_chart, self.layouts, self.radii, self.best))
+        yield self._table(self.layouts, ["frames", "page_size", "ms", "bytes", *_PRUNING])
+        yield terms("frames", "page_size", "ms", "bytes", *_PRUNING)
+        yield Heading("Radius")
+        yield "The radius changes the answers, so it is yours to choose."
+        yield self._table(self.radii, ["radius", "ms", "reach LDTW", "same answers"])
+        yield terms("radius", "same answers")
 
-    def _table(self, trials: Sequence[Trial]) -> TextTable:
-        columns = ["frames", "page_size", "radius", "bytes", "ms", "pages read", "pass PAA"]
-        columns += ["reach LDTW", "same answers"]
-        rows = [
-            (*trial[:4], f"{1000 * trial.seconds:,.3f}", *map(percent, trial[5:]))
-            + ("present" if trial == self.present else "best" if trial == self.best else "",)
-            for trial in trials
-        ]
+    def _table(self, trials: Sequence[Trial], columns: Sequence[str]) -> TextTable:
+        rows = []
+        for trial in trials:
+            values = *trial[:4], f"{1000 * trial.seconds:,.3f}", *map(percent, trial[5:])
+            cells = dict(zip(_COLUMNS, values, strict=True))
+            mark = "present" if trial == self.present else "best" if trial == self.best else ""
+            rows.append((*(cells[column] for column in columns), mark))
         return TextTable((*columns, ""), rows, columns)
 
     def _for_series(self) -> Iterator[Block]:
-        setting = f"frames={self.best.frames}, page_size={self.best.page_size}"
+        setting = f"{self.best.frames} frames and a page size of {self.best.page_size}"
         if self.best == self.present:
-            yield f"Keep {setting}. No other is clearly quicker."
+            yield f"Keep the present {setting}: no other setting is clearly quicker."
             return
         yield (
-            f"{setting}: {self.present.seconds / self.best.seconds:.1f} times as fast on this "
-            "sample, with the same answers. It is set when a database is made:"
+            f"Use {setting}: on this sample that is {self.present.seconds / self.best.seconds:.1f} "
+            "times as fast, with the same answers. They are fixed in a database, so copy it:"
         )
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.recommended.items())
         yield Code(
@@ -161,19 +175,26 @@ class Sweep(Report):
 
     def _for_songs(self) -> Iterator[Block]:
         budget = self.recommended["page_budget"]
+        default = next(each for each in self.budgets if each.is_default)
         if budget == "auto":
             yield (
-                "Keep page_budget at its default: no higher one gives a better first match. A few "
-                "hums can't show that a lower one is safe; "
+                f"Keep the default page budget of {default.page_budget}: reading more of the index "
+                "gives no better first match. A few hums can't show that a lower one is safe; "
                 "gemdb.evaluate(db, hums, page_budget=N) can."
             )
         else:
-            yield "The default budget changes some first matches, and a higher one changes fewer:"
+            yield (
+                f"Raise the page budget from {default.page_budget} to {budget}: the default reads "
+                "too little of the index, which changes the first match of "
+                f"{percent(1 - default.same)} of these hums."
+            )
             yield Code(f"db.search(hum, page_budget={budget})")
-        yield (
-            "Songs have a fixed layout. Frames, page size and radius were tried on their phrases, "
-            "indexed with open_series."
-        )
+        yield Heading("Page budget of search, on the whole catalogue")
+        yield Chart("page budget", partial(_budgets_chart, self.budgets))
+        columns = ("page_budget", "ms", "same first match as the highest")
+        rows = [(b.label, f"{1000 * b.seconds:,.1f}", percent(b.same)) for b in self.budgets]
+        yield TextTable(columns, rows, columns)
+        yield terms("page_budget", "ms")
 
 
 def sweep(
@@ -197,6 +218,11 @@ def sweep(
     k, size = whole_number(k, "k", least=1), whole_number(size, "size", least=FEWEST_SERIES)
     sample = query_count(database, sample)
     if isinstance(database, SeriesDatabase):
+        if not len(database) and len(database.recordings):
+            raise InputError(
+                f"{database.path} holds only recordings, which have no index to tune; "
+                "inspect shows what a search of them prunes"
+            )
         hums: list[PitchedQuery] = []
         settings = database.settings
         rows, asked = _from_series(database, queries, sample, size)
@@ -342,9 +368,13 @@ def _timed(call: Callable[[], T]) -> tuple[float, T]:
     return min(times), result
 
 
-def _trials_chart(layouts: Sequence[Trial], radii: Sequence[Trial], best: Trial) -> Figure:
+def _trials_chart(
+    layouts: Sequence[Trial], radii: Sequence[Trial], best: Trial, *, narrow: bool = False
+) -> Figure:
     """Time and pruning by frames and page size, and then time by radius."""
-    figure, (times, passes, widths) = charts.figure(3.4, columns=3)
+    figure, (times, passes, widths) = charts.figure(
+        2.4 if narrow else 3.4, columns=3, narrow=narrow
+    )
     for page_size in sorted({trial.page_size for trial in layouts}):
         line = [trial for trial in layouts if trial.page_size == page_size]
         frames = [trial.frames for trial in line]
@@ -357,21 +387,28 @@ def _trials_chart(layouts: Sequence[Trial], radii: Sequence[Trial], best: Trial)
         axes.set(xscale="log", xlabel="frames")
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
-    times.set(ylabel="ms a query", ylim=0)
-    passes.set(ylabel="pass the transformed envelope (%)", ylim=0)
+    times.set_ylabel("ms a query")
+    passes.set_ylabel("pass PAA (%)")
     widths.plot([t.radius for t in radii], [1000 * t.seconds for t in radii], "o-", color="black")
-    widths.set(xlabel="radius", xticks=[t.radius for t in radii], ylabel="ms a query", ylim=0)
-    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    widths.set(xlabel="radius", xticks=[t.radius for t in radii], ylabel="ms a query")
+    _from_zero(times, passes, widths)
+    figure.legend(loc="outside upper center", ncols=2 if narrow else 5, frameon=False)
     return figure
 
 
-def _budgets_chart(budgets: Sequence[Budget]) -> Figure:
+def _budgets_chart(budgets: Sequence[Budget], *, narrow: bool = False) -> Figure:
     """Time by page budget, and how often the first match is that of the highest budget."""
-    figure, (times, same) = charts.figure(2.8, columns=2)
-    labels = [budget.label for budget in budgets]
+    figure, (times, same) = charts.figure(2.4, columns=2, narrow=narrow)
+    labels = [budget.label.replace(" ", "\n") for budget in budgets]
     times.plot(labels, [1000 * budget.seconds for budget in budgets], "o-")
-    times.set(xlabel="page_budget", ylabel="ms a hum", ylim=0)
-    times.set_ylim(top=1.1 * times.get_ylim()[1])
+    times.set(xlabel="page_budget", ylabel="ms a hum")
     same.plot(labels, [100 * budget.same for budget in budgets], "o-")
-    same.set(xlabel="page_budget", ylabel="same first match (%)", ylim=(0, 105))
+    same.set(xlabel="page_budget", ylabel="same first match (%)")
+    _from_zero(times, same)
     return figure
+
+
+def _from_zero(*panels: Axes) -> None:
+    """Start each vertical axis at 0, and leave room for the highest marker."""
+    for axes in panels:
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])

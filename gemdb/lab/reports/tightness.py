@@ -10,12 +10,8 @@ from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
 from gemdb.index.codes import ENVELOPES, HIGH, LOW, POINTS
 from gemdb.index.layout import PageLayout
-from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
 from gemdb.lab.reports.sampling import Matrix
-
-PAGE_BOX = "page box"
-KEOGH = "Keogh's transform"
-BOTH_WAYS = ", both ways"
+from gemdb.lab.reports.terms import BOTH_WAYS, ENVELOPE, KEOGH, PAGE_BOX, TRANSFORMED
 
 NEAR_SHARE = 0.01  # The nearest pairs decide what is pruned, and every bound is looser for them.
 BINS = 20

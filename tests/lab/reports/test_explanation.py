@@ -1,4 +1,5 @@
 import json
+import re
 from itertools import islice
 
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 import gemdb
 from gemdb import starter
 from gemdb.audio.simulate import simulate_track
+from gemdb.matching.vocabulary import describe
 from gemdb.songs.search.windows import Effort
+from tests.lab.reports.conftest import opening, table_of
 
 ODE = starter.song("ode-to-joy").melody
 HUM = simulate_track(ODE, start=0)
@@ -65,11 +68,11 @@ def test_ranks_are_those_of_search(songs):
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
-        ("le,ts_ldtw5,-1", "fails le,ts_ldtw5,-1"),
-        ("rank,no_len_ratio,1", "behind"),
+        ("le,ts_ldtw5,-1", ", and needs at most -1."),
+        ("rank,no_len_ratio,1", ", and needs at most "),
         (
             "boost{3,1\nle,ts_ldtw5,-1\nge,ts_ldtw5,-1\n}",
-            "25% of the filter's weight, and needs 50%",
+            "the song gets 25% and needs 50%",
         ),
     ],
 )
@@ -79,6 +82,86 @@ def test_the_filter_that_dropped_it_is_named(songs, lines, words):
     assert report.expected.loss.stage == "hard"
     assert words in report.expected.loss.reason
     assert report.expected.fit.id == "ode-to-joy"
+    into, out, *_ = table_of(report, "stage")["hard"]
+    assert opening(report).startswith(
+        'The expected song, Ode to Joy, was lost at the stage "hard". '
+        f"That stage keeps {out} of {into}."
+    )
+    assert not re.search(r"ts_ldtw5|no_len_ratio|\ble,", opening(report))
+
+
+@pytest.mark.parametrize("query", [HUM, LONG], ids=["short", "in parts"])
+def test_a_reason_has_the_counts_of_the_table(songs, query):
+    pipeline = gemdb.parse_pipeline(
+        "candidates,windows\nstage,few\nrank,no_len_ratio,50\nrank,ts_ldtw5,1"
+    )
+    report = gemdb.explain(songs, query, song="greensleeves", k=1, pipeline=pipeline)
+    into, out, *_ = table_of(report, "stage")["few"]
+    assert f"keeps {out} of {into}." in opening(report)
+
+
+def test_a_value_that_just_fails_is_told_from_its_limit(songs):
+    def report(limit):
+        pipeline = gemdb.parse_pipeline(f"candidates,phrases\nle,ts_ldtw5,{limit}")
+        return gemdb.explain(songs, HUM, song="ode-to-joy", pipeline=pipeline)
+
+    reason = report(-0.9999 * report(1e6).expected.fit.score).expected.loss.reason
+    value, limit = re.search(r"it has (\S+), and needs at most (\S+)\.$", reason).groups()
+    assert float(value) > float(limit)
+
+
+def test_it_opens_with_why_the_first_song_won(songs):
+    report = gemdb.explain(songs, PASSAGE)
+    second = report.fits[1]
+    measures = table_of(report, "measure")
+    *_, lead, _ = measures.pop("score")
+    most = max(measures, key=lambda name: float(measures[name][2]))
+    assert opening(report) == (
+        f"Ode to Joy came first, {lead[1:]} points ahead of {second.title}. It gains most on the "
+        f'measure "{describe(most)}". Of the 15 notes of the song that the query covers, it has 15 '
+        "within a semitone."
+    )
+    shown = sum(float(points.split()[0]) for points, *_ in measures.values())
+    assert shown == pytest.approx(report.matches[0].score, abs=0.005 * len(measures))
+    behind = opening(gemdb.explain(songs, PASSAGE, song=second.id))
+    assert f"came in at number 2, {lead[1:]} points behind the first" in behind
+
+
+def test_it_says_why_nothing_matches(songs, tmp_path):
+    assert opening(gemdb.explain(songs, HUM, keyword="zzzz")).startswith("No song has the keyword")
+    strict = gemdb.parse_pipeline("candidates,phrases\nstage,strict\nle,ts_ldtw5,-1")
+    assert '"strict" dropped all' in opening(gemdb.explain(songs, HUM, pipeline=strict))
+    with gemdb.open(tmp_path / "empty.gem") as empty:
+        assert "none to compare" in opening(gemdb.explain(empty, HUM))
+
+
+def test_the_pitch_axis_holds_the_whole_hum(songs):
+    pitches = HUM.pitches.copy()
+    pitches[100:103] += 19 * (pitches[100:103] > 0)
+    pitches[200:260] += 7 * (pitches[200:260] > 0)
+    report = gemdb.explain(songs, gemdb.PitchTrack(pitches, HUM.rate), song="greensleeves")
+    charts = report.charts()
+    for name in ("pitch track", "first song", "expected song"):
+        axes = charts[name].axes[0]
+        drawn, (low, high) = (
+            np.concatenate([line.get_ydata() for line in axes.lines]),
+            axes.get_ylim(),
+        )
+        assert low < np.nanmin(drawn) < np.nanmax(drawn) < high
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"keyword": "birthday"}, 'Its text does not match "birthday".'),
+        (
+            {"keyword": "ode", "where": {"id": "ode-to-joy", "year": 1985}},
+            'Its field "year" is missing, or is not what was asked for.',
+        ),
+    ],
+)
+def test_the_keyword_or_field_that_left_it_out_is_named(songs, options, reason):
+    assert gemdb.explain(songs, HUM, song="ode-to-joy", **options).expected.loss.reason == reason
 
 
 def test_a_keyword_drops_it(songs):

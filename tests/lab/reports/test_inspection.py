@@ -11,9 +11,11 @@ from gemdb.index.ids import (
 )
 from gemdb.index.results import Stage, Stats
 from gemdb.lab.reports.advice import series_advice
-from gemdb.lab.reports.funnel import ENVELOPE, LDTW, PAGE_BOXES, R_TREE, TRANSFORMED, Funnel
+from gemdb.lab.reports.funnel import Funnel
 from gemdb.lab.reports.sampling import sample_series
+from gemdb.lab.reports.terms import ENVELOPE, LDTW, PAGE_BOXES, R_TREE, TRANSFORMED
 from tests.dtw import naive
+from tests.lab.reports.conftest import opening, table_of
 
 
 def test_counts_and_bytes_of_songs(songs):
@@ -33,6 +35,82 @@ def test_counts_and_bytes_of_songs(songs):
         ("knn", 2),
     ]
     assert report.funnels[0].slowest.name in report.advice[0]
+
+
+def number(cell):
+    return int(cell.split()[0].replace(",", ""))
+
+
+def test_it_opens_with_the_step_that_rules_out_most_series(series):
+    query = naive.walks(1, 32, seed=1)
+    _, _, transformed, envelope, ldtw = series.knn(query[0]).stats
+    counts = [1500, transformed.candidates_in, envelope.candidates_in, ldtw.candidates_in, 0]
+    report = gemdb.inspect(series, query)
+    *steps, whole = table_of(report, "ruled out by").items()
+    assert [number(cells[0]) for _, cells in steps] == (-np.diff(counts)).tolist()
+    assert whole == ("all", ["1,500", "100%"])
+    step, (_, share) = max(steps[:-1], key=lambda row: number(row[1][0]))
+    assert step in opening(report).lower()
+    assert opening(report).endswith(
+        f"prunes most: it rules out {share} of the 1,500 series in the index. "
+        f"The true distance is computed for {ldtw.candidates_in} ({steps[-1][1][1]})."
+    )
+
+
+def test_a_search_is_counted_in_pairs_of_windows(songs):
+    hums = [simulate_track(starter.song("ode-to-joy").melody, start=0, seconds=s) for s in (8, 26)]
+    report = gemdb.inspect(songs, hums)
+    funnel, stages = report.funnels[0], table_of(report, "stage")
+    # This index is so small that every page is read, so the first test sees every pair.
+    assert stages[R_TREE][2] == stages[PAGE_BOXES][2] == "100%"
+    assert funnel.full_scan == funnel.stage(TRANSFORMED).candidates_in
+    assert f"of the {number(stages[TRANSFORMED][0]):,} pairs" in opening(report)
+    assert f"computed for {number(stages[LDTW][0]):,} (" in opening(report)
+    assert f"weighs {stages['votes'][1]} in songs" in opening(report)
+    assert f"of {stages['all stages'][-1]} ms" in report.advice[0]
+
+
+def test_votes_keep_no_share_of_the_hits():
+    stats = Stats([Stage(LDTW, 500, 100, 1), Stage("votes", 100, 1138, 1, "places")])
+    rows = list(Funnel("search", 1, stats).table().rows)
+    assert [row[1:4] for row in rows[:2]] == [
+        ("500 segments", "100", "20%"),
+        ("100 hits", "1,138 places", ""),
+    ]
+    assert "1138%" not in repr(stats)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_database_of_recordings_is_not_empty(tmp_path, channels):
+    samples = np.random.default_rng(0).standard_normal((3000, channels)).cumsum(axis=0).squeeze()
+    settings = {"length": 32, "radius": 2, "normalize": "z", "channels": channels}
+    with gemdb.open_series(tmp_path / "night.gem", **settings) as db:
+        db.recordings.add("whole", samples)
+        db.recordings.add("gaps", np.full_like(samples, np.nan))
+        report = gemdb.inspect(db, sample=5)
+        assert report.counts == {"series": 0, "recordings": 2, "samples": 6000}
+        assert report.paragraphs()[0][0] == "night.gem: 2 recordings, 6,000 samples"
+        assert report.bytes["recordings"] >= samples.nbytes
+        assert [funnel[:2] for funnel in report.funnels] == [("recordings.knn", 5)]
+        assert "windows of the recordings" in opening(report)
+
+        db.recordings.remove("gaps")
+        [funnel] = gemdb.inspect(db, [samples[:20], samples[:50]]).funnels
+        assert sum(funnel.breakdown().values()) == (3000 - 19) + (3000 - 49)
+        with pytest.raises(gemdb.InputError, match="only recordings"):
+            gemdb.sweep(db)
+
+        db.add([samples[:32], samples[32:64]])
+        assert [funnel.call for funnel in gemdb.inspect(db).funnels] == ["knn", "recordings.knn"]
+
+
+def test_an_empty_database_says_so(tmp_path):
+    with gemdb.open(tmp_path / "empty.gem") as db:
+        assert opening(gemdb.inspect(db)).startswith("The database is empty")
+    with gemdb.open_series(tmp_path / "short.gem", length=8, radius=1, normalize="z") as db:
+        assert "gemdb add-recording" in opening(gemdb.inspect(db))
+        db.recordings.add("none", [])
+        assert opening(gemdb.inspect(db)).startswith("Nothing in it is long enough")
 
 
 def test_a_large_catalogue_gets_fewer_queries(songs, monkeypatch):
@@ -131,5 +209,5 @@ def test_advice_follows_the_slowest_stage(series, slowest, counts, words):
     flows[LDTW] = counts[1], 10
     stats = Stats(Stage(name, *flow, 1 + (name == slowest)) for name, flow in flows.items())
     advice = series_advice(Funnel("knn", 1, stats), shape)
-    assert f"is {slowest}," in advice
+    assert f'is "{slowest}",' in advice
     assert words in advice

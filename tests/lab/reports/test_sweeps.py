@@ -8,6 +8,7 @@ from gemdb.lab.reports import sweeps
 from gemdb.lab.reports.report import Code
 from gemdb.lab.reports.sweeps import Trial, choose
 from tests.dtw import naive
+from tests.lab.reports.conftest import opening
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +40,7 @@ def test_the_printed_recommendation_runs(series, tmp_path, monkeypatch):
     series.recordings.add("night", np.arange(50), metadata={"patient": 12})
     report = gemdb.sweep(series, size=200, sample=2)
     assert (report.sampled, report.queries) == (200, 2)
+    assert opening(report).startswith("Use 16 frames and a page size of 256:")
     [code] = [block.text for block in report.blocks() if isinstance(block, Code)]
     exec(code, {"gemdb": gemdb})
     with gemdb.open_series("tuned.gem") as tuned:
@@ -61,6 +63,7 @@ def test_a_change_must_be_worth_it():
 def test_songs_get_a_page_budget(songs):
     report = gemdb.sweep(songs, sample=1, size=300)
     assert report.recommended == {"page_budget": "auto"}
+    assert opening(report).startswith("Keep the default page budget")
     assert {budget.same for budget in report.budgets} == {1}
-    assert list(report.charts()) == ["sweep", "page budget"]
+    assert list(report.charts()) == ["page budget", "sweep"]
     assert "page_budget=48)" in str(replace(report, recommended={"page_budget": 48}))

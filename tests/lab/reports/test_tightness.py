@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 from gemdb.index.layout import PageLayout
-from gemdb.lab.reports.funnel import ENVELOPE, TRANSFORMED
+from gemdb.lab.reports.terms import BOTH_WAYS, ENVELOPE, KEOGH, TRANSFORMED
 from gemdb.lab.reports.tightness import (
-    BOTH_WAYS,
-    KEOGH,
     lower_bounds,
     tightness,
 )
