@@ -113,6 +113,16 @@ def test_a_row_may_be_the_sum_of_two_by_chance():
     assert found("id,v1,v2 / a,1,1 / b,2,2 / c,3,3")[0] == [[1, 1], [2, 2], [3, 3]]
 
 
+def test_series_may_all_start_at_a_base():
+    rows = [[100, 99.5, 98.4, 99.3], [100, 101.2, 102.5, 101.1], [100, 100.4, 99.1, 97.2]]
+    assert found(" / ".join(map(cells, rows)))[0] == rows
+
+
+def test_a_month_and_two_digits_are_a_month_of_a_year():
+    text = "month,v / Jan-22,1 / Feb-22,2 / Mar-23,3"
+    assert_array_equal(read_recordings(lines(text)).rows, [[1, 2, *[nan] * 12, 3]])
+
+
 def test_twelve_months_and_their_total():
     text = f"patient_id,{MONTHS},total / 17,{cells(YEAR)},52 / 4,{cells(YEAR[::-1])},52"
     assert found(text) == ([YEAR, YEAR[::-1]], {"patient_id": [17, 4], "total": [52, 52]})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +71,10 @@ def readings_of(cells: Sequence[str]) -> list[Times]:
         is_distinct = len(set(clocks)) == len(clocks)
         return [np.unwrap(clocks, period=_DAY) if is_distinct else np.array(clocks)]
     readings = [starts + clocks for starts in _day_starts(days, _DAY_FORMATS)]
+    # `Jan-24` is a month of a year, unless the same month comes twice in a row.
+    months = [day[:3] for day in dict.fromkeys(days)]
+    if readings and all(one != other for one, other in pairwise(months)):
+        return readings
     for year, length in _DAYS_IN_YEAR.items():
         for starts in _day_starts(days, _YEARLESS_FORMATS, year=f"{year}"):
             readings.append(np.unwrap(starts, period=length * _DAY) + clocks)

@@ -28,6 +28,7 @@ _SHORTEST_SERIES = 8  # Fewer samples are seldom a series, so fewer columns may 
 _TALL = 10  # ...if the table has so many times more rows than columns.
 _APART = 5  # A value that is so many of its row's largest steps from the next is no sample.
 _CHANCE = 0.1  # A column that is less likely than this to be whole numbers by chance is suspect.
+_NEAR_BASE = 0.1  # Series that all start at a base, such as 100, are next within this share of it.
 # The patterns of names that count, with # for the number, which stand for moments and for channels.
 _MOMENTS = re.compile(
     r"date|months|weekdays|#h|(t|time|h|hour|d|day|w|week|m|month|q|y|year|lag)[\W_]*#"
@@ -197,7 +198,8 @@ def _stands_apart(values: Samples) -> bool:
     steps = np.fmax.reduce(np.abs(np.diff(rest)), axis=1, initial=0)
     if rest.shape[1] > 2 and steps.any() and (np.abs(edge - beside) > _APART * steps).mean() > 0.5:
         return True
-    if (edge % 1).any() or len(edge) == 1:
+    is_base = not np.ptp(edge) and np.allclose(beside, edge, rtol=_NEAR_BASE)
+    if (edge % 1).any() or len(edge) == 1 or is_base:
         return False
     chance = np.mean(rest[~np.isnan(rest)] % 1 == 0) ** len(edge)
     is_counted = len(edge) > 2 and (np.diff(edge) == 1).all() and np.ptp(np.diff(beside)) > 0
