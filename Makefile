@@ -1,7 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WINDOWS := .venv-windows
+LOWEST := .venv-lowest
+SHELL := bash
+# uv can install for another system, and at the lowest versions. pip can do neither.
+UV_INSTALL := $(BIN)/uv pip install --quiet --system-certs
+# Each environment keeps its compiled modules and kernels to itself.
+caches = env -u PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX="$1/modules" NUMBA_CACHE_DIR="$1/kernels"
+WINE := $(call caches,Z:$(CURDIR)/$(WINDOWS)) WINEPREFIX="$(CURDIR)/$(WINDOWS)/wine" WINEDEBUG=-all \
+	WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" \
+	WINEPATH="Z:$(CURDIR)/$(WINDOWS)/python/Library/bin" wine
 
-.PHONY: demo serve test lint check-install bench
+.PHONY: demo serve test test-windows test-lowest lint check-install bench
 
 demo: .venv/has-core
 	$(BIN)/gemdb demo $(if $(HUM),"$$HUM")
@@ -10,7 +20,14 @@ serve: .venv/has-web
 	$(BIN)/gemdb serve
 
 test: .venv/has-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(TESTS)
+
+# Wine starts Python only if its standard streams are pipes or a terminal.
+test-windows: $(WINDOWS)/has-test
+	set -o pipefail; true | $(WINE) $(WINDOWS)/python/python.exe -m pytest -q $(TESTS) 2>&1 | cat
+
+test-lowest: $(LOWEST)/has-test
+	$(call caches,$(CURDIR)/$(LOWEST)) $(LOWEST)/bin/pytest -q $(TESTS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -26,6 +43,32 @@ bench: .venv/has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.14"
+
+$(WINDOWS)/python:
+	@command -v wine >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends wine wine64; }
+	mkdir -p $(WINDOWS)
+	$(WINE) winecfg -v win10
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --platform win-64 \
+		--channel conda-forge python=3.11
+
+$(WINDOWS)/has-test: pyproject.toml | $(BIN)/uv $(WINDOWS)/python
+	$(UV_INSTALL) --python $(BIN)/python --target $(WINDOWS)/python/Lib/site-packages \
+		--python-platform windows --python-version 3.11 --only-binary :all: \
+		--requirements pyproject.toml --extra test
+	echo "Z:$(CURDIR)" > $(WINDOWS)/python/Lib/site-packages/gemdb.pth
+	@touch $@
+
+# The core is pinned at its lowest versions first, so that the test tools cannot raise them.
+$(LOWEST)/has-test: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --system-certs --python $(LOWEST) --resolution lowest-direct \
+		--no-deps pyproject.toml > $(LOWEST)/pins.txt
+	$(UV_INSTALL) --python $(LOWEST) --constraints $(LOWEST)/pins.txt --editable ".[test]"
+	@touch $@
 
 # One stamp for each extra, so that the demo does not wait for the test tools.
 .venv/has-%: pyproject.toml | $(BIN)/python

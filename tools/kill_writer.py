@@ -2,20 +2,21 @@
 
     python -m tools.kill_writer [--kills 500] [--seed 0]
 
-Each writer is a forked process that makes a few changes and reports each as it returns. It gets
-SIGKILL at a random time within one of them. The database must then hold every change that had
+Each writer is a process that makes a few changes and reports each as it returns. It is
+killed at a random time within one of them. The database must then hold every change that had
 returned, all or none of the one in progress, and an index that agrees with it.
 """
 
 import argparse
+import multiprocessing
 import os
 import random
-import signal
 import tempfile
 import time
-import traceback
 from collections import Counter
+from contextlib import suppress
 from itertools import count
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ from tools.kinds import KINDS
 
 ACTIONS = ("add", "remove", "transaction", "bulk add", "compact", "repair")
 KILLS_A_DATABASE = 12  # Then a new one is begun, so that verifying stays quick.
+
+# A forked writer starts at once, with its kernels loaded.
+PROCESSES = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
 
 Contents = dict[int, int]
 
@@ -82,17 +86,18 @@ class Killer:
         for action in (self.chance.choice(ACTIONS[:3]), target, target, target):
             steps.append(self.step(action, states[-1]))
             states.append(steps[-1].after(states[-1]))
-        reading, writing = os.pipe()
-        if not (child := os.fork()):
-            self.write(path, steps, writing)
-        os.close(writing)
-        with open(reading, "rb", buffering=0) as reports:
-            done = len(reports.read(1))
-            time.sleep(self.chance.uniform(0, 1.5 * self.seconds[target]))
-            os.kill(child, signal.SIGKILL)
-            _, status = os.waitpid(child, 0)
-            done += len(reports.read())
-        assert os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL, "the writer failed"
+        reports, theirs = PROCESSES.Pipe(duplex=False)
+        writer = PROCESSES.Process(target=write, args=(self.kind, path, steps, theirs))
+        writer.start()
+        theirs.close()
+        done = reports.recv()
+        time.sleep(self.chance.uniform(0, 1.5 * self.seconds[target]))
+        assert writer.is_alive(), "the writer failed"
+        writer.kill()
+        writer.join()
+        with reports, suppress(EOFError):
+            while True:
+                done = reports.recv()
         with self.kind.open(path) as db:
             found = self.kind.contents(db)
             assert found in states[done : done + 2], f"wrong contents after {done} steps"
@@ -101,16 +106,14 @@ class Killer:
             assert all(key in found for key, _ in self.kind.nearest(db, 0, 5))
         return (target if done < len(steps) else "nothing"), found
 
-    def write(self, path: Path, steps: list[WriterStep], reports: int) -> None:
-        try:
-            db = self.kind.open(path)
-            for step in steps:
-                step.run(self.kind, db)
-                os.write(reports, b".")
-            signal.pause()
-        finally:
-            traceback.print_exc()
-            os._exit(1)
+
+def write(kind: Any, path: Path, steps: list[WriterStep], reports: Connection) -> None:
+    """Take the steps, report how many are done after each, and wait to be killed."""
+    db = kind.open(path)
+    for done, step in enumerate(steps, 1):
+        step.run(kind, db)
+        reports.send(done)
+    time.sleep(3600)
 
 
 def run(kind: Any, kills: int, seed: int, folder: Path) -> Counter[str]:

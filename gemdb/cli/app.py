@@ -26,6 +26,7 @@ from gemdb.cli import (
 from gemdb.cli.opening import (
     with_scheduler,
 )
+from gemdb.common.system import use_utf8_for_pipes
 
 # Each module has a `commands` group, and imports heavy libraries only inside its commands.
 GROUPS = (finding, serving, songs, listing, series, nearest, upkeep, reports, lab)
@@ -77,6 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # scans them during the import and again at exit, which takes a quarter of a search's time.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
+        use_utf8_for_pipes()
     try:
         app(arguments, prog_name="gemdb")
     except gemdb.Error as error:

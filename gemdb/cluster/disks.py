@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import psutil
 
 from gemdb.cluster.manifest import Manifest, ShardLayout, is_sharded
+from gemdb.common.system import allow_many_open_files
 from gemdb.errors import StorageError
 from gemdb.series.database import SeriesDatabase
 from gemdb.series.recordings.recordings import StoredRecordings
@@ -78,6 +79,7 @@ def open_shard(path: Path, readonly: bool) -> Shard:
     with _opening:
         if (path, readonly) not in _open:
             require_lockable(path)
+            allow_many_open_files()
             _open[path, readonly] = Shard(Store(path, None, readonly=readonly))
         return _open[path, readonly]
 
@@ -94,10 +96,15 @@ def survey(folder: Path, layout: ShardLayout) -> DiskSurvey:
     return DiskSurvey(socket.gethostname(), found, homes[0] if homes else None)
 
 
-def create(paths: list[Path], manifest: Manifest) -> None:
-    """Make an empty shard at each path, of the manifest's kind and settings."""
+def create(paths: list[Path], manifest: Manifest, mode: int) -> None:
+    """Make an empty shard at each path, of the manifest's kind and settings.
+
+    A shard is no more open than the `mode` of the database's folder, wherever it lies.
+    """
     for path in paths:
         require_lockable(path)
+        with files.explained(str(path)):
+            path.mkdir(mode, parents=True, exist_ok=True)
         Store(path, manifest.kind, create=lambda: manifest.settings).close()
 
 
@@ -128,6 +135,8 @@ def require_lockable(path: Path) -> None:
     latest_first = psutil.disk_partitions(all=True)[::-1]
     mounts = [mount for mount in latest_first if real.is_relative_to(mount.mountpoint)]
     system = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
+    if real.drive.startswith("\\\\"):  # On Windows, a network drive resolves to its share.
+        system = "smb"
     if system.startswith(NETWORK_FILE_SYSTEMS) and files.can_write(real):
         raise StorageError(
             f"{path} is on a network file system ({system}), where LMDB must not be written. "

@@ -42,7 +42,7 @@ class Sharded(OpenDatabase):
         assert manifest.layout is not None
         database, folder = cls(connection, manifest.settings), connection.folder
         with files.explained(str(folder)):
-            folder.mkdir(parents=True, exist_ok=True)
+            files.make(folder, like=source.store.path if source else None)
         with files.locked(folder, exclusive=True):
             if is_vacant(folder):
                 database._build(manifest, manifest.layout, source)
@@ -117,7 +117,7 @@ class Sharded(OpenDatabase):
         with self._connection.pausing_writers() as shards, files.explained(str(target)):
             if not is_vacant(target):
                 raise InputError(f"{target} already exists; back up to a new path")
-            target.mkdir(parents=True, exist_ok=True)
+            files.make(target, like=self.path)
             with files.locked(target, exclusive=True):
                 manifest, layout = Manifest.read(self.path), ShardLayout.new(len(shards.all))
                 with self._connection.building(target, manifest, layout):

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 import dask
 from distributed import Client, LocalCluster
 
+from gemdb.common.system import BEYOND_CTRL_C
 from gemdb.errors import ShardError, require
 
 LOOPBACK = "127.0.0.1"
@@ -47,9 +48,9 @@ def local_client(workers: int) -> Iterator[Client]:
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     pipe = subprocess.PIPE
-    # A session of its own keeps Ctrl-C from the cluster, so that writes under way can finish.
+    # Ctrl-C is kept from the cluster, so that writes under way can finish.
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+        command, stdin=pipe, stdout=pipe, env=environment, **BEYOND_CTRL_C
     ) as child:
         assert child.stdout is not None
         try:

@@ -11,6 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from gemdb.common.checks import whole_number
+from gemdb.common.system import patiently
 from gemdb.errors import FormatError, InputError
 from gemdb.storage import folder as files
 from gemdb.storage import kind_of
@@ -71,7 +72,7 @@ class Manifest(NamedTuple):
     def read(cls, folder: Path) -> "Manifest":
         """The manifest of the sharded database in `folder`."""
         with files.explained(str(folder)):
-            data = (folder / MANIFEST).read_bytes()
+            data = patiently((folder / MANIFEST).read_bytes)
         try:
             fields = json.loads(data)
             if (version := fields.pop("gemdb")) > FORMAT_VERSION:

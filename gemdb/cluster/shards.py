@@ -94,11 +94,13 @@ class Shards:
                 f"start each with {disks.OWN_FOLDER} set to a folder on its own disk"
             )
 
+        mode = self.folder.stat().st_mode & 0o777
+
         def create(turn: int) -> None:
             worker, home = homes[turn]
             paths = [home / self.layout.name(shard) for shard in self.all[turn :: len(homes)]]
             try:
-                self.workers.call(worker, disks.create, paths, manifest)
+                self.workers.call(worker, disks.create, paths, manifest, mode)
             except LostError:
                 raise ShardError(f"the worker {worker} died making shards; try again") from None
 

@@ -23,9 +23,11 @@ from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Editor, Listing
 from gemdb.songs.database import PageBudget, SongDatabase
+from gemdb.songs.hums import KeptHums
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import BATCH_SONGS, Entry, SongTables
 from gemdb.storage.metadata import Where
+from gemdb.storage.store import Location
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
 if TYPE_CHECKING:
@@ -158,6 +160,11 @@ class ShardedDatabase(Sharded, SongDatabase):
                 joined, shards.layout, nearest_phrases, query, k, on=shards.all
             )
         )
+
+    def backup(self, path: Location) -> None:
+        """As `Sharded.backup`. Hums that are kept beside the database are copied beside `path`."""
+        with KeptHums.beside(self.path).backing_up(path):
+            super().backup(path)
 
     def _copy(self, source: Shards | Shard, target: Shards) -> None:
         if isinstance(source, Shard):

@@ -12,6 +12,7 @@ from gemdb.common.checks import optional_callback, whole_number
 from gemdb.errors import DamageError, InputError, reading
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, DryEditor, Listing, StoredCatalogue
+from gemdb.songs.hums import KeptHums
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import unknown_id
 from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
@@ -360,6 +361,11 @@ class Database(Embedded, SongDatabase):
 
     def __repr__(self) -> str:
         return f"<gemdb.Database {self._store.name!r}>"
+
+    def backup(self, path: Location) -> None:
+        """As `Embedded.backup`. Hums that are kept beside the database are copied beside `path`."""
+        with KeptHums.beside(self.path).backing_up(path):
+            super().backup(path)
 
     def _problems(self, transaction: Transaction) -> Iterable[Problem]:
         from gemdb.songs.checking import problems

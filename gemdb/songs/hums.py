@@ -1,6 +1,8 @@
 """The hums that people asked to keep: a folder of recordings, and the table of their labels."""
 
 import os
+import secrets
+import shutil
 import zipfile
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +11,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
+from gemdb.common import system
 from gemdb.common.tables import format_table, read_records
 from gemdb.errors import InputError, NotFoundError, StorageError
-from gemdb.storage.folder import explained, locked, write_whole
+from gemdb.storage.folder import copy, explained, is_vacant, locked, write_whole
+from gemdb.storage.store import folder_of
 
 HUMS_SUFFIX = ".hums"  # Added to a database's path, it names the folder of that database's hums.
 TABLE = "hums.csv"
@@ -89,7 +93,7 @@ class KeptHums:
             if unwanted:
                 self._write({id: row for id, row in rows.items() if id not in unwanted})
             for row in unwanted.values():
-                (self.folder / row["query"]).unlink(missing_ok=True)
+                system.delete(self.folder / row["query"])
 
     def export(self, target: IO[bytes], songs: Container[str]) -> None:
         """Write the recordings and their table to `target` as a ZIP file.
@@ -100,13 +104,37 @@ class KeptHums:
         with self._locked(exclusive=False) as rows, zipfile.ZipFile(target, "w") as archive:
             present = [row for row in rows.values() if (self.folder / row["query"]).is_file()]
             for row in present:
-                archive.write(self.folder / row["query"], row["query"])
+                # Unlike `write`, this marks the file as one that only its owner may read.
+                archive.writestr(row["query"], (self.folder / row["query"]).read_bytes())
             gone = {song for song in {row["song"] for row in present} if song not in songs}
             archive.writestr(TABLE, _table([row for row in present if row["song"] not in gone]))
             if gone:
                 archive.writestr(
                     MISSING_SONGS_TABLE, _table([row for row in present if row["song"] in gone])
                 )
+
+    @contextmanager
+    def backing_up(self, database: str | os.PathLike[str]) -> Iterator[None]:
+        """Copy the hums, if there are any, beside a backup that the block makes at `database`.
+
+        They appear whole when the block ends, and not at all if it raises.
+        """
+        if not self.folder.is_dir():
+            yield
+            return
+        target = self.beside(folder_of(database)).folder
+        with explained(str(target)):
+            if not is_vacant(target):
+                raise InputError(f"{target} already exists; back up to a new path")
+            unfinished = target.with_name(f"unfinished-{secrets.token_hex(4)}{HUMS_SUFFIX}")
+            try:
+                with locked(self.folder, exclusive=False):
+                    copy(self.folder, unfinished)
+                yield
+                shutil.rmtree(target, ignore_errors=True)
+                system.replace(unfinished, target)
+            finally:
+                shutil.rmtree(unfinished, ignore_errors=True)
 
     @contextmanager
     def _locked(self, *, exclusive: bool) -> Iterator[dict[str, LabelRow]]:

@@ -1,64 +1,61 @@
-"""The one LMDB environment that all of a process's handles on a database share."""
+"""What all of a process's handles on one database share: its data file, and their transactions.
 
-import fcntl
-import os
-import shutil
+A transaction that writes reads from a snapshot, and keeps its changes in an `RecordOverlay` until it
+commits. So the map never has to grow while a transaction holds addresses in it. It grows when a
+commit needs room, or when a snapshot cannot begin because another process has grown the file. Both
+wait for this process's other snapshots to end.
+
+Locks are taken in this order: the writer lock, a pause of the readers, the folder lock.
+"""
+
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
 
-import lmdb.verify
+import lmdb
 
+from gemdb.common import system
 from gemdb.errors import BusyError, ClosedError, DamageError, StorageError
 from gemdb.storage import folder as files
-from gemdb.storage.migration import FORMAT_VERSION, Header, migrate
-from gemdb.storage.records import LmdbRecords
+from gemdb.storage.activity import Calls, Loop, uninterrupted
+from gemdb.storage.datafile import DataFile, StoredRecords, write_records
+from gemdb.storage.migration import FORMAT_VERSION, migrate
+from gemdb.storage.records import OverlaidRecords, RecordOverlay, Spill
 from gemdb.storage.tables import MemoryMap, Transaction
-from gemdb.storage.tree import PageTree, salvaged_header
+
+T = TypeVar("T")
+Change = Callable[[Transaction], None]
 
 IDLE_WAIT_SECONDS = 10  # How long compaction waits for this process's transactions to end.
-# Opening checks every page of the tree in a file up to this size, and the branches in a larger one.
-WALKED_BYTES = 512 << 20
+GROWTH_WAIT_SECONDS = 3600  # The same for a map that must grow. Only a deadlock takes so long.
+# LMDB holds a commit in memory. So a large one that is this share of the data goes to a new file.
+REWRITTEN_SHARE = 1 / 8
 
 _environments: dict[tuple[int, int], "Environment"] = {}
 _registry_lock = threading.RLock()
 
 
-class Running(NamedTuple):
-    """A transaction in progress: the handle and thread that began it, and whether it writes."""
-
-    store: object
-    thread: int
-    writes: bool
-
-
 class Environment:
-    """LMDB's handle on one folder.
-
-    It counts its users and their transactions, so that the file is never unmapped while in use.
-    """
+    """One folder's database, open. It counts its users, so that it closes after the last."""
 
     def __init__(self, folder: Path, name: str, identity: tuple[int, int]):
         self.folder = folder
         self.name = name
-        self.writable = files.can_write(folder)
+        self.file = DataFile(folder, name)
         self.forked = False
         self.was_migrated = False
-        self.header: Header
-        #: Guards `running`, and is held while the data file is replaced.
-        self.changed = threading.Condition()
-        #: The transactions in progress.
-        self.running: list[Running] = []
-        #: The snapshots that are open, which include those of unfinished loops.
-        self.snapshots: set[lmdb.Transaction] = set()
-        #: How many threads wait to be `alone`. Others then begin no new transaction.
-        self.pausing = 0
-        #: The write transactions in progress, outermost first. They all belong to one thread.
-        self._writes: list[lmdb.Transaction] = []
+        #: The calls on all handles. The subject of each is its handle.
+        self.calls = Calls()
+        #: The loops that are unfinished.
+        self.loops: weakref.WeakSet[Loop] = weakref.WeakSet()
+        #: Whatever is using the map. The subject of each is its snapshot, if it has one.
+        self._readers = Calls()
         self._identity = identity
-        self._anchor = -1
+        self._anchor = system.FileLock(folder)  # While it is open, no new folder gets this inode.
         self._users = 0
 
     @classmethod
@@ -67,20 +64,23 @@ class Environment:
 
         With `migrating`, an older format is migrated unless the database is in use elsewhere.
         """
-        with files.locked(folder, exclusive=False):
+        with files.untouched_if_refused(folder), files.locked(folder, exclusive=False):
             environment = cls._join(folder, name)
             if not (migrating and environment.can_migrate and environment._users == 1):
                 return environment
             # Let go before waiting for the lock. Otherwise two processes that open the database
             # at the same time would each find the other in the way.
             environment.release()
-        with files.locked(folder, exclusive=True), _registry_lock:
+        with files.locked(folder, exclusive=True):
             environment = cls._join(folder, name)
-            # If this fails, as on a full disk, queries still work, and the first write says why.
-            with suppress(StorageError), files.explained(name):
-                if environment._users == 1:
-                    with environment._sole_process():
+            try:
+                # If this fails, as on a full disk, queries still work and the first write says why.
+                with suppress(StorageError), files.explained(name):
+                    if environment._users == 1:
                         environment.migrate()
+            except BaseException:
+                environment.release()
+                raise
             return environment
 
     @classmethod
@@ -89,11 +89,8 @@ class Environment:
         identity = (status.st_dev, status.st_ino)
         with _registry_lock:
             if identity not in _environments:
-                environment = cls(folder, name, identity)
-                environment._open()
-                # While this is open, no new folder can get the same inode.
-                environment._anchor = os.open(folder, os.O_RDONLY)
-                _environments[identity] = environment
+                with uninterrupted():
+                    _environments[identity] = cls(folder, name, identity)
             if _environments[identity].forked:
                 raise ClosedError(
                     f"this process was forked during a query, loop or transaction on {name}, and "
@@ -102,188 +99,230 @@ class Environment:
             _environments[identity]._users += 1
             return _environments[identity]
 
-    @property
-    def can_migrate(self) -> bool:
-        return self.header.format < FORMAT_VERSION and self.writable and self._lmdb is not None
-
-    def migrate(self) -> None:
-        """Rewrite an older format on disk. Nobody else may be using the database.
-
-        Another process might be an older release, which would go on writing the old format.
-        """
-        if self.can_migrate:
-            self.require_whole()
-            with self._sound().begin(write=True, buffers=True) as raw:
-                migrate(Transaction(LmdbRecords(raw), self.name))
-            self.header = self.header._replace(format=FORMAT_VERSION)
-            self.was_migrated = True
-
     def release(self) -> None:
         with _registry_lock:
             self._users -= 1
             if not self._users and not self.forked:
                 del _environments[self._identity]
-                self._close()
-                os.close(self._anchor)
+                for loop in list(self.loops):
+                    loop.close()
+                self.file.close()
+                self._anchor.close()
+
+    @property
+    def can_migrate(self) -> bool:
+        file = self.file
+        return file.header.format < FORMAT_VERSION and file.writable and not file.is_broken
+
+    def migrate(self) -> None:
+        """Rewrite an older format on disk, or raise `BusyError` if another process has it open.
+
+        That process might be an older release, which would go on writing the old format.
+        """
+        if self.can_migrate:
+            self.rewrite(migrate)
+            self.was_migrated = True
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         """A snapshot in the current format. An older one is migrated in memory."""
-        with self._snapshot() as raw:
-            stored = Transaction(LmdbRecords(raw), self.name, self.mapping, raw.id())
-            yield stored if self.header.format == FORMAT_VERSION else stored.amended(migrate)
+        with self._snapshot() as snapshot:
+            yield self._current(snapshot)
+
+    def loop(self, produce: Callable[[Transaction], Iterable[T]]) -> Loop[T]:
+        """Begin to iterate over a snapshot. The loop does not hold up a pause of the readers."""
+        with self._snapshot(kept=True) as snapshot:
+            loop = Loop(iter(produce(self._current(snapshot))), snapshot.close)
+            self.loops.add(loop)
+            return loop
+
+    def next_batch(self, loop: Loop[T]) -> list[T]:
+        reader = self._readers.begin()
+        try:
+            return loop.next_batch()
+        finally:
+            self._readers.end(reader)
 
     @contextmanager
-    def write(self, *, nested: bool) -> Iterator[Transaction]:
-        """Commit when the block ends. A `nested` one commits to this thread's transaction."""
-        if not nested:
-            self._sound().reader_check()  # A dead reader would keep its pages from being reused.
-        parent = self._writes[-1] if nested else None
-        raw = self._sound().begin(write=True, parent=parent, buffers=True)
-        try:
-            try:
-                self._writes.append(raw)
-                yield Transaction(LmdbRecords(raw), self.name, self.mapping)
-            finally:
-                self._writes.pop()
-            with nullcontext() if nested else files.locked(self.folder, exclusive=True):
-                self._require_in_place()
-                raw.commit()
-        finally:
-            if not self.forked:
-                raw.abort()
+    def write(self) -> Iterator[Transaction]:
+        """Wait for other writers, and commit when the block ends."""
+        with self._writer_lock(), self._overlay() as overlay:
+            with self._snapshot() as snapshot:
+                yield Transaction(OverlaidRecords(overlay, snapshot), self.name, snapshot.mapping)
+                for key in overlay.values:
+                    self.file.require_sound(key)
+                is_bulk = (
+                    overlay.is_large and overlay.size > REWRITTEN_SHARE * snapshot.used_bytes()
+                )
+            with files.explained(self.name):
+                if is_bulk:
+                    with suppress(BusyError):
+                        self.require_sole_process()
+                        self._replace_file(partial(self._write_copy, overlay))
+                        return
+                if overlay.values:
+                    self._commit(overlay)
+
+    def rewrite(self, change: Change | None = None) -> None:
+        """Replace the data file by a copy without free pages, after a `change` to it."""
+        with self._rewriting(), self._overlay() as overlay:
+            if change:
+                with self._snapshot() as snapshot:
+                    self.file.require_whole()
+                    change(Transaction(OverlaidRecords(overlay, snapshot), self.name))
+            self._replace_file(partial(self._write_copy, overlay))
+
+    def salvage(self, repair: Change) -> None:
+        """Replace a broken data file by what can be read and repaired, and keep it aside."""
+
+        def write(draft: Path) -> None:
+            with self.file.salvaged() as transaction:
+                self.file.header.write(transaction)
+                migrate(transaction)
+                repair(transaction)
+                write_records(transaction.records.items_from(b""), draft)
+            files.copy(self.file.path, self.folder / files.DAMAGED)
+
+        with self._rewriting():
+            self._replace_file(write)
 
     def copy_to(self, target: Path) -> None:
-        """Write the latest state to a new file, without its free pages."""
-        with self._snapshot(), target.open("xb") as file:
-            shutil.copymode(self.folder / files.DATA, target)
-            self._sound().copyfd(file.fileno(), compact=True)
-
-    def tree(self) -> PageTree:
-        """The pages of the data file. The caller must hold the folder lock."""
-        return PageTree(self.folder / files.DATA, self.name)
-
-    def require_whole(self) -> None:
-        """Check every page, since LMDB would crash on a broken one. Hold the folder lock."""
-        if self.tree().broken_pages(leaves=True):
-            raise self._broken()
+        """Write the latest state to an empty file, without its free pages."""
+        self._write_copy(RecordOverlay(), target)
 
     def faults(self) -> list[str]:
-        """Verify all of LMDB's structure: its pages, the order of its keys and its free list."""
-        if self._lmdb is not None:
-            # While a snapshot is held no page is reused, so writers can go on. But a commit just
-            # as this starts can look like damage.
-            with self._snapshot():
-                if not _faults(self.folder):
-                    return []
+        """What is wrong with LMDB's own structure."""
+        # While a snapshot is held no page is reused, so writers can go on. But a commit just as
+        # this starts can look like damage.
+        with suppress(DamageError), self._snapshot():
+            if not self.file.faults():
+                return []
         with files.locked(self.folder, exclusive=False):
-            return _faults(self.folder) or ([] if self._lmdb else ["a page is broken"])
+            return self.file.faults()
+
+    def require_sole_process(self) -> None:
+        with files.locked(self.folder, exclusive=True):
+            self.file.require_in_place()
+            if self.file.is_open_elsewhere():
+                raise BusyError(
+                    f"{self.name} is open in another process; close it there and try again"
+                )
+
+    def _current(self, snapshot: StoredRecords) -> Transaction:
+        stored = Transaction(snapshot, self.name, snapshot.mapping, snapshot.raw.id())
+        return stored if self.file.header.format == FORMAT_VERSION else stored.amended(migrate)
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Keep out every other thread and process, or raise `BusyError`."""
-        with self.changed:
-            if not self._become_idle():
-                raise BusyError(f"{self.name} is busy in other threads; try again when they pause")
-            with files.locked(self.folder, exclusive=True), self._sole_process():
-                yield
-
-    def replace_data(self, write: Callable[[Path], None]) -> None:
-        """Swap in the data file that `write` makes. Only within `alone`."""
-        try:
-            files.install(self.folder, write)
-        finally:
-            self._close()
-            self._open()
-
-    @contextmanager
-    def _snapshot(self) -> Iterator[lmdb.Transaction]:
-        # A reader that cannot write the lock file is unknown to LMDB. It holds off commits
-        # instead, or they would reuse the pages that it reads.
-        with nullcontext() if self.writable else files.locked(self.folder, exclusive=False):
-            raw = self._sound().begin(buffers=True)
+    def _snapshot(self, *, kept: bool = False) -> Iterator[StoredRecords]:
+        """The latest commit. A snapshot that is `kept` stays open after the block."""
+        while True:
+            reader = self._readers.begin()
             try:
-                self.snapshots.add(raw)
-                yield raw
+                mapping = self.file.mapping
+                with suppress(lmdb.MapResizedError):
+                    reader.subject = StoredRecords(self.file)
+                if isinstance(snapshot := reader.subject, StoredRecords):
+                    yield snapshot
+                    if kept:
+                        reader.subject = None
+                    return
             finally:
-                self.snapshots.discard(raw)
-                if not self.forked:
-                    raw.abort()
+                if isinstance(reader.subject, StoredRecords):
+                    reader.subject.close()
+                self._readers.end(reader)
+            # The map cannot grow under a query that this call is part of. So it joins that query.
+            for outer in self._readers.in_this_thread():
+                if isinstance(outer.subject, StoredRecords) and not kept:
+                    yield outer.subject
+                    return
+            self._grow(mapping, 0)
+
+    def _grow(self, mapping: MemoryMap, needed: int) -> None:
+        """Replace `mapping` by a larger one, unless another thread has done so."""
+        with self._paused(GROWTH_WAIT_SECONDS, lambda: self.file.mapping is mapping):
+            if self.file.mapping is mapping:
+                self._set_loops_aside()
+                with files.locked(self.folder, exclusive=needed > 0), uninterrupted():
+                    self.file.remap(needed)
+
+    def _commit(self, overlay: RecordOverlay) -> None:
+        needed = 0
+        while True:
+            reader = self._readers.begin()
+            try:
+                mapping, room = self.file.mapping, self.file.map_bytes()
+                used = self.file.bytes_after(RecordOverlay())
+                needed = max(needed, self.file.bytes_after(overlay))
+                if needed <= room:
+                    if self.file.commit(overlay):
+                        return
+                    needed = room + max(room - used, system.MAP_STEP_BYTES)
+            finally:
+                self._readers.end(reader)
+            self._grow(mapping, needed)
+
+    def _write_copy(self, overlay: RecordOverlay, target: Path) -> None:
+        with self._snapshot() as snapshot:
+            self.file.require_whole()
+            if overlay.values:
+                write_records(OverlaidRecords(overlay, snapshot).items_from(b""), target)
+            else:
+                self.file.copy_to(target, snapshot)
+
+    def _replace_file(self, write: files.Write) -> None:
+        """Swap in the data file that `write` makes. The caller must hold the writer lock."""
+        with (
+            files.drafted(self.folder / files.UNFINISHED, write, like=self.file.path) as draft,
+            self._paused(IDLE_WAIT_SECONDS),
+        ):
+            self._set_loops_aside()
+            with files.locked(self.folder, exclusive=True), uninterrupted():
+                self.require_sole_process()
+                self.file.close()  # Windows does not replace a file that is open.
+                try:
+                    system.replace(draft, self.file.path)
+                finally:
+                    self.file = DataFile(self.folder, self.name)
+
+    def _set_loops_aside(self) -> None:
+        for loop in list(self.loops):
+            loop.set_aside()
+
+    def _overlay(self) -> closing[RecordOverlay]:
+        return closing(RecordOverlay(Spill(self.folder, self.name)))
 
     @contextmanager
-    def _sole_process(self) -> Iterator[None]:
-        """Raise `BusyError` if another process has the database open. Hold the folder lock."""
-        try:
-            fcntl.flock(self._presence, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BusyError(
-                f"{self.name} is open in another process; close it there and try again"
-            ) from None
-        else:
+    def _rewriting(self) -> Iterator[None]:
+        self.require_sole_process()  # Refuse before the long work, not after it.
+        with self._writer_lock(IDLE_WAIT_SECONDS):
             yield
-        finally:
-            fcntl.flock(self._presence, fcntl.LOCK_SH)
 
-    def _require_in_place(self) -> None:
-        """A commit to a file that was deleted, as by restoring a backup over it, would be lost."""
+    @contextmanager
+    def _writer_lock(self, seconds: float | None = None) -> Iterator[None]:
+        """Be the only writer, among all threads and processes."""
         with files.explained(self.name):
-            found = (self.folder / files.DATA).stat()
-        if not os.path.samestat(found, os.fstat(self._presence.fileno())):
-            raise StorageError(f"{self.name} was replaced since it was opened; open it again")
+            lock = system.FileLock(self.folder / files.WRITER_LOCK, create=True)
+        with closing(lock):
+            if not lock.acquire(exclusive=True, seconds=seconds):
+                raise self._busy()
+            reader = self._readers.begin()
+            try:
+                self.file.free_dead_locks()
+            finally:
+                self._readers.end(reader)
+            yield
 
-    def _become_idle(self) -> bool:
-        self.pausing += 1
-        try:
-            return self.changed.wait_for(lambda: not self.running, IDLE_WAIT_SECONDS)
-        finally:
-            self.pausing -= 1
-            self.changed.notify_all()
+    @contextmanager
+    def _paused(
+        self, seconds: float, is_needed: Callable[[], bool] = lambda: True
+    ) -> Iterator[None]:
+        with self._readers.paused(seconds, is_needed) as is_paused:
+            if not is_paused:
+                raise self._busy()
+            yield
 
-    def _sound(self) -> lmdb.Environment:
-        if self._lmdb is None:
-            raise self._broken()
-        return self._lmdb
-
-    def _broken(self) -> DamageError:
-        return DamageError.at(self.name, f"pages of its {files.DATA} are broken")
-
-    def _open(self) -> None:
-        self.mapping = MemoryMap()
-        #: None if the tree is broken: then the file can only be checked and repaired.
-        self._lmdb: lmdb.Environment | None = None
-        data, tree = self.folder / files.DATA, self.tree()
-        if tree.broken_pages(leaves=data.stat().st_size <= WALKED_BYTES):
-            self.header = salvaged_header(tree, self.name)
-        else:
-            # Read the header without a lock file first, so that a folder which turns out to be
-            # foreign or too new is left as it was.
-            with (
-                files.open_lmdb(self.folder, readonly=True, lock=False) as peek,
-                peek.begin() as raw,
-            ):
-                self.header = Header.read(Transaction(LmdbRecords(raw), self.name))
-            if self.writable:
-                files.reserve_lock_file(self.folder)
-            self._lmdb = files.open_lmdb(
-                self.folder, readonly=not self.writable, lock=self.writable
-            )
-        # A shared lock on the data file tells other processes that this one has it open.
-        self._presence = data.open("rb")
-        fcntl.flock(self._presence, fcntl.LOCK_SH)
-
-    def _close(self) -> None:
-        if self._lmdb is not None:
-            self._lmdb.close()
-        if not self.forked:  # A forked child may not have closed its copy yet.
-            fcntl.flock(self._presence, fcntl.LOCK_UN)
-        self._presence.close()
-
-
-def _faults(folder: Path) -> list[str]:
-    try:
-        return lmdb.verify.verify(os.fspath(folder))
-    except lmdb.verify.VerifyError as error:
-        return [str(error)]
+    def _busy(self) -> BusyError:
+        return BusyError(f"{self.name} is busy with a query or a transaction; try again after it")
 
 
 def _forget_after_fork() -> None:
@@ -293,11 +332,9 @@ def _forget_after_fork() -> None:
     for identity, environment in list(_environments.items()):
         environment.forked = True
         # Closing ends transactions in the lock file, which would take them from the parent too.
-        if environment.running or environment.snapshots:
-            environment._presence.close()
-        else:
-            environment._close()
+        if not environment.calls and not environment.loops:
+            environment.file.close()
             del _environments[identity]
 
 
-os.register_at_fork(after_in_child=_forget_after_fork)
+system.after_fork(_forget_after_fork)

@@ -1,126 +1,158 @@
 """The folder that is a database: its files, their locks, and changes to them that are atomic."""
 
 import errno
-import fcntl
 import os
-import resource
+import shutil
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import lmdb
 
+from gemdb.common import system
 from gemdb.errors import DamageError, FormatError, StorageError
-from gemdb.storage.records import LmdbRecords
-from gemdb.storage.tables import Transaction
 
 DATA = "data.mdb"
 MANIFEST = "manifest.json"  # What a sharded database has in its place.
 LOCK = "lock.mdb"
+WRITER_LOCK = f"writer{system.LOCK_SUFFIX}"
 UNFINISHED = "unfinished.mdb"  # The next data file, until it is whole and takes the name DATA.
 DAMAGED = "damaged.mdb"  # A data file that a repair has replaced.
+# The locks that Windows needs as files: of the folder, and of the data file.
+STAND_IN_LOCKS = {f"folder{system.LOCK_SUFFIX}", f"data{system.LOCK_SUFFIX}"}
 
-MAP_BYTES = 1 << 40  # The largest database. It costs address space, not memory or disk.
-MAX_READERS = 2048  # Transactions at one time, over all processes.
-LOCK_BYTES = 64 * (MAX_READERS + 4)  # A slot for each, and LMDB's header.
+Write = Callable[[Path], object]
 
-
-def open_lmdb(path: Path, **options: Any) -> lmdb.Environment:
-    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
-    limited = address_space != resource.RLIM_INFINITY
-    return lmdb.open(
-        os.fsencode(path),
-        map_size=min(MAP_BYTES, address_space >> 22 << 20) if limited else MAP_BYTES,  # A quarter.
-        max_readers=MAX_READERS,
-        mode=0o666,
-        create=False,
-        lib_version=0,  # The format that the usual LMDB tools read.
-        **options,
-    )
-
-
-@contextmanager
-def new_file(file: Path, name: str) -> Iterator[Transaction]:
-    """Write a data file that nobody else knows of."""
-    with open_lmdb(file, subdir=False, lock=False) as new, new.begin(write=True) as raw:
-        yield Transaction(LmdbRecords(raw), name)
+_held = threading.local()
 
 
 @contextmanager
 def locked(folder: Path, *, exclusive: bool) -> Iterator[None]:
-    """Lock the folder itself, which works even where nothing can be written.
+    """Hold the folder lock, which works even where nothing can be written.
 
     Whoever changes the data file holds this lock exclusively. Whoever opens that file shares it.
+    A thread that holds it exclusively may take it again.
     """
-    with explained(str(folder)):
-        descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+    mine: set[tuple[int, Path]] = vars(_held).setdefault("folders", set())
+    key = (os.getpid(), folder)
+    if key in mine:
         yield
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may hold a copy of the descriptor.
-        os.close(descriptor)
+        return
+    with explained(str(folder)):
+        lock = system.FileLock(folder)
+    with closing(lock):
+        lock.acquire(exclusive=exclusive)
+        try:
+            if exclusive:
+                mine.add(key)
+            yield
+        finally:
+            mine.discard(key)
 
 
 def is_vacant(folder: Path) -> bool:
     """Whether a database can be made here without touching anything else."""
-    return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= {UNFINISHED})
+    leftovers = {UNFINISHED, *STAND_IN_LOCKS}
+    return not folder.exists() or (folder.is_dir() and set(os.listdir(folder)) <= leftovers)
 
 
 def can_write(folder: Path) -> bool:
     paths = (folder, folder / DATA, folder / LOCK)
-    return all(os.access(path, os.W_OK, effective_ids=True) for path in paths if path.exists())
+    return all(system.can_write(path) for path in paths if path.exists())
 
 
-def reserve_lock_file(folder: Path) -> None:
-    """LMDB maps a sparse lock file, and touching that on a full disk would kill the process."""
-    if hasattr(os, "posix_fallocate"):
-        with (folder / LOCK).open("ab") as file:
-            os.posix_fallocate(file.fileno(), 0, LOCK_BYTES)
+def make(folder: Path, *, like: Path | None = None) -> None:
+    """Make a folder if it is missing.
 
-
-def install(folder: Path, write: Callable[[Path], None], *, name: str = DATA) -> None:
-    """Have `write` make a file, then put it in place in one step. The caller must hold
-    the folder lock exclusively.
+    A copy of the folder `like` is no more open than that folder, than the data file in it, or than
+    the empty folder that was there.
     """
-    unfinished, target = folder / UNFINISHED, folder / name
-    unfinished.unlink(missing_ok=True)
+    allowed = folder.stat().st_mode if folder.exists() else 0o7777
+    folder.mkdir(0o700 if like else 0o777, parents=True, exist_ok=True)
+    if like:
+        if (like / DATA).exists():
+            readers = (like / DATA).stat().st_mode & 0o444
+            allowed &= 0o7000 | readers | readers >> 1 | readers >> 2
+        system.copy_access(like, folder, allowed)
+
+
+@contextmanager
+def drafted(file: Path, write: Write, *, like: Path | None) -> Iterator[Path]:
+    """Have `write` fill the empty `file`, and sync it. It is deleted unless the block renames it.
+
+    At no time is it more open than the file `like`.
+    """
+    system.delete(file)
     try:
-        write(unfinished)
-        if target.exists():
-            old = target.stat()
-            unfinished.chmod(old.st_mode)
-            with suppress(PermissionError):  # Only root can leave a file to its owner.
-                os.chown(unfinished, old.st_uid, old.st_gid)
-        _sync(unfinished)
-        unfinished.replace(target)
+        file.touch(0o600 if like else 0o666, exist_ok=False)
+        if like:
+            system.copy_access(like, file)
+        write(file)
+        system.sync(file)
+        yield file
     finally:
-        unfinished.unlink(missing_ok=True)
-    _sync(folder)
+        system.delete(file)
+
+
+def install(file: Path, write: Write, *, like: Path | None = None) -> None:
+    """Have `write` make a file, then put it in place in one step that outlasts a power cut.
+
+    It is as open as the file `like`, or else as the one that it replaces. The caller must hold the
+    folder lock exclusively.
+    """
+    like = like or (file if file.exists() else None)
+    with drafted(file.with_name(UNFINISHED), write, like=like) as draft:
+        system.replace(draft, file)
 
 
 def write_whole(file: Path, data: bytes) -> None:
-    """Replace a file in one step that outlasts a power cut. Its folder must be locked."""
-
-    def write(unfinished: Path) -> None:
-        unfinished.write_bytes(data)
-
+    """`install` a file that holds `data`."""
     with explained(str(file)):
-        install(file.parent, write, name=file.name)
+        install(file, lambda draft: draft.write_bytes(data))
 
 
-def create(folder: Path, write: Callable[[Path], None]) -> bool:
-    """Make a database if the place is vacant, and say whether it was."""
+def copy(source: Path, target: Path) -> None:
+    """Copy a file, or a folder of files, so that the copy is no more open than its source."""
+    if source.is_dir():
+        make(target, like=source)
+        for file in source.iterdir():
+            if file.name not in (UNFINISHED, LOCK, WRITER_LOCK, *STAND_IN_LOCKS):
+                copy(file, target / file.name)
+        return
+    unfinished = target.with_name(f"{target.name}.part")
+    with drafted(unfinished, partial(shutil.copyfile, source), like=source) as draft:
+        system.replace(draft, target)
+
+
+def create(folder: Path, write: Write, *, like: Path | None = None) -> bool:
+    """Make a database if the place is vacant, and say whether it was.
+
+    A copy of the database in the folder `like` is no more open than that.
+    """
     if not is_vacant(folder):
         return False
-    folder.mkdir(parents=True, exist_ok=True)
+    make(folder, like=like)
     with locked(folder, exclusive=True):
         if not is_vacant(folder):
             return False
-        install(folder, write)
-    _sync(folder.parent)
+        install(folder / DATA, write, like=like and like / DATA)
+    system.sync(folder.parent)
     return True
+
+
+@contextmanager
+def untouched_if_refused(folder: Path) -> Iterator[None]:
+    """Delete the lock files that the block made on Windows, if it finds no database to open."""
+    missing = [folder / name for name in STAND_IN_LOCKS if not (folder / name).exists()]
+    try:
+        yield
+    except StorageError:
+        for file in missing:
+            with suppress(OSError):  # Windows refuses if somebody else is using it.
+                file.unlink()
+        raise
 
 
 def require_data(folder: Path, name: str) -> None:
@@ -146,7 +178,7 @@ def explain(error: lmdb.Error | OSError, name: str) -> StorageError:
         return FormatError(f"{name} is not a gemdb database, or the start of its {DATA} is lost")
     if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError | lmdb.BadTxnError):
         return DamageError.at(name, str(error))
-    code = error.errno if isinstance(error, OSError) else getattr(error, "code", 0)
+    code = error.errno if isinstance(error, OSError) else system.errno_of(getattr(error, "code", 0))
     # LMDB reports a write that stopped short as EIO.
     if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
         return StorageError(
@@ -154,11 +186,3 @@ def explain(error: lmdb.Error | OSError, name: str) -> StorageError:
             "free some space and try again"
         )
     return StorageError(f"{name}: {error}")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

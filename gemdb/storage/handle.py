@@ -105,7 +105,10 @@ class Embedded(OpenDatabase):
             yield
 
     def backup(self, path: Location) -> None:
-        """Copy what is committed to a new database in the folder `path`, while others write."""
+        """Copy what is committed to a new database in the folder `path`, while others write.
+
+        The copy is no more open to other users than this database is.
+        """
         self._store.backup(path)
 
     def compact(self) -> Compaction:
@@ -114,13 +117,7 @@ class Embedded(OpenDatabase):
         Raises `BusyError` while another process has the database open.
         """
         before = self._store.size()
-        with self._store.alone():
-            pass  # Refuse before the long work, not after it.
-        if faults := self._store.faults():
-            raise DamageError.at(self._store.name, faults[0])
-        with self._store.write() as transaction:
-            self._repack(transaction)
-        self._store.shrink()
+        self._store.compact(self._repack)
         return Compaction(before, self._store.size())
 
     def check(self, *, repair: bool = False) -> CheckReport:

@@ -1,28 +1,25 @@
 """An open database as tables and transactions, whatever it holds."""
 
 import os
-import shutil
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 import lmdb
 
 from gemdb.common.checks import location
-from gemdb.errors import BusyError, ClosedError, FormatError, InputError, StorageError
+from gemdb.errors import BusyError, ClosedError, DamageError, FormatError, InputError, StorageError
 from gemdb.storage import folder as files
-from gemdb.storage.environment import Environment, Running
-from gemdb.storage.migration import Header, Settings, migrate
-from gemdb.storage.tables import Transaction
-from gemdb.storage.tree import salvaged, scratch_file
+from gemdb.storage.activity import Call, free_interrupted_frames
+from gemdb.storage.datafile import write_records
+from gemdb.storage.environment import Change, Environment
+from gemdb.storage.migration import FORMAT_VERSION, Header, Settings, migrate
+from gemdb.storage.tables import Transaction, in_memory
 
 OPENERS = {"songs": "gemdb.open", "series": "gemdb.open_series"}
-STREAMED_AT_ONCE = 32
 LEAST_TRIMMED_BYTES = 4 << 20
 TOLERATED_FREE_SHARE = 0.05
 
@@ -48,7 +45,6 @@ class Store:
         self.path = folder_of(path)
         self.name = os.fsdecode(path)
         self._closed = False
-        self._local = threading.local()
         with files.explained(self.name):
             if files.is_vacant(self.path):
                 if readonly or create is None:
@@ -59,8 +55,8 @@ class Store:
             self._environment = Environment.acquire(self.path, self.name, migrating=not readonly)
         self._release = weakref.finalize(self, self._environment.release)
         self._release.atexit = False  # A daemon thread may still be reading the map.
-        self.readonly = readonly or not self._environment.writable
-        self.kind, self.settings, _ = self._environment.header
+        self.readonly = readonly or not self._environment.file.writable
+        self.kind, self.settings, _ = self._environment.file.header
         #: Whether this process has rewritten the database from an older format.
         self.was_migrated = self._environment.was_migrated and not self.readonly
         if kind not in (None, self.kind):
@@ -83,43 +79,42 @@ class Store:
         """Commit at the end of the block, or undo it on an exception. Blocks may be nested."""
         parent = self._writing()
         self.require_writable()
-        if parent is None and any(each.writes for each in self._in_this_thread()):
+        environment = self._environment
+        if parent is None and any(call.writes for call in environment.calls.in_this_thread()):
             raise BusyError(
                 f"this thread is in a transaction on another handle of {self.name}; use that handle"
             )
-        if self._environment.can_migrate:
-            with self.alone():
-                self._environment.migrate()
+        if environment.can_migrate:
+            with self._rewriting():
+                environment.migrate()
         with (
-            self._running(writes=True),
-            self._environment.write(nested=bool(parent)) as transaction,
+            self._running(writes=True) as call,
+            parent.nested() if parent else environment.write() as transaction,
         ):
-            self._local.writing = transaction
-            try:
-                yield transaction
-            finally:
-                self._local.writing = parent
+            call.transaction = transaction
+            yield transaction
+            self._writing()  # A forked child must not commit its parent's changes.
 
     def stream(self, produce: Callable[[Transaction], Iterable[T]]) -> Iterator[T]:
-        """Iterate over one snapshot, while the caller is free to write, close or give up."""
+        """Iterate over one snapshot, while the caller is free to write, compact or give up.
+
+        The items must be picklable.
+        """
         if (writing := self._writing()) is not None:
             yield from list(produce(writing))
             return
-        with ExitStack() as snapshot:
-            with self._running(writes=False):
-                mapping = self._environment.mapping
-                items = iter(produce(snapshot.enter_context(self._environment.read())))
+        with self._running(writes=False):
+            loop = self._environment.loop(produce)
+        with closing(loop):
             while True:
                 with self._running(writes=False):
-                    if mapping is not self._environment.mapping:
-                        raise BusyError(f"{self.name} was compacted during the loop; start again")
-                    batch = list(islice(items, STREAMED_AT_ONCE))
+                    batch = self._environment.next_batch(loop)
                 if not batch:
                     return
                 yield from batch
 
     def require_writable(self) -> None:
-        if not self._environment.writable:
+        if not self._environment.file.writable:
             raise StorageError(f"{self.name} is read-only: you lack permission to write there")
         if self.readonly:
             raise StorageError(f"{self.name} was opened with readonly=True; open it without")
@@ -129,28 +124,30 @@ class Store:
         environment = self._environment
         if environment.forked:
             return
-        if any(each.store is self for each in self._in_this_thread()):
+        if any(call.subject is self for call in environment.calls.in_this_thread()):
             raise BusyError(f"{self.name} cannot be closed within its own transaction or query")
-        with environment.changed:
-            self._closed = True
-            environment.changed.wait_for(
-                lambda: all(each.store is not self for each in environment.running)
-            )
+        self._closed = True
+        environment.calls.wait_for(self)
         self._release()
 
     def backup(self, path: Location) -> None:
         name = os.fsdecode(path)
         with self._running(writes=False), files.explained(name):
-            with files.locked(self.path, exclusive=False):
-                self._environment.require_whole()
-            if not files.create(folder_of(path), self._environment.copy_to):
+            if not files.create(folder_of(path), self._environment.copy_to, like=self.path):
                 raise InputError(f"{name} already exists; back up to a new path")
 
-    def shrink(self) -> None:
-        """Replace the data file by a copy without its free pages."""
-        with self.alone():
-            self._environment.require_whole()
-            self._environment.replace_data(self._environment.copy_to)
+    def compact(self, repack: Change) -> None:
+        """Replace the data file by a copy without free pages, as it is after `repack`."""
+
+        def change(transaction: Transaction) -> None:
+            migrate(transaction)
+            repack(transaction)
+
+        with self._rewriting():
+            self._environment.require_sole_process()  # Refuse before the long check.
+            if faults := self.faults():
+                raise DamageError.at(self.name, faults[0])
+            self._environment.rewrite(change)
 
     def trim(self, *, grown_from: int) -> None:
         """After a bulk load, give back the pages that it left free, if that disturbs nobody.
@@ -163,20 +160,9 @@ class Store:
         with self.read() as transaction:
             if transaction.used_bytes() > (1 - TOLERATED_FREE_SHARE) * size:
                 return
-        with suppress(StorageError), self._environment.changed:  # Open elsewhere, or no room.
-            if not self._environment.running and not self._environment.snapshots:
-                self.shrink()
-
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Keep out all other threads and processes, or raise `BusyError`."""
-        self._require_open()
-        self.require_writable()
-        if self._in_this_thread():
-            raise BusyError(f"{self.name} cannot be rewritten within a transaction or query")
-        with files.explained(self.name), self._environment.alone():
-            self._require_open()
-            yield
+        if not self._environment.calls and not self._environment.loops:
+            with suppress(StorageError), self._rewriting():  # Open elsewhere, or no room.
+                self._environment.rewrite()
 
     def size(self) -> int:
         """The bytes of the data file."""
@@ -186,7 +172,7 @@ class Store:
     def faults(self) -> list[str]:
         """What is wrong with LMDB's own structure. `Table.view` then verifies all values anew."""
         with self._running(writes=False), files.explained(self.name):
-            self._environment.mapping.verified.clear()
+            self._environment.file.mapping.verified.clear()
             return self._environment.faults()
 
     @contextmanager
@@ -195,32 +181,27 @@ class Store:
         with (
             self._running(writes=False),
             files.explained(self.name),
-            scratch_file() as file,
             files.locked(self.path, exclusive=False),
-            salvaged(self._environment.tree(), self.name, file) as transaction,
+            self._environment.file.salvaged() as transaction,
         ):
-            migrate(transaction)
+            if (header := self._environment.file.header).format < FORMAT_VERSION:
+                header.write(transaction)
+                migrate(transaction)
             yield transaction
 
-    def salvage(self, repair: Callable[[Transaction], None]) -> None:
+    def salvage(self, repair: Change) -> None:
         """Replace a file that has `faults` by what can be read and repaired, and keep it aside."""
-
-        def write(file: Path) -> None:
-            with salvaged(self._environment.tree(), self.name, file) as transaction:
-                self._environment.header.write(transaction)
-                migrate(transaction)
-                repair(transaction)
-            shutil.copy(self.path / files.DATA, self.path / files.DAMAGED)
-
-        with self.alone():
-            self._environment.replace_data(write)
+        with self._rewriting():
+            self._environment.salvage(repair)
 
     def _writing(self) -> Transaction | None:
-        """This thread's write transaction, if any. Without one, a closed handle raises."""
-        writing = getattr(self._local, "writing", None)
-        if writing is None or self._environment.forked:
-            self._require_open()
-        return writing
+        """This thread's innermost write transaction. Without one, a closed handle raises."""
+        if not self._environment.forked:
+            for call in reversed(self._environment.calls.in_this_thread()):
+                if call.subject is self and isinstance(call.transaction, Transaction):
+                    return call.transaction
+        self._require_open()
+        return None
 
     def _require_open(self) -> None:
         if self._environment.forked:
@@ -228,31 +209,35 @@ class Store:
         if self._closed:
             raise ClosedError(f"{self.name} is closed; open it again")
 
-    def _in_this_thread(self) -> list[Running]:
-        thread = threading.get_ident()
-        return [each for each in list(self._environment.running) if each.thread == thread]
+    @contextmanager
+    def _rewriting(self) -> Iterator[None]:
+        """Count the block as a call that replaces the data file."""
+        self._require_open()
+        self.require_writable()
+        if self._environment.calls.in_this_thread():
+            raise BusyError(f"{self.name} cannot be rewritten within a transaction or query")
+        with self._running(writes=True), files.explained(self.name):
+            yield
 
     @contextmanager
-    def _running(self, *, writes: bool) -> Iterator[None]:
-        """Count the block as a transaction in progress, which `close` and `alone` wait for."""
-        environment = self._environment
-        token = Running(self, threading.get_ident(), writes)
-        self._writing()  # Check for a fork first, since one may leave the lock held for good.
-        with environment.changed:
-            while environment.pausing and not self._in_this_thread():
-                environment.changed.wait()
-            self._writing()
-            environment.running.append(token)
+    def _running(self, *, writes: bool) -> Iterator[Call]:
+        """Count the block as a call in progress, which `close` waits for."""
+        calls = self._environment.calls
+        if self._environment.forked:  # Before `begin`, whose lock a fork may have left taken.
+            self._require_open()
+        call = calls.begin(self, writes=writes)
         try:
-            yield
+            if self._closed:
+                self._writing()
+            yield call
         except lmdb.Error as error:
             self._writing()
             raise files.explain(error, self.name) from error
+        except KeyboardInterrupt:
+            free_interrupted_frames()  # They may hold a lock that other processes wait for.
+            raise
         finally:
-            if not environment.forked:
-                with environment.changed:
-                    environment.running.remove(token)
-                    environment.changed.notify_all()
+            calls.end(call)
 
 
 def kind_of(path: Location) -> str:
@@ -267,5 +252,6 @@ def folder_of(path: Location) -> Path:
 
 
 def _write_header(header: Header, file: Path) -> None:
-    with files.new_file(file, str(file)) as transaction:
-        header.write(transaction)
+    transaction, _ = in_memory()
+    header.write(transaction)
+    write_records(transaction.records.items_from(b""), file)

@@ -5,6 +5,7 @@ named databases can only be opened in a write transaction, so readers would wait
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgpack
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from gemdb.errors import DamageError, InputError
-from gemdb.storage.records import MemoryRecords, Raw, Records
+from gemdb.storage.activity import uninterrupted
+from gemdb.storage.records import OverlaidRecords, Raw, RecordOverlay, Records, Spill
 
 T = TypeVar("T")
 Key = int | str
@@ -49,11 +51,9 @@ def _plain(value: Any) -> Any:
 class MemoryMap:
     """One mapping of a data file into memory. No address outlives it."""
 
-    def __init__(self) -> None:
+    def __init__(self, verified: set[bytes] | None = None):
         #: The checksums of the values that `Table.view` has verified.
-        self.verified: set[bytes] = set()
-        #: Records that lie over the file's in memory. See `Transaction.amended`.
-        self.changes: dict[bytes, Raw | None] = {}
+        self.verified = set() if verified is None else verified
         #: The latest version that was read, and what `Transaction.remembered` has kept for it.
         self.remembered: tuple[Hashable, dict[Hashable, Any]] = (None, {})
 
@@ -95,13 +95,25 @@ class Transaction:
     def amended(self, change: Callable[["Transaction"], None]) -> "Transaction":
         """This state as it would be after `change`, which is made in memory and not on disk."""
 
-        def make() -> MemoryMap:
-            mapping = MemoryMap()
-            change(Transaction(MemoryRecords(mapping.changes, self.records), self.name))
-            return mapping
+        def make() -> tuple[RecordOverlay, MemoryMap]:
+            overlay = RecordOverlay(Spill(None, self.name))
+            change(Transaction(OverlaidRecords(overlay, self.records), self.name))
+            return overlay, MemoryMap()
 
-        mapping = self.remembered(change, make)
-        return Transaction(MemoryRecords(mapping.changes, self.records), self.name, mapping, 0)
+        overlay, mapping = self.remembered(change, make)
+        return Transaction(OverlaidRecords(overlay, self.records), self.name, mapping, 0)
+
+    @contextmanager
+    def nested(self) -> Iterator["Transaction"]:
+        """A transaction whose changes join this one's when the block ends, unless it raises."""
+        overlay = RecordOverlay()
+        yield Transaction(OverlaidRecords(overlay, self.records), self.name, self.mapping)
+        with uninterrupted():
+            for key, value in overlay.values.items():
+                if value is None:
+                    self.records.delete(key)
+                else:
+                    self.records.put(key, value)
 
     def used_bytes(self) -> int:
         """The bytes of the file's pages that hold this state. The rest of the file is free."""
@@ -110,14 +122,14 @@ class Transaction:
     def table_names(self) -> Iterator[str]:
         first = b""
         while (key := next(self.records.keys_from(first), None)) is not None:
-            name = key.partition(b"\0")[0]
+            name = table_of(key)
             yield name.decode(errors="replace")
             first = name + b"\1"
 
 
 def in_memory() -> tuple[Transaction, Transaction]:
     """For an index that touches no file: a transaction to fill it, and one to read it after."""
-    records = MemoryRecords({})
+    records = OverlaidRecords(RecordOverlay(), Records())
     return Transaction(records, "memory"), Transaction(records, "memory", commit=0)
 
 
@@ -154,8 +166,9 @@ class Table:
     def put_raw(self, key: Key, *parts: Raw | NDArray[Any]) -> None:
         """Store bytes and contiguous arrays, end to end, as one value."""
         encoded = self._encode(key)
-        value = bytearray().join(parts)  # type: ignore[arg-type]
-        value += xxh3_64_digest(value, _seed(encoded))
+        value = bytearray().join((*parts, bytes(CHECKSUM_BYTES)))  # type: ignore[arg-type]
+        checksum = xxh3_64_digest(memoryview(value)[:-CHECKSUM_BYTES], _seed(encoded))
+        value[-CHECKSUM_BYTES:] = checksum
         self._records.put(encoded, value)
 
     def raw_items(self, start: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -165,7 +178,7 @@ class Table:
     def view(self, key: Key) -> NDArray[np.uint8]:
         """A value that must exist, as a read-only array that starts on a 16-byte boundary.
 
-        A large value is not copied, so the array holds only until the transaction ends or writes.
+        A large value is not copied, so the array holds only until the transaction ends.
         Its checksum is verified the first time that this process reads it.
         """
         encoded = self._encode(key)
@@ -250,6 +263,11 @@ class Table:
         if not is_intact(encoded, stored):
             raise self.damage(f"record {_seed(encoded)} fails its checksum")
         return stored[:-CHECKSUM_BYTES]
+
+
+def table_of(encoded: bytes) -> bytes:
+    """The name of the table that a key belongs to."""
+    return encoded.partition(b"\0")[0]
 
 
 def _seed(encoded: Raw) -> int:

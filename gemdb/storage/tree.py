@@ -1,22 +1,18 @@
 """LMDB's B-tree, read without LMDB.
 
-LMDB aborts the process when it meets a broken page. This module finds such pages first, and copies
-the records that can still be reached to a new file.
+LMDB aborts the process when it meets a broken page. This module finds such pages first, and reads
+the records that can still be reached.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import DamageError, FormatError
-from gemdb.storage import folder as files
-from gemdb.storage.migration import HEADER_TABLES, Header
-from gemdb.storage.tables import Transaction, is_intact
 
 # The layout of LMDB 0.9 on a 64-bit machine.
 PAGE = np.dtype([("number", "i8"), ("", "u2"), ("kind", "u2"), ("lower", "u2"), ("upper", "u2")])
@@ -55,17 +51,25 @@ class RecordSpans(NamedTuple):
 
 
 class PageTree:
-    """The last committed state of a data file. Nobody may commit while it is read."""
+    """The last committed state of a data file.
+
+    The reader must hold the folder lock or a snapshot, or commits would reuse its pages.
+    """
 
     def __init__(self, file: Path, name: str):
         size = file.stat().st_size
         if size == 0:
             raise DamageError(f"{name}: its {file.name} is empty; restore it from a backup")
         self._bytes = np.memmap(file, np.uint8, "r").view(np.ndarray)
-        self._meta = self._newest_meta(name)
-        self._page_size = int(self._meta["free"]["page_size"])
-        self._pages = min(int(self._meta["last_page"]) + 1, size // self._page_size)
+        metas = self._metas(name)
+        self._page_size = int(metas[0]["free"]["page_size"])
+        self._pages = size // self._page_size
         self._broken = 0
+        commits = [self._commit_of(meta) for meta in metas]
+        #: Whether a meta page has a wrong commit number, by which LMDB might take the older one.
+        self.is_misnumbered = commits != [meta["transaction"] for meta in metas]
+        self._meta = metas[commits[1] > commits[0]]
+        self._pages = min(int(self._meta["last_page"]) + 1, self._pages)
         needed = (int(self._meta["last_page"]) + 1) * self._page_size
         # A sound file may end early too, as LMDB does not write pages that are already free.
         if size < needed and (size % self._page_size or self.broken_pages(leaves=True)):
@@ -74,22 +78,32 @@ class PageTree:
                 "copy it again, or restore it from a backup"
             )
 
-    def broken_pages(self, *, leaves: bool) -> int:
-        """Count the pages that LMDB must not see. Without `leaves`, few pages are read."""
-        self._broken = int(self._meta["main"]["flags"] != 0)
-        for tree in ("free", "main"):
-            for _ in self._walk(self._meta[tree], leaves=leaves):
-                pass
+    def broken_pages(self, *, leaves: bool, table: bytes | None = None) -> int:
+        """Count the pages that LMDB must not see.
+
+        The `leaves` of the main tree are most of them. Given a `table`, only the leaves that hold
+        it and their neighbours are read, and none of the pages of large values.
+        """
+        self._broken = int(self._meta["main"]["flags"] != 0 or self.is_misnumbered)
+        for pages in _parts(self._leaves(self._meta["free"])):
+            self._records(pages)
+        main = self._leaves(self._meta["main"], table)
+        for pages in _parts(main if leaves else main[:0]):
+            if table is None:
+                self._records(pages)
+            else:
+                self._nodes(pages, LEAF)
         return self._broken
 
     def items(self) -> Iterator[tuple[bytes, memoryview]]:
         """The keys and values on all pages that are whole."""
         data = self._bytes.data
-        for records in self._walk(self._meta["main"], leaves=True):
+        for records in map(self._records, _parts(self._leaves(self._meta["main"]))):
             for key, key_size, value, size in np.column_stack(records).tolist():
                 yield bytes(data[key : key + key_size]), data[value : value + size]
 
-    def _newest_meta(self, name: str) -> np.void:
+    def _metas(self, name: str) -> tuple[np.void, np.void]:
+        """The two meta pages, which hold the last two commits."""
         size = len(self._bytes)
         first = self._at(np.array([0]), META)[0] if size >= META.itemsize else None
         if first is None or first["magic"] != MAGIC:
@@ -98,25 +112,50 @@ class PageTree:
         if page_size in PAGE_SIZES and size >= 2 * page_size:
             second = self._at(np.array([page_size]), META)[0]
             if second["magic"] == MAGIC and second["free"]["page_size"] == page_size:
-                return max(first, second, key=lambda meta: meta["transaction"])
+                return first, second
         raise DamageError(f"{name} is cut off, or its start is damaged; restore it from a backup")
 
-    def _walk(self, tree: np.void, *, leaves: bool) -> Iterator[RecordSpans]:
-        if tree["root"] == -1 and tree["depth"] == 0:
-            return
-        pages = np.array([tree["root"]])
+    def _commit_of(self, meta: np.void) -> int:
+        """The number of a meta page's commit, from a second source where there is one.
+
+        A commit lists the pages that it freed under its number, as the last key of the free tree.
+        Only the first commit, and a compact copy, have freed none.
+        """
+        if _is_empty(meta["free"]):
+            return int(not _is_empty(meta["main"]))
+        self._broken = 0
+        keys = self._records(self._leaves(meta["free"])[-1:]).key
+        if self._broken or not len(keys):
+            return int(meta["transaction"])
+        return int(self._at(keys[-1:], np.dtype("u8"))[0])
+
+    def _leaves(self, tree: np.void, table: bytes | None = None) -> Numbers:
+        """The numbers of a tree's leaves in the order of their keys: all, or those of a `table`."""
+        pages = np.array([] if _is_empty(tree) else [tree["root"]], np.int64)
         for _ in range(min(int(tree["depth"]), MAX_DEPTH) - 1):
-            children = [self._children(part) for part in _parts(pages)]
-            pages = np.concatenate([pages[:0], *children])
+            if not len(pages):
+                break
+            found = [self._nodes(part, BRANCH) for part in _parts(pages)]
+            offsets, nodes = map(np.concatenate, zip(*found, strict=True))
+            if table is not None:
+                nodes = nodes[self._span_of(table, offsets, nodes)]
+            pages = nodes["size"] | nodes["flags"].astype(np.int64) << 32
             _, first = np.unique(pages, return_index=True)
             self._broken += len(pages) - len(first)
             pages = pages[np.sort(first)]
-        if leaves:
-            yield from map(self._records, _parts(pages))
+        return pages
 
-    def _children(self, pages: Numbers) -> Numbers:
-        _, nodes = self._nodes(pages, BRANCH)
-        return nodes["size"] | nodes["flags"].astype(np.int64) << 32
+    def _span_of(self, table: bytes, offsets: Numbers, nodes: NDArray[np.void]) -> slice:
+        """The branch nodes that lead to a table's keys, and one more on each side."""
+
+        def key(position: int) -> bytes:
+            start = offsets[position] + NODE.itemsize
+            return self._bytes[start : start + nodes["key_size"][position]].tobytes()
+
+        keyed = np.flatnonzero(nodes["key_size"]).tolist()  # A page's first node has no key.
+        bounds = [0, *keyed, len(nodes)]
+        first, last = (bisect_right(keyed, table + end, key=key) for end in (b"\0", b"\1"))
+        return slice(max(bounds[first] - 1, 0), bounds[last + 1] + 1)
 
     def _records(self, pages: Numbers) -> RecordSpans:
         offsets, nodes = self._nodes(pages, LEAF)
@@ -179,28 +218,5 @@ def _parts(pages: Numbers) -> Iterator[Numbers]:
     return (pages[start : start + PAGES_AT_ONCE] for start in range(0, len(pages), PAGES_AT_ONCE))
 
 
-MAX_KEY_BYTES = 511  # LMDB's limit.
-
-
-@contextmanager
-def salvaged(
-    tree: PageTree, name: str, target: Path, only: tuple[str, ...] = ("",)
-) -> Iterator[Transaction]:
-    """Copy the intact records, of all tables or `only` some, to a new file for writing."""
-    prefixes = tuple(table.encode() for table in only)
-    with files.new_file(target, name) as transaction:
-        for key, value in tree.items():
-            if key.startswith(prefixes) and 0 < len(key) <= MAX_KEY_BYTES and is_intact(key, value):
-                transaction.records.put(key, value)
-        yield transaction
-
-
-@contextmanager
-def scratch_file() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="gemdb-") as folder:
-        yield Path(folder, files.DATA)
-
-
-def salvaged_header(tree: PageTree, name: str) -> Header:
-    with scratch_file() as file, salvaged(tree, name, file, HEADER_TABLES) as transaction:
-        return Header.read(transaction)
+def _is_empty(tree: np.void) -> bool:
+    return bool(tree["root"] == -1 and tree["depth"] == 0)

@@ -91,3 +91,11 @@ def test_exit_codes_for_usage_extras_and_interrupts(cli, monkeypatch):
     assert cli("demo").code == 4
     monkeypatch.setattr(gemdb, "open", interrupted)
     assert cli("demo").code == 130
+
+
+def test_a_pipe_gets_any_title_as_utf8(tmp_path):
+    title = "Песня 歌"
+    with gemdb.open(tmp_path / "база.gem") as db:
+        db.add(gemdb.Song("song", gemdb.Melody([60, 62, 64, 65], [0.5] * 4), title))
+    command = [sys.executable, "-m", "gemdb", "list", tmp_path / "база.gem"]
+    assert title.encode() in subprocess.check_output(command)

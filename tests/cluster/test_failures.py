@@ -1,12 +1,11 @@
 """Workers are killed for real, with SIGKILL, while they hold a call."""
 
-import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import numpy as np
+import psutil
 import pytest
 
 import gemdb
@@ -40,7 +39,7 @@ def dying_after(function, marker):
         result = function(*arguments)
         with suppress(FileExistsError):
             marker.touch(exist_ok=False)
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return result
 
     return call
@@ -65,14 +64,14 @@ def test_a_query_outlives_a_worker_that_dies_under_it(pair, machines, songs):
     hum = simulate_track(songs[8].melody, seed=1)
     pid = machines.pid_of(many.shards()[0])
     with ThreadPoolExecutor(1) as pool:
-        os.kill(pid, signal.SIGSTOP)
+        psutil.Process(pid).suspend()
         try:
             answer = pool.submit(many.search, hum, page_budget=None)
             while not any(machines.client.processing().values()):
                 time.sleep(0.01)
             assert not answer.done()
         finally:
-            os.kill(pid, signal.SIGKILL)
+            psutil.Process(pid).kill()
         assert answer.result() == one.search(hum, page_budget=None)
     assert machines.pid_of(many.shards()[0]) != pid
 

@@ -1,7 +1,5 @@
 import json
-import os
 import shutil
-import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +12,7 @@ from gemdb.cli import main
 from gemdb.cluster.disks import DiskSurvey, require_lockable
 from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.shards import Placement
+from tests.storage.test_places import needs_modes
 
 
 def test_ids_spread_evenly_and_always_the_same_way():
@@ -55,10 +54,28 @@ def test_a_backup_on_shared_storage_is_served_by_whichever_worker_is_left(
     with gemdb.cluster.open(tmp_path / "copy", client=client, readonly=True, wait=0) as copy:
         assert {shard.path.parent for shard in copy.shards()} == {tmp_path / "copy"}
         assert len({shard.worker for shard in copy.shards()}) == 2
-        os.kill(machines.pid_of(copy.shards()[0]), signal.SIGKILL)
+        psutil.Process(machines.pid_of(copy.shards()[0])).kill()
         assert list(copy) == list(one)
         with pytest.raises(gemdb.StorageError, match="readonly=True"):
             copy.remove(next(iter(one)).id)
+
+
+def test_a_backup_has_the_kept_hums(client, tmp_path):
+    with gemdb.cluster.open(tmp_path / "many", shards=1, client=client) as db:
+        id, _ = gemdb.KeptHums.beside(db.path).keep(b"la", "hum.wav", song="ode", singer="")
+        db.backup(tmp_path / "copy")
+    assert gemdb.KeptHums.beside(tmp_path / "copy").recording(id).read_bytes() == b"la"
+
+
+@needs_modes
+@pytest.mark.parametrize("private", [".", "data.mdb"])
+def test_shards_and_their_backup_are_no_more_open_than_their_source(client, tmp_path, private):
+    gemdb.open(tmp_path / "one").close()
+    (tmp_path / "one" / private).chmod(0o700)
+    with gemdb.cluster.split(tmp_path / "one", tmp_path / "many", shards=1, client=client) as db:
+        db.backup(tmp_path / "copy")
+        folders = (db.path, db.shards()[0].path, tmp_path / "copy")
+    assert [folder.stat().st_mode & 0o77 for folder in folders] == [0, 0, 0]
 
 
 def test_a_shard_with_two_copies_is_not_written(client, machines, songs, tmp_path):

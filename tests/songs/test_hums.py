@@ -1,4 +1,6 @@
+import io
 from concurrent.futures import ThreadPoolExecutor
+from zipfile import ZipFile
 
 import pytest
 
@@ -33,3 +35,31 @@ def test_several_writers_lose_no_label(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(keep, range(12)))
     assert len(KeptHums(tmp_path / "hums").rows()) == 12
+
+
+def test_a_backup_has_the_kept_hums(tmp_path):
+    with gemdb.open(tmp_path / "songs.gem") as db:
+        db.backup(tmp_path / "none.gem")
+        hums = KeptHums.beside(db.path)
+        id, _ = hums.keep(b"la la", "hum.wav", song=ODE, singer="me")
+        db.backup(tmp_path / "copy.gem")
+        (tmp_path / "taken.gem.hums").write_text("mine")
+        for taken in ("taken.gem", "none.gem"):
+            with pytest.raises(gemdb.InputError, match="already exists"):
+                db.backup(tmp_path / taken)
+    copy = KeptHums.beside(tmp_path / "copy.gem")
+    assert (copy.rows(), copy.recording(id).read_bytes()) == (hums.rows(), b"la la")
+    assert copy.folder.stat().st_mode == hums.folder.stat().st_mode
+    assert {path.name.removesuffix(".hums") for path in tmp_path.glob("*.hums")} == {
+        "songs.gem",
+        "copy.gem",
+        "taken.gem",
+    }
+    assert not (tmp_path / "taken.gem").exists()
+
+
+def test_exported_hums_are_for_their_owner_alone(tmp_path):
+    hums, archive = KeptHums(tmp_path / "hums"), io.BytesIO()
+    hums.keep(b"la la", "hum.wav", song=ODE, singer="me")
+    hums.export(archive, [ODE])
+    assert [entry.external_attr >> 16 & 0o77 for entry in ZipFile(archive).infolist()] == [0, 0]

@@ -1,13 +1,17 @@
+import multiprocessing.connection
 import os
 import pickle
-import signal
 import traceback
 
+import cloudpickle
 import pytest
 
 from tools.kinds import KINDS
 
 SEEDS = {key: key + 100 for key in range(30)}
+CHILD_SECONDS = 300
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
 
 
 @pytest.fixture(params=[kind.name for kind in KINDS])
@@ -32,32 +36,40 @@ def db(kind, path):
 
 
 class Child:
-    """Runs a function in a forked process."""
+    """Runs a function in a process of its own, which is forked if the system can do that."""
 
     def __init__(self, function):
-        reading, writing = os.pipe()
-        self.pid = os.fork()
-        if not self.pid:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(100)
-            try:
-                outcome = (True, function())
-            except BaseException:
-                outcome = (False, traceback.format_exc())
-            with open(writing, "wb") as pipe:
-                pickle.dump(outcome, pipe)
-            os._exit(0)
-        os.close(writing)
-        self._pipe = reading
+        forks = hasattr(os, "fork")
+        processes = multiprocessing.get_context("fork" if forks else "spawn")
+        self._pipe, theirs = processes.Pipe(duplex=False)
+        job = function if forks else cloudpickle.dumps(function)
+        self._process = processes.Process(target=_report, args=(job, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
 
     def result(self):
-        with open(self._pipe, "rb") as pipe:
-            data = pipe.read()
-        status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        assert status == 0, f"the child died with {status}"
-        succeeded, value = pickle.loads(data)
+        if not multiprocessing.connection.wait([self._pipe], CHILD_SECONDS):
+            self._process.kill()
+        try:
+            succeeded, value = self._pipe.recv()
+        except EOFError:
+            self._process.join()
+            raise AssertionError(f"the child died with {abs(self._process.exitcode)}") from None
+        self._process.join()
         assert succeeded, value
         return value
+
+
+def _report(job, pipe):
+    try:
+        pipe.send((True, (job if callable(job) else pickle.loads(job))()))
+    except BaseException:
+        pipe.send((False, traceback.format_exc()))
+
+
+def die(*_):
+    """End this process without a chance to tidy up. `Child` then says "died with 9"."""
+    os.kill(os.getpid(), 9)
 
 
 def files_in(folder):

@@ -1,10 +1,9 @@
-import resource
 import signal
 
 import pytest
 
 import gemdb
-from tests.storage.conftest import SEEDS, Child
+from tests.storage.conftest import SEEDS, Child, die
 from tools import kill_writer
 
 
@@ -13,13 +12,13 @@ def test_a_killed_writer_loses_nothing(kind, tmp_path):
 
 
 def test_a_writer_that_dies_in_a_transaction_frees_the_lock(kind, db, path):
-    def die():
+    def write():
         with kind.open(path) as other, other.transaction():
             kind.put(other, {99: 99})
-            signal.raise_signal(signal.SIGKILL)
+            die()
 
-    with pytest.raises(AssertionError, match="died with -9"):
-        Child(die).result()
+    with pytest.raises(AssertionError, match="died with 9"):
+        Child(write).result()
     kind.put(db, {98: 98})
     assert kind.contents(db) == SEEDS | {98: 98}
 
@@ -31,6 +30,8 @@ def test_a_database_that_was_never_finished_is_made_again(kind, tmp_path):
 
 
 def test_a_full_disk_is_an_error_that_loses_nothing(kind, path, tmp_path):
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
+
     def fill():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         _, unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -1,18 +1,20 @@
+import mmap
 import os
 import random
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from itertools import product
 
 import lmdb
 import numpy as np
 import pytest
 
 import gemdb
-from gemdb.storage import Store, migration
+from gemdb.storage import Store, datafile, migration, tree
 from tests.storage.conftest import SEEDS, Child, files_in
 
-PAGE = 4096
+PAGE = mmap.PAGESIZE
 TRIALS = int(os.environ.get("GEMDB_TRIALS", 40))
 
 
@@ -137,7 +139,8 @@ def survive(kind, path, expected):
     return "repaired"
 
 
-def test_random_damage_never_crashes_or_misleads(kind, path):
+@pytest.mark.parametrize("walked_bytes", [datafile.WALKED_BYTES, 0], ids=["small", "large"])
+def test_random_damage_never_crashes_or_misleads(kind, path, walked_bytes):
     with kind.open(path) as db:
         db.compact()
         expected = kind.nearest(db, 1, 5)
@@ -145,6 +148,7 @@ def test_random_damage_never_crashes_or_misleads(kind, path):
     chance = random.Random(0)
 
     def all_trials():
+        pytest.MonkeyPatch().setattr(datafile, "WALKED_BYTES", walked_bytes)
         outcomes = []
         for trial in range(TRIALS):
             data = bytearray(sound)
@@ -179,3 +183,57 @@ def test_songs_are_salvaged_from_around_a_lost_page(kind, path, tmp_path):
         assert 15 in lost and len(lost) < 10
         assert kind.contents(db) == {key: seed for key, seed in SEEDS.items() if key not in lost}
     assert (path / "damaged.mdb").read_bytes() == data
+
+
+@pytest.mark.parametrize("meta", [0, 1])
+@pytest.mark.parametrize("bit", [0, 1, 2, 40])
+def test_a_wrong_commit_number_loses_no_commit(kind, path, meta, bit):
+    with kind.open(path) as db:
+        for key in (50, 51, 52):
+            kind.put(db, {key: key})
+    with (path / "data.mdb").open("r+b") as file:
+        file.seek(meta * PAGE + tree.META.fields["transaction"][1] + bit // 8)
+        flipped = file.read(1)[0] ^ 1 << bit % 8
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([flipped]))
+    with kind.open(path) as db:
+        with pytest.raises(gemdb.DamageError):
+            len(db)
+        assert "number of a commit" in db.check(repair=True).problems[0].what
+        assert (kind.contents(db), db.check().ok) == (SEEDS | {50: 50, 51: 51, 52: 52}, True)
+
+
+@pytest.mark.parametrize("zeroed", [slice(0, PAGE), slice(512, PAGE)], ids=["page", "end of page"])
+def test_any_broken_leaf_of_a_large_file_is_an_error(tmp_path, zeroed):
+    tables, keys = ["a", "m", "z"], range(600)
+    with closing(Store(tmp_path, "songs", create=dict)) as store, store.write() as transaction:
+        for name, key in product(tables, keys):
+            transaction.table(name).put(key, "x" * 20)
+    sound = (tmp_path / "data.mdb").read_bytes()
+
+    def use(store, name):
+        with store.read() as transaction:
+            assert all(transaction.table(name).get(key) for key in keys)
+            assert list(transaction.table(name).keys()) == list(keys)
+        with store.write() as transaction:
+            transaction.table(name).clear()
+
+    def all_trials():
+        pytest.MonkeyPatch().setattr(datafile, "WALKED_BYTES", 0)
+        usable = []
+        for start in range(0, len(sound), PAGE):
+            page = bytearray(sound[start : start + PAGE])
+            if page[10] != tree.LEAF or b"x" * 20 not in page:
+                continue
+            page[zeroed] = bytes(len(page[zeroed]))
+            (tmp_path / "data.mdb").write_bytes(sound[:start] + page + sound[start + PAGE :])
+            usable.append(0)
+            with suppress(gemdb.DamageError), closing(Store(tmp_path, "songs")) as store:
+                for name in tables:
+                    with suppress(gemdb.DamageError):
+                        use(store, name)
+                        usable[-1] += 1
+        return usable
+
+    usable = Child(all_trials).result()
+    assert len(usable) > 20 and max(usable) == 2

@@ -1,8 +1,6 @@
 """Databases that earlier releases wrote, with `tools/make_format_fixtures.py`, still open."""
 
 import lzma
-import os
-import signal
 import tarfile
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import pytest
 import gemdb
 from gemdb.storage import Store, migration
 from gemdb.storage.migration import FORMAT_VERSION, Header
-from tests.storage.conftest import Child
+from tests.storage.conftest import Child, die
 from tools import make_format_fixtures as fixtures
 
 HELD = {0: 100, 1: 101, 2: 200, 3: 103, 4: 104, 6: 106, 7: 107}
@@ -37,7 +35,7 @@ def folders(version, tmp_path):
 def format_on_disk(path):
     store = Store(path, None, readonly=True)
     store.close()
-    return store._environment.header.format
+    return store._environment.file.header.format
 
 
 def assert_whole_catalogue(db):
@@ -100,18 +98,16 @@ def test_a_reader_goes_on_while_its_own_process_migrates(folders):
 
 
 @pytest.mark.parametrize("step", ["header", "index"])
-def test_a_migration_that_is_killed_loses_nothing(folders, version, step, monkeypatch):
+def test_a_migration_that_is_killed_loses_nothing(folders, version, step):
     def migrate_and_die():
-        def die(*_):
-            os.kill(os.getpid(), signal.SIGKILL)
-
+        monkeypatch = pytest.MonkeyPatch()
         if step == "header":  # The last thing that a migration writes.
             monkeypatch.setattr(Header, "write", die)
         else:
             monkeypatch.setattr("gemdb.songs.writer._index", die)
         gemdb.open(folders / "songs.gem")
 
-    with pytest.raises(AssertionError, match="died with -9"):
+    with pytest.raises(AssertionError, match="died with 9"):
         Child(migrate_and_die).result()
     assert format_on_disk(folders / "songs.gem") == (
         version if step == "header" else FORMAT_VERSION

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,10 @@ import gemdb
 from tests.storage.conftest import SEEDS, Child, files_in
 
 NOBODY = 65534
+WINDOWS = sys.platform == "win32"
+
+deletes_open_files = pytest.mark.skipif(WINDOWS, reason="Windows deletes no file that is open")
+needs_modes = pytest.mark.skipif(WINDOWS, reason="Windows has no modes, and Wine only one user")
 
 
 def test_reading_makes_no_database(kind, tmp_path):
@@ -17,7 +22,9 @@ def test_reading_makes_no_database(kind, tmp_path):
     assert not os.listdir(tmp_path)
 
 
-@pytest.mark.parametrize("place", [None, "", 3, "a\0b", "x" * 300, "/dev/null/db"], ids=repr)
+@pytest.mark.parametrize(
+    "place", [None, "", 3, "a\0b", "x" * 300, f"{__file__}/db"], ids=lambda place: repr(place)[-6:]
+)
 def test_an_impossible_path_is_an_error(kind, place):
     with pytest.raises(gemdb.Error):
         kind.open(place)
@@ -33,6 +40,7 @@ def test_a_readonly_handle_changes_nothing(kind, path):
     assert (path / "data.mdb").read_bytes() == before
 
 
+@needs_modes
 def test_a_folder_that_cannot_be_written_can_be_queried(kind, path):
     with kind.open(path) as db:
         expected = kind.nearest(db, 1, 5)
@@ -54,12 +62,14 @@ def test_a_folder_that_cannot_be_written_can_be_queried(kind, path):
         assert set(files_in(copy)) == {"data.mdb"}
 
 
+@deletes_open_files
 def test_a_database_can_be_deleted_and_made_again_while_it_is_open(kind, db, path):
     shutil.rmtree(path)
     with kind.open(path) as new:
         assert (len(new), len(db)) == (0, len(SEEDS))
 
 
+@deletes_open_files
 def test_no_change_goes_to_a_file_that_was_replaced(kind, path, tmp_path):
     with kind.open(path) as db:
         db.backup(tmp_path / "copy")
@@ -67,3 +77,45 @@ def test_no_change_goes_to_a_file_that_was_replaced(kind, path, tmp_path):
         (tmp_path / "copy").rename(path)
         with pytest.raises(gemdb.StorageError, match="replaced"):
             kind.put(db, {1: 1})
+
+
+def others_may_read(file):
+    return bool(file.stat().st_mode & 0o044 and file.parent.stat().st_mode & 0o011)
+
+
+@needs_modes
+@pytest.mark.parametrize("modes", [(0o700, 0o644), (0o755, 0o600), (0o755, 0o644)], ids=str)
+def test_copies_are_as_open_as_their_source(kind, path, tmp_path, modes):
+    data = path / "data.mdb"
+    path.chmod(modes[0])
+    data.chmod(modes[1])
+    is_public = others_may_read(data)
+    with kind.open(path) as db:
+        db.backup(tmp_path / "copy")
+        db.compact()
+        db._store.salvage(db._repair)
+    for file in (data, path / "damaged.mdb", tmp_path / "copy" / "data.mdb"):
+        assert others_may_read(file) == is_public
+
+
+@pytest.mark.skipif(not WINDOWS, reason="only Windows has access lists")
+def test_a_backup_gets_the_access_list_of_its_source(db, tmp_path):
+    import win32security as security
+
+    def access(path):
+        what = security.SE_FILE_OBJECT, security.DACL_SECURITY_INFORMATION
+        entries = security.GetNamedSecurityInfo(str(path), *what).GetSecurityDescriptorDacl()
+        return entries, {str(entries.GetAce(n)[-1]) for n in range(entries.GetAceCount())}
+
+    everyone = security.CreateWellKnownSid(security.WinWorldSid)
+    entries, _ = access(db.path)
+    for number in reversed(range(entries.GetAceCount())):
+        if entries.GetAce(number)[-1] == everyone:
+            entries.DeleteAce(number)
+    how = security.DACL_SECURITY_INFORMATION | security.PROTECTED_DACL_SECURITY_INFORMATION
+    security.SetNamedSecurityInfo(
+        str(db.path), security.SE_FILE_OBJECT, how, None, None, entries, None
+    )
+    db.backup(tmp_path / "copy")
+    assert access(tmp_path / "copy")[1] == access(db.path)[1]
+    assert str(everyone) not in access(tmp_path / "copy")[1]

@@ -10,7 +10,7 @@ import pytest
 
 import gemdb
 from gemdb.storage import Store
-from tests.storage.conftest import SEEDS, Child
+from tests.storage.conftest import SEEDS, Child, needs_fork
 
 
 def elsewhere(function):
@@ -139,6 +139,7 @@ def test_a_disturbed_query_is_right_or_raises(kind, db, disturb):
             job.result()
 
 
+@needs_fork
 def test_a_forked_child_must_open_again(kind, db, path):
     def child():
         for call in (partial(len, db), partial(kind.put, db, {1: 1}), db.compact):
@@ -152,6 +153,7 @@ def test_a_forked_child_must_open_again(kind, db, path):
     assert kind.contents(db) == SEEDS | {50: 1}
 
 
+@needs_fork
 def test_a_fork_leaves_the_parents_snapshot_alone(tmp_path):
     store = Store(tmp_path, "songs", create=dict)
 
