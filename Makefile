@@ -66,7 +66,7 @@ $(WINDOWS)/has-test: pyproject.toml | $(BIN)/uv $(WINDOWS)/python
 $(LOWEST)/has-test: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --quiet --system-certs --python $(LOWEST) --resolution lowest-direct \
-		--no-deps pyproject.toml > $(LOWEST)/pins.txt
+		--only-binary :all: --no-deps pyproject.toml > $(LOWEST)/pins.txt
 	$(UV_INSTALL) --python $(LOWEST) --constraints $(LOWEST)/pins.txt --editable ".[test]"
 	@touch $@
 

@@ -1,6 +1,6 @@
 """What all of a process's handles on one database share: its data file, and their transactions.
 
-A transaction that writes reads from a snapshot, and keeps its changes in an `RecordOverlay` until it
+A transaction that writes reads from a snapshot, and keeps its changes in an overlay until it
 commits. So the map never has to grow while a transaction holds addresses in it. It grows when a
 commit needs room, or when a snapshot cannot begin because another process has grown the file. Both
 wait for this process's other snapshots to end.
