@@ -16,10 +16,10 @@ import numpy as np
 
 import gemdb
 from bench import synthetic
-from bench.common import corpora, heading, parser, row, scratch
-from bench.hum_data import recordings
+from bench.common import corpora, heading, hum_files, parser, row, scratch
 from bench.hum_scale import real_tunes
 from gemdb import Melody, Song
+from gemdb.audio.query import read_query
 from gemdb.audio.simulate import simulate_track
 from gemdb.audio.transcribe import transcribe
 from gemdb.music.read import read_songs
@@ -104,10 +104,10 @@ def planted(songs: list[Song], each: int) -> Iterator[Song]:
 def real_versions(quick: bool) -> Iterator[Song]:
     """Real hums of songs in the catalogue, and arrangements with their authors' melody tracks."""
     for corpus, step in ("mir", 14), ("ioacas", 3):
-        for hum in [] if quick else recordings(corpus)[::step]:
+        for path, song, _ in [] if quick else hum_files(corpus)[::step]:
             with suppress(gemdb.InputError):
-                fields = {"kind": f"real hums of a few bars ({corpus})", "of": hum.song}
-                yield Song(str(hum.path), transcribe(hum.track), metadata=fields)
+                fields = {"kind": f"real hums of a few bars ({corpus})", "of": song}
+                yield Song(str(path), transcribe(read_query(path)), metadata=fields)
     for path in sorted((corpora() / "arrangements" / "full").iterdir())[:: 20 if quick else 3]:
         [full] = read_songs(path.read_bytes(), path.name).songs
         [tune] = read_songs((path.parents[1] / "melody" / path.name).read_bytes(), path.name).songs
@@ -139,7 +139,7 @@ def karaoke() -> None:
 
 
 def studio(db: gemdb.Database) -> None:
-    """Released songs as full mixes, each with a chart of its sung notes, among the songs in `db`."""
+    """Released songs as full mixes, and charts of their sung notes, among the songs in `db`."""
     added = db.add(corpora() / "mixes" / "studio").added
     stems = {id: Path(db[id].source).stem for id in added}
     found = [(stems[id], stems.get(other.id)) for id in added for other in db.versions(id)]

@@ -25,9 +25,9 @@ def list_songs(
     with open_either(path, kernels=False) as database:
         fields = parse_where(where or (), database)
         if not isinstance(database, gemdb.SongDatabase):
-            if keyword or fields:
-                raise gemdb.InputError(f"{path} holds series, so leave --keyword and --where out")
-            series.list_contents(database, as_json)
+            if keyword:
+                raise gemdb.InputError(f"{path} holds series, so leave --keyword out")
+            series.list_contents(database, fields, as_json)
             return
         songs: Iterable[gemdb.Song] = database
         if keyword or fields:

@@ -198,12 +198,14 @@ def add_recording(
             output.say(f"{each}: {count(recordings.size(each), 'sample')}")
 
 
-def list_contents(database: "gemdb.BaseSeriesDatabase", as_json: bool) -> None:
-    """Print each series and each recording, with its metadata."""
-    ids = list(database)
+def list_contents(
+    database: "gemdb.BaseSeriesDatabase", where: dict[str, list[Any]], as_json: bool
+) -> None:
+    """Print each series and each recording with its metadata, or the series that pass `where`."""
+    ids = database.select(where).tolist()
     series = list(zip(ids, database.metadata(ids), strict=True))
     stored = database.recordings
-    recordings = [(name, stored.size(name), stored.metadata(name)) for name in stored]
+    recordings = [(name, stored.size(name), stored.metadata(name)) for name in stored if not where]
     if as_json:
         for id, fields in series:
             output.json_line({"id": id, "metadata": fields})

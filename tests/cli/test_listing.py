@@ -49,3 +49,10 @@ def test_duplicates(cli):
     run = cli("duplicates", "db", "copy")
     assert [line.split()[:2] for line in run.out.splitlines()[1:]] == [["1", "copy"], ["1", "a"]]
     assert cli("duplicates", "db", "b").out == "b has no other version here.\n"
+
+
+def test_series_are_listed_by_where(cli):
+    with gemdb.open_series("rows", length=2, radius=0, normalize=None) as db:
+        db.add([[0, 1], [2, 3], [4, 5]], metadata={"age": [20, 30, 40]})
+    assert listed(cli("list", "rows", "--where", "age>20", "--json")) == [1, 2]
+    assert "leave --keyword out" in cli("list", "rows", "--keyword", "a").err
