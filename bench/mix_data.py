@@ -7,6 +7,7 @@ import wave
 import zlib
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,15 +16,17 @@ import symusic
 from numpy.typing import NDArray
 
 from bench.common import corpora, hum_files, scratch
-from gemdb.audio.decode import RATE, SUFFIXES, Audio, decode
+from gemdb.audio.decode import RATE, SUFFIXES, Audio, decode, open_recording
 from gemdb.audio.simulate import simulate_track
 from gemdb.lab.examples import Example, read_examples
 from gemdb.music.read import read_songs
 
 FONTS = Path("/usr/share/sounds")  # Where Debian's packages put their sound fonts.
 TEST_FONT = FONTS / "sf2" / "TimGM6mb.sf2"
+READINGS = Path("/usr/share/pocketsphinx/test/data")  # Real speech, from pocketsphinx-testdata.
 SYNTHESIS_RATE = 22_050
 QUERY_SECONDS = 12.0
+SPOKEN_TEXT = Path(__file__).parents[1] / "LICENSE"
 
 
 def karaoke_tunes() -> dict[str, str]:
@@ -164,6 +167,45 @@ def _backings(kind: str) -> list[NDArray[np.float32]]:
             guitar.notes.append(symusic.Note(onset, beat, root + step, velocity))
     score = symusic.Score(2 * beat)
     score.tracks.append(guitar)
+    return [_played(score)[0]]
+
+
+def without_melody() -> dict[str, list[Path]]:
+    """Recordings that nobody could hum, by their kind. The network has heard none of the voices."""
+    readers = [np.concatenate([decode(file).samples for file in sorted(READINGS.glob("*/*.wav"))])]
     with scratch() as folder:
-        score.dump_midi(folder / "guitar.mid")
-        return [synthesise(folder / "guitar.mid", TEST_FONT, RATE, effects=True)[0]]
+        for voice in ("en-us", "en+f3", "de+m3"):
+            command = ["espeak-ng", "-v", voice, "-w", folder / "talk.wav", "-f", SPOKEN_TEXT]
+            subprocess.run(command, check=True, capture_output=True)
+            with open_recording(folder / "talk.wav") as talk:
+                readers.append(np.concatenate(list(islice(talk.blocks, 15)), axis=1)[0])
+    scores = (symusic.Score(file).to("second") for file in arrangement_files(held_out=True))
+    beats = [
+        score for score in scores if sum(len(t.notes) for t in score.tracks if t.is_drum) > 900
+    ]
+
+    def drums(number: int) -> NDArray[np.float32]:
+        score = beats[number].clip(30, 70).shift_time(-30)
+        score.tracks = [track for track in score.tracks if track.is_drum]
+        return _played(score.to("tick"))
+
+    def rap(number: int) -> NDArray[np.float32]:
+        talk = readers[number % len(readers)]
+        beat = np.resize(drums(number)[0], len(talk))
+        return (talk / talk.std() + beat / beat.std())[None]
+
+    makers = {"speech": lambda number: readers[number][None], "rap": rap, "drum loops": drums}
+    counts = {"speech": len(readers), "rap": 8, "drum loops": 8}
+    return {
+        kind: [
+            _kept(f"{kind} {n}", RATE, lambda _, n=n, make=make: make(n))
+            for n in range(counts[kind])
+        ]
+        for kind, make in makers.items()
+    }
+
+
+def _played(score: symusic.Score) -> NDArray[np.float32]:
+    with scratch() as folder:
+        score.dump_midi(folder / "score.mid")
+        return synthesise(folder / "score.mid", TEST_FONT, RATE, effects=True)

@@ -1,6 +1,6 @@
 """How often a hum finds a recording, by gemdb's melody network and by Melodia.
 
-Melodia's rows need essentia, and the instrumentals need FluidSynth: see docs/recordings.md.
+Some rows need other programs, and are left out without them: see docs/benchmarks/mixes.md.
 """
 
 import importlib.util
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,12 +18,15 @@ import numpy as np
 import gemdb
 from bench import mix_data
 from bench.common import heading, parser, row
-from bench.hum_data import catalogue
+from bench.hum_data import NAMES, catalogue, rank_of
 from bench.mix_data import MixBenchmark
-from gemdb.audio import recording
+from gemdb.audio.accompanied import best_track
 from gemdb.audio.decode import RATE, decode, resample
+from gemdb.audio.pitch import track_pitch
 from gemdb.audio.query import read_query
+from gemdb.audio.recording import song_of_recording
 from gemdb.audio.transcribe import transcribe
+from gemdb.lab.examples import Example
 from gemdb.music.melody import midi_of
 
 LAST_RANK = 20
@@ -32,7 +36,7 @@ Transcriber = Callable[[Path], gemdb.Song]
 
 
 def by_gemdb(file: Path) -> gemdb.Song:
-    return recording.song_of_recording(str(file), file.name)
+    return song_of_recording(str(file), file.name)
 
 
 def by_melodia(file: Path) -> gemdb.Song:
@@ -93,22 +97,84 @@ def speed(files: list[Path]) -> None:
         row(file.name, seconds / (time.process_time() - decoded), seconds / (decoded - start))
 
 
+def other_recordings(benchmarks: dict[str, MixBenchmark], hums: int) -> None:
+    """What has no melody should be refused, and no recording should take a hum from its song."""
+    heading("recordings", "files", "refused")
+    kinds = {name: [*benchmark.recordings.values()] for name, benchmark in benchmarks.items()}
+    songs = []
+    for kind, files in (kinds | mix_data.without_melody()).items():
+        songs += (added := songs_of(files))
+        row(kind, len(files), len(files) - len(added))
+    heading("hums", "queries", "MRR", f"MRR with those {len(songs)} recordings added")
+    for corpus, name in NAMES.items():
+        queries = _some(mix_data.split_hums(corpus, held_out=True), hums)
+        benchmark = MixBenchmark({}, [q._replace(query=read_query(q.query)) for q in queries], {})
+        with catalogue([corpus]) as db:
+            before = mean_reciprocal_rank(db, benchmark)
+            db.add(songs)
+            row(name, len(queries), before, mean_reciprocal_rank(db, benchmark))
+
+
+def solos(count: int) -> None:
+    heading("hums added as songs", "refused", "with a leap over 19 semitones", "find themselves")
+    files = [
+        hum
+        for corpus in NAMES
+        for hum, *_ in _some(mix_data.split_hums(corpus, held_out=True), count // 2)
+    ]
+    songs = {file: replace(song, id=str(file)) for file in files for song in songs_of([file])}
+    leaps = sum(np.abs(np.diff(song.melody.pitches)).max() > 19 for song in songs.values())
+    with catalogue([]) as db:
+        db.add(songs.values())
+        found = sum(rank_of(db, file, song.id, 1) == 1 for file, song in songs.items())
+    row(len(files), len(files) - len(songs), int(leaps), found)
+
+
+def accompanied_queries(count: int) -> None:
+    heading("hums over", "queries", "MRR", "MRR by the hum tracker alone")
+    hums = _some(mix_data.split_hums("mir", held_out=True), count)
+    with catalogue(["mir"]) as db:
+        for backing, decibels in (("guitar", 0), ("guitar", -5), ("radio", 3)):
+            ranks = []
+            for seed, (file, song, _) in enumerate(hums):
+                audio = mix_data.accompanied(file, backing, decibels, seed)
+                alone = track_pitch(audio)
+                tracks = best_track(audio, alone), alone
+                ranks.append([rank_of(db, track, song, LAST_RANK) for track in tracks])
+            row(
+                f"a {backing}, at {decibels:+} dB", len(hums), *np.mean(1 / np.array(ranks), axis=0)
+            )
+
+
+def _some(examples: list[Example], count: int) -> list[Example]:
+    return examples[:: max(len(examples) // count, 1)][:count]
+
+
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--only", choices=["accuracy", "speed"])
+    options.add_argument("--only", choices=["accuracy", "speed", "others", "solos", "queries"])
     args = options.parse_args()
+    hums = 4 if args.quick else 1000 if args.full else 100
     benchmarks = {"studio": mix_data.studio(2 if args.quick else 40)}
     transcribers: dict[str, Transcriber] = {"gemdb": by_gemdb}
+    parts = {
+        "accuracy": lambda: accuracy(benchmarks, transcribers),
+        "speed": lambda: speed(list(benchmarks["studio"].recordings.values())),
+        "solos": lambda: solos(hums),
+    }
     if not args.quick:
         benchmarks["karaoke"] = mix_data.karaoke()
-        if shutil.which("fluidsynth") and mix_data.TEST_FONT.exists():
-            benchmarks["instrumentals"] = mix_data.instrumentals(4)
         if importlib.util.find_spec("essentia"):
             transcribers["Melodia"] = by_melodia
-    if args.only in (None, "accuracy"):
-        accuracy(benchmarks, transcribers)
-    if args.only in (None, "speed"):
-        speed(list(benchmarks["studio"].recordings.values()))
+        if shutil.which("fluidsynth") and mix_data.TEST_FONT.exists():
+            benchmarks["instrumentals"] = mix_data.instrumentals(4)
+            parts["queries"] = lambda: accompanied_queries(hums // 2)
+            if shutil.which("espeak-ng") and mix_data.READINGS.exists():
+                parts["others"] = lambda: other_recordings(benchmarks, 2 * hums)
+    for name in [args.only] if args.only else parts:
+        if name not in parts:
+            options.error(f"{name} needs the programs in docs/benchmarks/mixes.md, and no --quick")
+        parts[name]()
 
 
 if __name__ == "__main__":
