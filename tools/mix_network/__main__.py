@@ -27,6 +27,8 @@ MUON_RATE, ADAM_RATE = 0.006, 0.003
 AVERAGING = 0.995  # The weights that are shipped are a moving average over the last steps.
 LABEL_SPREAD = 0.2  # Semitones: the deviation of the bell around a labelled pitch.
 REPORT_STEPS = 500
+# Half precision is faster where the processor has instructions for it, and far slower elsewhere.
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Muon(torch.optim.Optimizer):
@@ -66,8 +68,9 @@ class Batches:
 def losses(network: MixNetwork, batch: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The loss, and the shares of the voice's and of instruments' pitches that were found."""
     heard, voice, lead, onset, spoken = batch
-    with torch.autocast("cpu", torch.bfloat16):
-        pitch_logits, onset_logits, speech_logits = map(Tensor.float, network(heard.bfloat16()))
+    with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT16):
+        logits = network(heard.bfloat16() if HAS_BFLOAT16 else heard)
+    pitch_logits, onset_logits, speech_logits = map(Tensor.float, logits)
     labels = torch.stack([voice, lead], 1)
     pitches = pitch_of_bin(torch.arange(PITCHES))
     pitched = (labels > pitches[0]) & (labels < pitches[-1])
