@@ -1,11 +1,13 @@
 """The recordings of the mix benchmarks, and which of them the melody network must never hear."""
 
 import csv
+import hashlib
+import pickle
 import subprocess
 import tempfile
 import wave
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -15,8 +17,11 @@ import numpy as np
 import symusic
 from numpy.typing import NDArray
 
+import gemdb
 from bench.common import corpora, hum_files, scratch
+from gemdb.audio import lines, notes, salience, spectrogram
 from gemdb.audio.decode import RATE, SUFFIXES, Audio, decode, open_recording
+from gemdb.audio.recording import song_of_recording
 from gemdb.audio.simulate import simulate_track
 from gemdb.lab.examples import Example, read_examples
 from gemdb.music.read import read_songs
@@ -27,6 +32,7 @@ READINGS = Path("/usr/share/pocketsphinx/test/data")  # Real speech, from pocket
 SYNTHESIS_RATE = 22_050
 QUERY_SECONDS = 12.0
 SPOKEN_TEXT = Path(__file__).parents[1] / "LICENSE"
+KEPT = Path(tempfile.gettempdir()) / "gemdb-mixes"  # For what takes minutes to make.
 
 
 def karaoke_tunes() -> dict[str, str]:
@@ -121,6 +127,28 @@ def instrumentals(each: int) -> MixBenchmark:
     return MixBenchmark(recordings, _hums(melodies, each), {})
 
 
+def transcribed(files: Iterable[Path]) -> list[gemdb.Song]:
+    """The songs of those recordings that are not refused, with the files' stems for ids.
+
+    They are kept until the network or the code around it changes.
+    """
+    sources = [Path(module.__file__) for module in (lines, notes, salience, spectrogram)]
+    code = b"".join(source.read_bytes() for source in (*sources, salience.NETWORK))
+    folder = KEPT / hashlib.sha256(code).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    songs = []
+    for file in files:
+        kept = folder / f"{file.parent.name} {file.name}.pickle"
+        if not kept.exists():
+            try:
+                found = [song_of_recording(str(file), file.name)]
+            except gemdb.InputError:
+                found = []
+            kept.write_bytes(pickle.dumps(found))
+        songs += pickle.loads(kept.read_bytes())
+    return songs
+
+
 def _hums(scores: dict[str, Path], each: int) -> list[Example]:
     """Hums from anywhere in each score: out of tune, and in another key and tempo."""
     hums: list[Example] = []
@@ -133,7 +161,7 @@ def _hums(scores: dict[str, Path], each: int) -> list[Example]:
 
 def _kept(song: str, rate: int, make: Callable[[str], NDArray[np.float32]]) -> Path:
     """A WAV file of the channels that `make` gives. It is kept, since synthesis takes minutes."""
-    path = Path(tempfile.gettempdir()) / "gemdb-mixes" / f"{song}.wav"
+    path = KEPT / f"{song}.wav"
     if not path.exists():
         sound = make(song)
         path.parent.mkdir(exist_ok=True)

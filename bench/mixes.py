@@ -5,7 +5,6 @@ Some rows need other programs, and are left out without them: see docs/benchmark
 
 import importlib.util
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,12 +13,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gemdb
 from bench import mix_data
 from bench.common import heading, parser, row
 from bench.hum_data import NAMES, catalogue, rank_of
-from bench.mix_data import MixBenchmark
+from bench.mix_data import MixBenchmark, transcribed
 from gemdb.audio.accompanied import best_track
 from gemdb.audio.decode import RATE, decode, resample
 from gemdb.audio.pitch import track_pitch
@@ -32,33 +32,29 @@ from gemdb.music.melody import midi_of
 LAST_RANK = 20
 MELODIA_RATE, MELODIA_HOP = 44_100, 128  # Its defaults.
 
-Transcriber = Callable[[Path], gemdb.Song]
+Transcriber = Callable[[Iterable[Path]], list[gemdb.Song]]
 
 
-def by_gemdb(file: Path) -> gemdb.Song:
-    return song_of_recording(str(file), file.name)
+def by_melodia(files: Iterable[Path]) -> list[gemdb.Song]:
+    """Melodia's pitch, cut into notes by `transcribe`."""
+    songs = []
+    for file in files:
+        track = gemdb.PitchTrack(midi_of(_melodia_hz(file)), MELODIA_RATE / MELODIA_HOP)
+        with suppress(gemdb.InputError):
+            songs.append(gemdb.Song(file.stem, transcribe(track)))
+    return songs
 
 
-def by_melodia(file: Path) -> gemdb.Song:
-    """Melodia's pitch, cut into notes by `transcribe`. It is kept, since it takes minutes."""
-    kept = Path(tempfile.gettempdir()) / "gemdb-mixes" / f"{file.stem}.melodia.npy"
+def _melodia_hz(file: Path) -> NDArray[np.float32]:
+    """It is kept, since it takes minutes."""
+    kept = mix_data.KEPT / f"{file.stem}.melodia.npy"
     if not kept.exists():
         from essentia import standard
 
         sound = standard.EqualLoudness()(resample(decode(file), MELODIA_RATE))
         kept.parent.mkdir(exist_ok=True)
         np.save(kept, standard.PredominantPitchMelodia()(sound)[0])
-    track = gemdb.PitchTrack(midi_of(np.load(kept)), MELODIA_RATE / MELODIA_HOP)
-    return gemdb.Song(file.stem, transcribe(track))
-
-
-def songs_of(files: Iterable[Path], transcriber: Transcriber = by_gemdb) -> list[gemdb.Song]:
-    """The songs of those recordings that are not refused."""
-    songs = []
-    for file in files:
-        with suppress(gemdb.InputError):
-            songs.append(transcriber(file))
-    return songs
+    return np.load(kept)
 
 
 def mean_reciprocal_rank(db: gemdb.Database, benchmark: MixBenchmark) -> float:
@@ -79,7 +75,7 @@ def accuracy(benchmarks: dict[str, MixBenchmark], transcribers: dict[str, Transc
         for name, benchmark in benchmarks.items():
             scores = []
             for transcriber in transcribers.values():
-                songs = songs_of(benchmark.recordings.values(), transcriber)
+                songs = transcriber(benchmark.recordings.values())
                 db.add(songs)
                 scores.append(mean_reciprocal_rank(db, benchmark))
                 db.remove([song.id for song in songs])
@@ -88,12 +84,12 @@ def accuracy(benchmarks: dict[str, MixBenchmark], transcribers: dict[str, Transc
 
 def speed(files: list[Path]) -> None:
     heading("released song", "times real time, on one core", "decoding alone")
-    by_gemdb(files[0])  # Loads the network and the kernels.
+    song_of_recording(str(files[0]), files[0].name)  # Loads the network and the kernels.
     for file in files:
         start = time.process_time()
         seconds = len(decode(file).samples) / RATE
         decoded = time.process_time()
-        by_gemdb(file)
+        song_of_recording(str(file), file.name)
         row(file.name, seconds / (time.process_time() - decoded), seconds / (decoded - start))
 
 
@@ -103,7 +99,7 @@ def other_recordings(benchmarks: dict[str, MixBenchmark], hums: int) -> None:
     kinds = {name: [*benchmark.recordings.values()] for name, benchmark in benchmarks.items()}
     songs = []
     for kind, files in (kinds | mix_data.without_melody()).items():
-        songs += (added := songs_of(files))
+        songs += (added := transcribed(files))
         row(kind, len(files), len(files) - len(added))
     heading("hums", "queries", "MRR", f"MRR with those {len(songs)} recordings added")
     for corpus, name in NAMES.items():
@@ -122,7 +118,7 @@ def solos(count: int) -> None:
         for corpus in NAMES
         for hum, *_ in _some(mix_data.split_hums(corpus, held_out=True), count // 2)
     ]
-    songs = {file: replace(song, id=str(file)) for file in files for song in songs_of([file])}
+    songs = {file: replace(song, id=str(file)) for file in files for song in transcribed([file])}
     leaps = sum(np.abs(np.diff(song.melody.pitches)).max() > 19 for song in songs.values())
     with catalogue([]) as db:
         db.add(songs.values())
@@ -156,7 +152,7 @@ def main() -> None:
     args = options.parse_args()
     hums = 4 if args.quick else 1000 if args.full else 100
     benchmarks = {"studio": mix_data.studio(2 if args.quick else 40)}
-    transcribers: dict[str, Transcriber] = {"gemdb": by_gemdb}
+    transcribers: dict[str, Transcriber] = {"gemdb": transcribed}
     parts = {
         "accuracy": lambda: accuracy(benchmarks, transcribers),
         "speed": lambda: speed(list(benchmarks["studio"].recordings.values())),
