@@ -102,7 +102,8 @@ def _series_rows(paths: list[Path], database: "gemdb.BaseSeriesDatabase") -> lis
     from gemdb.series.files import read_series
 
     length = None if database.rescale or not len(database) else database.length
-    return [row for path in paths for row in read_series(path, length=length).rows]
+    read = (read_series(path, length=length, channels=database.channels) for path in paths)
+    return [row for each in read for row in each.rows]
 
 
 def _read_here(files: list[Path]) -> Any:

@@ -57,6 +57,15 @@ def test_recordings_alone_take_queries_of_any_length(cli):
     assert "1,961 windows of the recordings" in out
 
 
+def test_a_query_has_the_channels_of_the_database(cli):
+    rows = walks(60, 16).reshape(30, 2, 16).transpose(0, 2, 1)
+    with gemdb.open_series("pen.gem", length=16, radius=1, normalize="z", channels=2) as database:
+        database.add(rows)
+    np.savetxt("q.csv", np.c_[range(16), rows[0]], delimiter=",", header="time,x,y", comments="")
+    [funnel] = cli("inspect", "pen.gem", "q.csv", "--json").json[0]["funnels"]
+    assert (funnel["queries"], funnel["full_scan"]) == (1, 30)
+
+
 def test_sweep(cli, series_path):
     [report] = cli("inspect", series_path, "--sweep", "--json").json
     with gemdb.open_series("tuned.gem", **report["recommended"]) as tuned:
