@@ -21,6 +21,11 @@ BOOK = "X:1\nT:Up\nC:Trad.\nK:C\nCDEF GABc|cBAG FEDC|\n\nX:2\nT:Down\nK:G\ngfed 
 BOOK_METADATA = {"book#2": {"title": "Corrected", "shelf": "B"}}
 SERIES = [[math.sin(row * sample / 5) for sample in range(16)] for row in range(1, 13)]
 SERIES_METADATA = [{"row": row, "even": row % 2 == 0} for row in range(12)]
+# Typed melodies, with the song and the singer of each. A spreadsheet would compute the last name.
+KEPT_HUMS = [
+    ("C4 D4 E4 F4 G4 A4 B4 C5 C5 B4 A4 G4 F4 E4 D4 C4", "book#1", "Zoë, alto"),
+    ("G5 F#5 E5 D5 C5 B4 A4 G4 G4 B4 D5 B4 G4:4", "book#2", "=1+1"),
+]
 
 
 def songs() -> list[gemdb.Song]:
@@ -77,9 +82,23 @@ def write_folders(version: int) -> None:
             archive.add(folder, ".", filter=lambda each: None if "lock" in each.name else each)
 
 
+def write_kept_hums(version: int) -> None:
+    """The folder of kept hums that belongs beside the catalogue of `write_folders`."""
+    target = FOLDER / f"hums-{version}.tar.xz"
+    if target.exists():
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        hums = gemdb.KeptHums.beside(Path(scratch, "songs.gem"))
+        for melody, song, singer in KEPT_HUMS:
+            hums.keep(melody.encode(), None, song=song, singer=singer)
+        with tarfile.open(target, "w:xz") as archive:
+            archive.add(hums.folder, hums.folder.name)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format that this checkout writes")
     version = parser.parse_args().version
     write_data_files(version)
     write_folders(version)
+    write_kept_hums(version)

@@ -14,10 +14,15 @@ from tools import make_format_fixtures as fixtures
 
 HELD = {0: 100, 1: 101, 2: 200, 3: 103, 4: 104, 6: 106, 7: 107}
 FORMATS = Path(__file__).with_name("formats")
+VERSIONS = sorted(int(file.name.split("-")[1].split(".")[0]) for file in FORMATS.glob("songs-*"))
 
-pytestmark = pytest.mark.parametrize(
-    "version", [int(file.name.split("-")[1].split(".")[0]) for file in FORMATS.glob("songs-*")]
-)
+
+@pytest.fixture(params=VERSIONS)
+def version(request):
+    return request.param
+
+
+older_formats = pytest.mark.parametrize("version", [v for v in VERSIONS if v < FORMAT_VERSION])
 
 
 def unpack(name, version, folder):
@@ -27,8 +32,9 @@ def unpack(name, version, folder):
 
 @pytest.fixture
 def folders(version, tmp_path):
-    with tarfile.open(FORMATS / f"folders-{version}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    for name in "folders", "hums":
+        with tarfile.open(FORMATS / f"{name}-{version}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
     return tmp_path
 
 
@@ -88,6 +94,18 @@ def test_a_migrated_catalogue_is_whole_and_knows_its_files(folders):
     assert format_on_disk(folders / "songs.gem") == FORMAT_VERSION
 
 
+def test_kept_hums_are_read_and_still_find_their_songs(folders):
+    hums = gemdb.KeptHums.beside(folders / "songs.gem")
+    kept = [
+        (hums.recording(id).read_text(), row["song"], row["singer"])
+        for id, row in hums.rows().items()
+    ]
+    assert kept == fixtures.KEPT_HUMS
+    with gemdb.open(folders / "songs.gem") as db:
+        for id, row in hums.rows().items():
+            assert db.search(hums.recording(id))[0].song.id == row["song"]
+
+
 def test_a_reader_goes_on_while_its_own_process_migrates(folders):
     with gemdb.open(folders / "songs.gem", readonly=True) as reader:
         assert_whole_catalogue(reader)
@@ -97,6 +115,7 @@ def test_a_reader_goes_on_while_its_own_process_migrates(folders):
         assert_whole_catalogue(reader)
 
 
+@older_formats
 @pytest.mark.parametrize("step", ["header", "index"])
 def test_a_migration_that_is_killed_loses_nothing(folders, version, step):
     def migrate_and_die():
@@ -126,9 +145,10 @@ def test_processes_that_open_an_old_catalogue_at_once_can_all_write(folders):
     assert [child.result() for child in children] == [["a"], ["b"], ["c"]]
 
 
-def test_damage_is_still_reported_and_repaired_after_a_migration(folders, monkeypatch):
+@older_formats
+def test_damage_is_still_reported_and_repaired_after_a_migration(folders, version, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("gemdb.storage.environment.FORMAT_VERSION", 1)
+        patch.setattr("gemdb.storage.environment.FORMAT_VERSION", version)
         store = Store(folders / "songs.gem", "songs")
         with store.write() as transaction:
             key = next(transaction.records.keys_from(b"~notes\0"))
