@@ -82,7 +82,7 @@ def test_ids_and_rows_behave_as_in_one_database(both):
 def test_bad_arguments_get_the_messages_of_one_database(both):
     query = walks(1)[0]
     calls = [
-        lambda db: db.knn(query, radius=4),
+        lambda db: db.knn(query, radius=-1),
         lambda db: db.knn(query, threads=0),
         lambda db: db.within(query, -1),
         lambda db: db.metadata([2, 999]),
