@@ -5,4 +5,9 @@ import lazy_loader
 __version__ = "0.1.0"
 
 # Each name in __init__.pyi is imported on first use, so a program loads only what it needs.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    globals()[name] = _load(name)  # Kept, since loading takes as long as a short `ldtw`.
+    return globals()[name]

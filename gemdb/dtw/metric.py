@@ -18,6 +18,7 @@ BYTE_LANES = 64  # Bytes in a vector: one AVX-512 register, and one bit each in 
 # A *stride* is the bytes from one sample to the next. These two mean adjacent floats of that size,
 # and any other means that the samples are bytes.
 FLOAT32, FLOAT64 = 4, 8
+LARGEST = float(np.finfo(np.float32).max)  # Of a sample. Sums of such squares fit in float64.
 
 
 class Metric(NamedTuple):

@@ -11,13 +11,13 @@ from gemdb.dtw.jit import helper, kernel, lean_kernel, strict_helper
 from gemdb.dtw.lanes import FLOAT_LANES, add_square
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, band_of, ldtw_block
 from gemdb.dtw.machine import channels_of, take_bit
-from gemdb.dtw.metric import FLOAT64, Metric, Padded
+from gemdb.dtw.metric import FLOAT64, LARGEST, Metric, Padded
 
 Ints = NDArray[np.int64]
 
 # The nearest in a band this many times narrower is quick to find, and leaves most cells of the
 # wide band dead from the start.
-NARROWER = 16
+NARROWER = 32
 LEAST_RADIUS_TO_NARROW = 32
 
 
@@ -102,6 +102,17 @@ def _fill(
 # fields of a `Metric` one by one, since numba needs a microsecond to look into a named tuple.
 
 BOTH, FIRST, SECOND = range(3)  # Which of the series moved on to reach a cell.
+
+
+@lean_kernel
+def are_whole(first: Floats, second: Floats) -> bool:
+    """Whether two series of one channel have samples, and all of them are in range."""
+    wrong = not (first.size and second.size)
+    for sample in first[0]:
+        wrong |= not abs(sample) <= LARGEST
+    for sample in second[0]:
+        wrong |= not abs(sample) <= LARGEST
+    return not wrong
 
 
 @kernel

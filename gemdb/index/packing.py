@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gemdb.common.threads import cores, map_threads
 from gemdb.dtw.bounds import Floats, paa_at
-from gemdb.dtw.metric import BYTE_LANES
+from gemdb.dtw.metric import BYTE_LANES, LARGEST
 from gemdb.index.codes import HIGH, LOW, encode
 from gemdb.index.groups import PackedPages
 from gemdb.index.kdtree import Points, kd_order
@@ -15,7 +15,6 @@ from gemdb.index.layout import Bytes, PageLayout, SegmentBatch, write_page
 from gemdb.index.views import SampleAddresses
 
 POINTS_AT_ONCE = 8192  # With one channel, their PAA in float64 stays in the CPU's cache.
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Packer:
@@ -45,7 +44,7 @@ class Packer:
             boxes, centre = np.empty((layout.boxes, 2, layout.frames)), np.zeros(layout.frames)
             boxes[:, LOW], boxes[:, HIGH] = np.inf, -np.inf
             codes = np.empty(paa.shape, np.uint8)
-            summary["spread"] = min(encode(paa, boxes, centre, codes), FLOAT32_MAX)
+            summary["spread"] = min(encode(paa, boxes, centre, codes), LARGEST)
             summary["count"], summary["centre"] = len(members), _as_float32(centre)
             summary["boxes"] = boxes
             return write_page(segments.take(members), codes)

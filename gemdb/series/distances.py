@@ -12,7 +12,7 @@ from gemdb.dtw import pairs
 from gemdb.dtw.bounds import Floats
 from gemdb.dtw.metric import Cost, Metric, Normalize, Values
 from gemdb.errors import InputError
-from gemdb.series.shapes import channel_axis, given_series, in_range, numbers_of, padded
+from gemdb.series.shapes import channel_axis, given_series, numbers_of, padded
 
 # Each task normalises all of `b` again. This many rows of `a` repay that, and still stay in cache.
 ROWS_PER_TASK = 128
@@ -135,9 +135,10 @@ def ldtw_matrix(
 def _pair(a: ArrayLike, b: ArrayLike, channels_first: bool | None) -> tuple[Floats, Floats]:
     """Check two series, and return each as a contiguous `[channel, sample]`."""
     first, second = numbers_of(a, "a"), numbers_of(b, "b")
-    is_plain = first.ndim == 1 == second.ndim and len(first) and len(second)
-    if is_plain and in_range(first) and in_range(second):  # The rest takes longer than short DTW.
-        return np.asarray(first[None], np.float64), np.asarray(second[None], np.float64)
+    if first.ndim == 1 == second.ndim:  # The checks further down take far longer than short DTW.
+        rows = np.asarray(first, np.float64)[None], np.asarray(second, np.float64)[None]
+        if pairs.are_whole(*rows):
+            return rows
     given = [given_series(first, "a", one=True), given_series(second, "b", one=True)]
     if not all(each.single for each in given):
         raise InputError(

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemdb.dtw.metric import Padded, Values, as_values
+from gemdb.dtw.metric import LARGEST, Padded, Values, as_values
 from gemdb.errors import InputError
 
-LARGEST = float(np.finfo(np.float32).max)  # Sums of the squares of such numbers fit in float64.
 # More channels than this, and than there are samples, are a sign that the axes were mixed up.
 USUAL_CHANNELS = 12
-SHORT = 4096  # Numbers. BLAS takes a longer dot product on several threads.
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 class GivenSeries(NamedTuple):
@@ -129,7 +128,7 @@ def padded(given: GivenSeries, axis: ChannelAxis, *, padding: bool) -> Padded:
         values = np.zeros((len(parts), axis.channels, lengths.max()), kind)
         for row, [series] in zip(values, parts, strict=True):
             row[:, : series.shape[1]] = series
-    if in_range(values):
+    if _in_range(values):
         return Padded(values, lengths)
     positions = np.arange(values.shape[2])
     if padding:
@@ -181,7 +180,7 @@ def samples_of(samples: Any, name: str, channels: int) -> Values:
     else:
         wanted = "one channel" if channels == 1 else f"{channels} channels"
         raise InputError(f"{name} has shape {values.shape}, but this database has {wanted}")
-    if not in_range(values) and (too_large := np.abs(values) > LARGEST).any():
+    if not _in_range(values) and (too_large := np.abs(values) > LARGEST).any():
         raise InputError(
             f"{name} has infinity or a number too large for float32 at position "
             f"{too_large.argmax() // channels}; mark a gap with NaN"
@@ -191,8 +190,8 @@ def samples_of(samples: Any, name: str, channels: int) -> Values:
 
 def numbers_of(given: Any, name: str) -> Values:
     """Return `given` as a contiguous array of floats, unrounded. It may hold NaN or infinity."""
-    if type(given) is np.ndarray and given.dtype.kind == "f":  # The usual case, kept quick.
-        return as_values(given)
+    if type(given) is np.ndarray and given.dtype in _FLOATS:  # The usual case, kept quick.
+        return np.asarray(given, order="C")
     if _is_masked(given):
         raise InputError(f"{name} has masked values; fill them in first")
     with _as_numbers(name):
@@ -202,11 +201,9 @@ def numbers_of(given: Any, name: str) -> Values:
         return as_values(numbers)
 
 
-def in_range(values: Values) -> bool:
+def _in_range(values: Values) -> bool:
     """Whether all `values` are finite, and no larger than a float32 can be."""
-    if values.size <= SHORT and float(np.vdot(values, values)) <= LARGEST:
-        return True  # This is several times quicker than what follows.
-    return bool(values.min() >= -LARGEST and values.max() <= LARGEST)
+    return not values.size or bool(values.min() >= -LARGEST and values.max() <= LARGEST)
 
 
 @contextmanager
