@@ -78,12 +78,15 @@ def path_of_rows(first: Values, second: Values, metric: Metric) -> NDArray[np.in
 
 def _path(first: Floats, second: Floats, metric: Metric) -> NDArray[np.int64]:
     rows, columns = first.shape[1], second.shape[1]
-    if rows * min(columns, 2 * metric.radius + 1 + abs(rows - columns)) > MAX_PATH_CELLS:
+    _, radius, squared, centred, scaled, _ = metric
+    if (
+        rows * columns > MAX_PATH_CELLS
+        and 2 * radius + abs(rows - columns) >= MAX_PATH_CELLS // rows
+    ):
         raise InputError(
             f"a path over {rows:,} by {columns:,} samples would take over 2 GB; "
             "it needs a lower radius, or shorter series"
         )
-    _, radius, squared, centred, scaled, _ = metric
     return pairs.pair_path(first, second, radius, squared, centred, scaled)
 
 

@@ -63,7 +63,8 @@ def batch_of(series: Any, name: str, length: int, channels: int, *, rescaling: b
 
     If `rescaling`, series of other lengths are stretched to fit, and a collection may mix lengths.
     """
-    given, single = with_channels(series, name, channels, padding=rescaling, column=length > 1)
+    column = length > 1 and not (rescaling and isinstance(series, list | tuple))
+    given, single = with_channels(series, name, channels, padding=rescaling, column=column)
     others = np.flatnonzero(given.lengths != length).tolist()
     if not others:
         return SeriesBatch(given.values.reshape(-1, channels * length), {}, single)

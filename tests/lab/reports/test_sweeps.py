@@ -67,3 +67,13 @@ def test_songs_get_a_page_budget(songs):
     assert {budget.same for budget in report.budgets} == {1}
     assert list(report.charts()) == ["page budget", "sweep"]
     assert "page_budget=48)" in str(replace(report, recommended={"page_budget": 48}))
+
+
+def test_series_with_channels_and_no_band_are_swept_and_inspected(tmp_path):
+    options = {"length": 9, "channels": 2, "radius": None, "normalize": "z"}
+    with gemdb.open_series(tmp_path, **options) as db:
+        db.add(1e9 + naive.channel_walks(150, 9, 2))
+        assert {trial.same for trial in gemdb.sweep(db, sample=2).layouts} == {1}
+        [shape] = gemdb.inspect(db, sample=2).indexes
+    assert all(0 <= bound.mean <= 1 for bound in shape.tightness)
+    assert shape.tightness[-1].mean > 0
