@@ -57,8 +57,9 @@ def _read_channel(address: int, stride: int, length: int, metric: Metric, out: F
 
 @strict_helper
 def _standardise(total: float, squares: float, length: int, scaled: bool, out: Floats) -> None:
-    mean = total / length
-    variance = squares / length - mean * mean
+    share = 1 / length
+    mean = total * share
+    variance = squares * share - mean * mean
     scale = 1 / math.sqrt(variance) if scaled and variance > 0 else 1.0
     for i in range(length):
         out[i] = (out[i] - mean) * scale

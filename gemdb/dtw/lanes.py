@@ -152,6 +152,16 @@ def add_square(typing: Any, total: Any, step: Any) -> Any:
     return total(total, total), emit
 
 
+@intrinsic
+def absolute(typing: Any, lanes: Any) -> Any:
+    """The absolute value of each float."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _llvm("fabs")(builder, args[0])
+
+    return lanes(lanes), emit
+
+
 def _llvm(name: str) -> Emit:
     def emit(builder: Any, *operands: Any) -> Any:
         of = operands[0].type

@@ -11,6 +11,7 @@ from gemdb.dtw.jit import helper, strict_helper
 from gemdb.dtw.lanes import (
     FLOAT_LANES,
     TILE,
+    absolute,
     add_square,
     at_most,
     broadcast,
@@ -26,6 +27,7 @@ from gemdb.dtw.metric import Metric
 # A bound may pass the distance that it bounds by this share, through rounding alone.
 ROUNDING = 1e-9
 ROWS_A_TRIM = 8  # Dead cells are looked for after this many rows, as the CPU cannot predict them.
+LEAST_TRIMMED_BAND = 24  # Cells. In a narrower band, rows of one length are the quicker.
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -87,8 +89,8 @@ def ldtw_block(
     costs are left in `block.sums`.
 
     A cell is *dead* if no path through it can end within `limit`, in any lane. The dead cells at
-    both ends of a row are left out of the next (as in PrunedDTW), and the block is abandoned when
-    none is alive.
+    both ends of a wide row are left out of the next (as in PrunedDTW), and the block is abandoned
+    when none is alive.
 
     If `bounded`, the candidates are as long as the query, which has its envelope, and `block.sums`
     holds each lane's LB_Keogh from that, or zero. The part of it that belongs to the remaining
@@ -96,7 +98,8 @@ def ldtw_block(
     """
     columns, band, lengths = query.shape[1] // channels_of(metric), block.band, block.lengths
     below = band_of(lengths[lanes - 1], columns, metric.radius)[0]
-    above = band_of(lengths[0], columns, metric.radius)[1]
+    shortest = lengths[0]
+    above = band_of(shortest, columns, metric.radius)[1]
     walled = not bounded and _build_walls(block, lanes, columns, metric.radius, below, above)
     remaining = load(block.sums, 0) * broadcast(1 - ROUNDING) if bounded else broadcast(0.0)
     running, passed = np.uint64((1 << lanes) - 1), np.uint64(0)
@@ -106,7 +109,7 @@ def ldtw_block(
             for channel in range(channels_of(metric)):
                 for lane in range(0, lanes, TILE):
                     transpose(block.rows, lane, channel * metric.length + i, block.tile[channel])
-        if bounded:
+        if bounded and limit < np.inf:
             remaining = remaining - _envelope_cost(query, block, metric, i)
         room = broadcast(limit) - maximum(remaining, broadcast(0.0))
         row = _Row(i, columns, below - i, first, end, min(columns, i + above + 1), walled, running)
@@ -114,18 +117,22 @@ def ldtw_block(
             first, end = _next_row(query[VALUES], block, metric, row, room, True)
         else:
             first, end = _next_row(query[VALUES], block, metric, row, room, False)
-        while ended < lanes and lengths[ended] == i + 1:
+        while i + 1 >= shortest and ended < lanes and lengths[ended] == i + 1:
             bit = np.uint64(1) << np.uint64(ended)
             block.sums[ended] = band[end - 1 + row.shift, ended] if end == columns else np.inf
             passed |= bit if block.sums[ended] <= limit else np.uint64(0)
             running, ended = running ^ bit, ended + 1
-        if i % ROWS_A_TRIM == ROWS_A_TRIM - 1:
-            while first < end and not at_most(_cell(band, first + row.shift), room) & running:
-                first += 1
-            if first == end:
+        if i % ROWS_A_TRIM == ROWS_A_TRIM - 1 and limit < np.inf:
+            lowest = broadcast(np.inf)
+            for j in range(first, end):
+                lowest = minimum(lowest, _cell(band, j + row.shift))
+            if not at_most(lowest, room) & running:
                 break
-            while not at_most(_cell(band, end - 1 + row.shift), room) & running:
-                end -= 1
+            if below + above >= LEAST_TRIMMED_BAND:
+                while not at_most(_cell(band, first + row.shift), room) & running:
+                    first += 1
+                while not at_most(_cell(band, end - 1 + row.shift), room) & running:
+                    end -= 1
     return passed
 
 
@@ -159,18 +166,18 @@ def _next_row(
     if row.number == 0:
         diagonal = broadcast(0.0)
     sample = load(block.tile, row.number % TILE * FLOAT_LANES)
-    for j in range(first, row.end):
+    end = min(row.end + 1, row.stop)
+    store(band, (row.end + row.shift + 1) * FLOAT_LANES, left)  # No path leads past the last row.
+    for j in range(first, end):
         above = _cell(band, j + row.shift + 1)
         before, diagonal = minimum(minimum(diagonal, above), left), above
         left = _add_cost(before, sample, query, j, block, metric, row, squared)
         store(band, (j + row.shift) * FLOAT_LANES, left)
-    for j in range(row.end, row.stop):
-        left = _add_cost(minimum(diagonal, left), sample, query, j, block, metric, row, squared)
-        diagonal = broadcast(np.inf)
-        store(band, (j + row.shift) * FLOAT_LANES, left)
-        if j + 1 < row.stop and not at_most(left, room) & row.running:
-            return first, j + 1
-    return first, row.stop
+    while end < row.stop and at_most(left, room) & row.running:
+        left = _add_cost(left, sample, query, end, block, metric, row, squared)
+        store(band, (end + row.shift) * FLOAT_LANES, left)
+        end += 1
+    return first, end
 
 
 @helper
@@ -204,7 +211,7 @@ def _add_cost(
 
 @strict_helper
 def _add_step(total: Any, step: Any, squared: bool) -> Any:
-    return add_square(total, step) if squared else total + maximum(step, broadcast(0.0) - step)
+    return add_square(total, step) if squared else total + absolute(step)
 
 
 @helper

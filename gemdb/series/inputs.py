@@ -65,7 +65,7 @@ def batch_of(series: Any, name: str, length: int, channels: int, *, rescaling: b
     """
     column = length > 1 and not (rescaling and isinstance(series, list | tuple))
     given, single = with_channels(series, name, channels, padding=rescaling, column=column)
-    others = np.flatnonzero(given.lengths != length).tolist()
+    others = (given.lengths != length).nonzero()[0].tolist()
     if not others:
         return SeriesBatch(given.values.reshape(-1, channels * length), {}, single)
     if not rescaling:

@@ -22,8 +22,8 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 class GivenSeries(NamedTuple):
     """Series whose channel axis is not yet known, as `parts` of shape (series, rows, columns).
 
-    `single` says that the user gave one series, and not a collection. `flat` says that they gave
-    no axis for channels.
+    If there are several parts, each has one series. `single` says that the user gave one series,
+    and not a collection. `flat` says that they gave no axis for channels.
     """
 
     name: str
@@ -76,15 +76,15 @@ def channel_axis(
     if not isinstance(first, bool | np.bool_ | None):
         raise InputError(f"channels_first must be True, False or None, not {first!r}")
     shapes = {part.shape[1:] for each in given for part in each.parts}
-    rows, columns = map(set, zip(*shapes, strict=True))
-    names = " and ".join(each.name for each in given)
-    shown = " and ".join(map(str, sorted(shapes)[:3]))
     is_flat = any(each.flat for each in given)
     channels = 1 if is_flat and channels is None else channels
     if (channels == 1 or (channels is None and first is None)) and all(
         1 in shape for shape in shapes
     ):
         return ChannelAxis(1, False)
+    rows, columns = map(set, zip(*shapes, strict=True))
+    names = " and ".join(each.name for each in given)
+    shown = " and ".join(map(str, sorted(shapes)[:3]))
     if channels is not None:
         if is_flat or {channels} not in (rows, columns):
             wanted = "one channel" if channels == 1 else f"the shape (length, {channels})"
@@ -118,8 +118,8 @@ def padded(given: GivenSeries, axis: ChannelAxis, *, padding: bool) -> Padded:
         else part.swapaxes(1, 2)
         for part in given.parts
     ]
-    lengths = np.repeat([part.shape[2] for part in parts], list(map(len, parts)))
-    if not lengths.all():
+    lengths = np.array([part.shape[2] for part in parts]).repeat(len(parts[0]))
+    if not all(part.shape[2] for part in parts):
         raise InputError(f"{given.name} has an empty series; a series has at least 1 sample")
     if len(parts) == 1:
         values = np.ascontiguousarray(parts[0])

@@ -80,6 +80,7 @@ def test_recordings(client, connect, db):
         ("knn", {"query": QUERY, "where": "height=1"}, "height"),
         ("knn", {"query": [1, 2]}, "a list of 2 numbers"),
         ("knn", {"query": [[1, 2], [3]]}, "(length, 2)"),
+        ("knn", {"query": [[1, 2], [3, "a"]]}, "query.samples.1.1"),
         ("locate", {"query": QUERY, "within": -1}, "distance"),
         ("series", {"series": [QUERY], "metadata": {"a": {}}}, "a value is text"),
         ("recordings", {"name": "a", "samples": [1, 2, 3]}, "2 channels"),

@@ -178,8 +178,9 @@ def _normalise(tile: Tile, channel: int, windows: int, query: SlidingQuery) -> N
         value = samples[i] - origin
         sums[i], squares[i] = value, value * value
     _slide(sums, size, metric.length, shifts, query.width, frames)
-    for i in range(windows):
-        tile.floors[i] = np.nan if math.isnan(shifts[i]) else tile.floors[i] if channel else 0.0
+    for i in range(0, windows, FLOAT_LANES):  # Zero times a sum is zero, unless that is NaN.
+        gaps = load(shifts, i) * broadcast(0.0)
+        store(tile.floors, i, gaps + load(tile.floors, i) if channel else gaps)
     share, frame_share = 1 / metric.length, 1 / query.width
     if not metric.centred:
         for i in range(windows):

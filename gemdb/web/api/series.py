@@ -4,7 +4,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field, StrictBool, model_validator
+from pydantic import BaseModel, Discriminator, Field, StrictBool, Tag, model_validator
 
 import gemdb
 from gemdb.web.api.shared import (
@@ -24,7 +24,14 @@ MAX_SAMPLES = 100_000  # Of a recording, in one answer.
 
 T = TypeVar("T")
 #: One series or recording: numbers or, with several channels, a list of numbers for each sample.
-_Samples = ListJson[T] | ListJson[ListJson[T]]
+_Samples = Annotated[
+    Annotated[ListJson[T], Tag("numbers")] | Annotated[ListJson[ListJson[T]], Tag("samples")],
+    Discriminator(
+        lambda sent: (
+            "samples" if isinstance(sent, list) and sent and type(sent[0]) is list else "numbers"
+        )
+    ),
+]
 #: An id may be sent as text, since JavaScript rounds whole numbers above 2^53.
 _Id = Annotated[int, Field(description="A number, or its digits as text.")]
 _Fields = dict[str, Any]
