@@ -49,13 +49,18 @@ $(BIN)/uv: | $(BIN)/python
 
 $(WINDOWS)/python:
 	@command -v wine >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
-		apt-get install -y -qq --no-install-recommends wine wine64; }
+		apt-get install -y -qq --no-install-recommends wine wine64 binutils; }
 	mkdir -p $(WINDOWS)
 	$(WINE) winecfg -v win10
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --platform win-64 \
 		--channel conda-forge python=3.11
 
-$(WINDOWS)/has-test: pyproject.toml | $(BIN)/uv $(WINDOWS)/python
+# Modules written in Rust need this library, which Wine 8 lacks. It only forwards one function.
+$(WINDOWS)/python/bcryptprimitives.dll: | $(WINDOWS)/python
+	echo "EXPORTS ProcessPrng = advapi32.SystemFunction036" > $(WINDOWS)/forward.def
+	ld -m i386pep --shared --entry 0 $(WINDOWS)/forward.def -o $@
+
+$(WINDOWS)/has-test: pyproject.toml | $(BIN)/uv $(WINDOWS)/python/bcryptprimitives.dll
 	$(UV_INSTALL) --python $(BIN)/python --target $(WINDOWS)/python/Lib/site-packages \
 		--python-platform windows --python-version 3.11 --only-binary :all: \
 		--requirements pyproject.toml --extra test

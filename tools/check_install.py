@@ -18,6 +18,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
 MISSING_EXTRA = 4  # The command's exit code.
 TUNE = "X:1\nT:Hot Cross Buns\nL:1/4\nK:G\n|:BAG2:| G/G/G/G/ A/A/A/A/|BAG2|]\n"
 # A command that needs each extra.
@@ -44,7 +45,7 @@ def expect(holds: object, otherwise: str) -> None:
 
 def run(folder: Path, program: str, *arguments: str, code: int = 0) -> str:
     """What a program of the new environment prints or, if it is meant to fail, its message."""
-    command = [folder / "env" / "bin" / program, *arguments]
+    command = [folder / "env" / PROGRAMS / program, *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
     said = done.stdout + done.stderr
     expect(done.returncode == code, f"{program} {arguments} exited with {done.returncode}:\n{said}")
@@ -74,7 +75,7 @@ def check_core(folder: Path) -> None:
 
 
 def check_page(folder: Path) -> None:
-    command = [folder / "env" / "bin" / "gemdb", *USES["web"]]
+    command = [folder / "env" / PROGRAMS / "gemdb", *USES["web"]]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = next((line.split()[1] for line in server.stdout if "http://" in line), "")

@@ -65,6 +65,9 @@ def _run_cluster(workers: int) -> None:
     """Run a cluster until standard input is closed."""
     caller = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # On Windows, a worker that inherits a pipe which is being read hangs as it starts.
+    lifeline = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     dask.config.set(QUIET)
     with LocalCluster(
         n_workers=workers,
@@ -79,7 +82,7 @@ def _run_cluster(workers: int) -> None:
     ) as cluster:
         with caller:
             pickle.dump((cluster.scheduler_address, cluster.security), caller)
-        sys.stdin.read()
+        lifeline.read()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import re
+import socket
 import stat
 import sys
 import time
@@ -300,6 +301,13 @@ def use_utf8_for_pipes() -> None:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors=stream.errors)
+
+
+def claim_port(listener: socket.socket) -> None:
+    """Let a socket bind to a port that was just given up, but not share one that is in use."""
+    # On Windows, SO_REUSEADDR would allow the second, and the first needs no option.
+    option = getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR)
+    listener.setsockopt(socket.SOL_SOCKET, option, 1)
 
 
 def errno_of(code: int) -> int | None:

@@ -1,5 +1,6 @@
 """What a catalogue remembers of the files that were added, and of the tunes that were in them."""
 
+import ntpath
 import os
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
@@ -75,7 +76,8 @@ class KnownFile(NamedTuple):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.source)
+        is_from_windows = ntpath.splitdrive(self.source)[0]  # The database may have moved since.
+        return (ntpath if is_from_windows else os.path).basename(self.source)
 
     def with_tune(self, old: KnownTune, new: KnownTune | None) -> "KnownFile":
         """This file with `new` in place of the tune `old` or, for None, without that tune."""

@@ -240,11 +240,12 @@ def _walk(
         yield Skipped(folder.path, error.strerror or "cannot be read")
         return
     for entry in entries:
-        linked = entry.is_symlink()
-        real = os.path.realpath(entry.path) if linked else os.path.join(folder.real, entry.name)
+        # Any folder may be a link: Windows's junctions do not count as symbolic links.
+        resolves = entry.is_symlink() or entry.is_dir()
+        real = os.path.realpath(entry.path) if resolves else os.path.join(folder.real, entry.name)
         within = f"{folder.within}/{entry.name}" if folder.within else entry.name
         file = File(entry.path, os.path.join(folder.absolute, entry.name), real, within)
-        is_folder = os.path.isdir(real) if linked else entry.is_dir()
+        is_folder = resolves and os.path.isdir(real)
         if wanted.excludes(within) or not (is_folder or wanted.wants(within)):
             continue
         if entry.name.startswith("."):

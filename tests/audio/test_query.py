@@ -89,8 +89,7 @@ def test_a_pitch_track_in_the_wrong_units_is_refused(pitch, rate, cause):
         read_query(gemdb.PitchTrack([pitch] * 200, rate))
 
 
-def test_a_path_may_begin_at_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def test_a_path_may_begin_at_home(tmp_path, home):
     (tmp_path / "hum.pv").write_text("60\n62\n64\n")
     assert read_query("~/hum.pv").pitches.tolist() == [60, 62, 64]
 

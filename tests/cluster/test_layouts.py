@@ -12,7 +12,7 @@ from gemdb.cli import main
 from gemdb.cluster.disks import DiskSurvey, require_lockable
 from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.shards import Placement
-from tests.storage.test_places import needs_modes
+from tests.conftest import needs_modes
 
 
 def test_ids_spread_evenly_and_always_the_same_way():

@@ -76,8 +76,7 @@ def test_a_title_from_a_name_that_is_no_unicode_reads_back():
     assert song(midi_bytes(gemdb.Song("caf\udce9", MELODY))).title == "caf\udce9"
 
 
-def test_the_folder_is_a_path_that_may_begin_at_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def test_the_folder_is_a_path_that_may_begin_at_home(tmp_path, home):
     assert export_songs([SONG], "~/out") == [tmp_path / "out/book#1.mid"]
     for folder in None, "", "a\0":
         with pytest.raises(gemdb.InputError, match="folder"):

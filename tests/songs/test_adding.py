@@ -5,6 +5,8 @@ import pytest
 
 import gemdb
 from gemdb.songs import adding
+from gemdb.songs.files import KnownFile
+from tests.conftest import needs_links
 from tests.songs.songs import melody, song, write_midi
 
 
@@ -28,16 +30,29 @@ def test_a_folder_is_walked_and_every_skip_has_a_reason(db, tunes):
     write_midi(tunes / ".trash" / "c.mid", 4)
     (tunes / "bad.mid").write_bytes(b"<html>")
     (tunes / "notes.txt").write_text("buy strings")
-    (tunes / "deep" / "up").symlink_to(tunes)
-    (tunes / "gone.mid").symlink_to(tunes / "nowhere")
-    os.mkfifo(tunes / "pipe.wav")
     calls = []
     report = db.add(tunes, progress=lambda *call: calls.append(call))
     assert report.added == ["a", "B", "no suffix"]
-    assert set(reasons(report)) == {".trash", "bad.mid", "notes.txt", "gone.mid", "pipe.wav"}
+    assert set(reasons(report)) == {".trash", "bad.mid", "notes.txt"}
     assert all(reason and str(tunes) not in reason for reason in reasons(report).values())
-    assert calls == [(done, 8) for done in range(1, 9)]
+    assert calls == [(done, 6) for done in range(1, 7)]
     assert db["B"].melody == melody(2)
+
+
+@needs_links
+def test_a_walk_passes_over_circles_dead_links_and_pipes(db, tunes):
+    write_midi(tunes / "deep" / "a.mid", 1)
+    (tunes / "deep" / "up").symlink_to(tunes)
+    (tunes / "gone.mid").symlink_to(tunes / "nowhere")
+    os.mkfifo(tunes / "pipe.wav")
+    report = db.add(tunes)
+    assert (report.added, set(reasons(report))) == (["a"], {"gone.mid", "pipe.wav"})
+    assert all(reason and str(tunes) not in reason for reason in reasons(report).values())
+
+
+def test_a_file_that_was_added_on_windows_keeps_its_name():
+    for source in (r"C:\Tunes\a.mid", r"\\server\share\a.mid", "/home/me/a.mid"):
+        assert KnownFile(source, source).name == "a.mid"
 
 
 def test_a_database_inside_the_folder_is_passed_over(tunes):

@@ -10,6 +10,7 @@ import pytest
 
 import gemdb
 from gemdb.songs import sources
+from tests.conftest import needs_links
 from tests.songs.songs import melody, song, write_midi
 
 LETTERS = ["G,", "A,", "B,", *"CDEFGABcdefg"]
@@ -223,6 +224,7 @@ def test_sync_follows_its_folder_and_no_other(db, tunes):
     assert db.check().ok
 
 
+@needs_links
 def test_an_unplugged_disk_removes_nothing(db, tunes, tmp_path):
     db.sync(write(tunes / "a.abc", 1).parent)
     (tunes / "linked").symlink_to(write(tmp_path / "disk" / "b.abc", 2).parent)

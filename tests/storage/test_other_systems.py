@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 from contextlib import closing
 
 import numpy as np
@@ -11,9 +10,10 @@ import pytest
 from gemdb.common import system
 from gemdb.storage import tree
 from gemdb.storage.datafile import write_records
+from tests.conftest import WINDOWS
 from tests.storage.conftest import SEEDS
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows is not POSIX")
+posix_only = pytest.mark.skipif(WINDOWS, reason="Windows is not POSIX")
 
 
 @pytest.mark.parametrize("page_size", [16384, 32768])

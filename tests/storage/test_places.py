@@ -1,19 +1,17 @@
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 import gemdb
+from tests.conftest import WINDOWS, needs_modes
 from tests.storage.conftest import SEEDS, Child, files_in
 
 NOBODY = 65534
-WINDOWS = sys.platform == "win32"
 
 deletes_open_files = pytest.mark.skipif(WINDOWS, reason="Windows deletes no file that is open")
-needs_modes = pytest.mark.skipif(WINDOWS, reason="Windows has no modes, and Wine only one user")
 
 
 def test_reading_makes_no_database(kind, tmp_path):

@@ -28,7 +28,7 @@ class Network(NamedTuple):
     @cache
     def default() -> "Network":
         """The network that comes with gemdb."""
-        stored = json.loads(WEIGHTS.read_text())
+        stored = json.loads(WEIGHTS.read_bytes())
         layers = (np.array(layer, np.float32) for layer in stored["layers"])
         return Network(tuple(stored["inputs"]), tuple(layers))
 
