@@ -200,6 +200,9 @@ if sys.platform == "win32":
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
 
+    def finish_commit(file: Path) -> None:
+        """LMDB writes a commit's last page through the drive's cache."""
+
     def replace(source: Path, target: Path) -> None:
         flags = win32file.MOVEFILE_WRITE_THROUGH
         if source.is_file():
@@ -268,6 +271,11 @@ else:
                         raise
         finally:
             os.close(descriptor)
+
+    def finish_commit(file: Path) -> None:
+        """LMDB writes a commit's last page with O_DSYNC. On macOS it then stays in a cache."""
+        if hasattr(fcntl, "F_FULLFSYNC"):
+            sync(file)
 
     def replace(source: Path, target: Path) -> None:
         """Rename in one step that outlasts a power cut. A file replaces one that is there."""

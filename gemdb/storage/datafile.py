@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,6 +26,7 @@ MAX_KEY_BYTES = 511  # LMDB's limit.
 WALKED_BYTES = 64 << 20
 WRITTEN_AT_ONCE = 32 << 20  # Bytes in one commit to a new file. LMDB holds them in memory.
 RECORD_BYTES = 200  # What a record costs in memory or on a page, at most, beside its value.
+SPARE_PAGES = 64  # For a commit's new roots and its list of free pages.
 OPEN_RETRY_SECONDS = 0.1
 
 
@@ -107,10 +108,13 @@ class DataFile:
         if not os.path.samestat(self.path.stat(), self._status):
             raise StorageError(f"{self.name} was replaced since it was opened; open it again")
 
+    def used_bytes(self) -> int:
+        """The bytes up to the end of the last page, free pages included."""
+        return _used_bytes(self.lmdb)
+
     def bytes_after(self, overlay: RecordOverlay) -> int:
         """How large the file is likely to be, at most, once `overlay` is committed."""
-        used = (self.lmdb.info()["last_pgno"] + 1) * self.lmdb.stat()["psize"]
-        return used + overlay.size + RECORD_BYTES * len(overlay.values)
+        return self.used_bytes() + overlay.size + RECORD_BYTES * len(overlay.values)
 
     def map_bytes(self) -> int:
         return self.lmdb.info()["map_size"]
@@ -139,18 +143,26 @@ class DataFile:
     def commit(self, overlay: RecordOverlay) -> bool:
         """Write changes to disk, or return False if the map is too small. Hold the writer lock."""
         keys, values = overlay.sorted_keys(), overlay.values
-        with suppress(lmdb.MapFullError):
+        # A commit copies a page once at most, and lists it as free in under 1% of its size. A
+        # record adds less than four pages to its value.
+        pages = 4 * len(keys) + SPARE_PAGES
+        most = 2.01 * self.used_bytes() + overlay.size + pages * self.lmdb.stat()["psize"]
+        must_fit = most <= self.map_bytes()
+        # With no second try to fear, each value is freed as it is put, and LMDB reuses its memory.
+        take = values.pop if must_fit else values.__getitem__
+        with nullcontext() if must_fit else suppress(lmdb.MapFullError):
             raw = self.lmdb.begin(write=True)
             try:
                 for key in keys:
                     if values[key] is None:
                         raw.delete(key)
                 raw.cursor().putmulti(
-                    (key, value) for key in keys if (value := values[key]) is not None
+                    (key, value) for key in keys if (value := take(key)) is not None
                 )
                 with files.locked(self.folder, exclusive=True):
                     self.require_in_place()
                     raw.commit()
+                system.finish_commit(self.path)
                 return True
             finally:
                 raw.abort()
@@ -272,8 +284,12 @@ def write_records(records: Iterable[tuple[Raw, Raw]], file: Path, *, in_order: b
                 new.set_mapsize(system.map_bytes(file, 2 * new.info()["map_size"]))
             if added < len(batch):
                 raise DamageError.at(str(file.parent), "its keys are out of order")
-        size = (new.info()["last_pgno"] + 1) * new.stat()["psize"]
+        size = _used_bytes(new)
     os.truncate(file, size)  # On Windows it was as long as the map.
+
+
+def _used_bytes(opened: lmdb.Environment) -> int:
+    return (opened.info()["last_pgno"] + 1) * opened.stat()["psize"]
 
 
 def _batches(records: Iterable[tuple[Raw, Raw]]) -> Iterator[list[tuple[Raw, Raw]]]:

@@ -154,13 +154,13 @@ class Environment:
                 is_bulk = (
                     overlay.is_large and overlay.size > REWRITTEN_SHARE * snapshot.used_bytes()
                 )
-            with files.explained(self.name):
-                if is_bulk:
-                    with suppress(BusyError):
-                        self.require_sole_process()
-                        self._replace_file(partial(self._write_copy, overlay))
-                        return
-                if overlay.values:
+            if is_bulk:
+                with suppress(StorageError, OSError, lmdb.Error):  # Open elsewhere, or no room.
+                    self.require_sole_process()
+                    self._replace_file(partial(self._write_copy, overlay))
+                    return
+            if overlay.values:
+                with files.explained(self.name):
                     self._commit(overlay)
 
     def rewrite(self, change: Change | None = None) -> None:
@@ -251,7 +251,7 @@ class Environment:
             reader = self._readers.begin()
             try:
                 mapping, room = self.file.mapping, self.file.map_bytes()
-                used = self.file.bytes_after(RecordOverlay())
+                used = self.file.used_bytes()
                 needed = max(needed, self.file.bytes_after(overlay))
                 if needed <= room:
                     if self.file.commit(overlay):

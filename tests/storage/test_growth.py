@@ -1,5 +1,6 @@
 """The map grows with the data, and a large transaction takes little memory."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -141,6 +142,21 @@ def test_a_large_transaction_waits_on_disk(tmp_path, monkeypatch, is_shared):
         with store.read() as transaction:
             assert [value[-1] for _, value in transaction.table("t").raw_items()] == [*range(20)]
     assert all(file.suffix in (".mdb", ".lock") for file in tmp_path.iterdir())
+
+
+def test_a_large_transaction_is_committed_in_place_if_a_copy_has_no_room(tmp_path, monkeypatch):
+    def fill_the_disk(records, file):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(records, "HELD_BYTES", 1 << 20)
+    with closing(Store(tmp_path, "songs", create=dict)) as store:
+        monkeypatch.setattr("gemdb.storage.environment.write_records", fill_the_disk)
+        pad(store, 3)
+        with store.read() as transaction:
+            assert [value for _, value in transaction.table("padding").raw_items()] == [
+                MEGABYTE
+            ] * 3
+    assert not (tmp_path / "unfinished.mdb").exists()
 
 
 def test_compact_and_repair_work_from_disk(kind, db, monkeypatch):

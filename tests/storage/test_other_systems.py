@@ -61,14 +61,15 @@ def test_the_semaphores_of_a_killed_process_are_freed(tmp_path, monkeypatch, is_
 
 
 @posix_only
-def test_a_new_file_and_its_name_get_a_full_sync_where_there_is_one(db, tmp_path, monkeypatch):
+def test_commits_and_new_files_get_a_full_sync_where_there_is_one(kind, db, tmp_path, monkeypatch):
     synced = []
     monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(
         "fcntl.fcntl", lambda file, how: synced.append((os.fstat(file).st_ino, how))
     )
+    kind.remove(db, [0])
     db.backup(tmp_path / "copy")
-    paths = (tmp_path / "copy" / "data.mdb", tmp_path / "copy", tmp_path)
+    paths = (db.path / "data.mdb", tmp_path / "copy" / "data.mdb", tmp_path / "copy", tmp_path)
     assert synced == [(path.stat().st_ino, 51) for path in paths]
 
 
