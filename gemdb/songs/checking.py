@@ -13,6 +13,7 @@ from gemdb.index.ids import (
     owner_of,
     song_number_of,
 )
+from gemdb.index.owners import bitmap, holds
 from gemdb.music.melody import MAX_LINES, Song
 from gemdb.songs.files import UNREAD, KnownFiles
 from gemdb.songs.indexes import Indexes
@@ -81,15 +82,18 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
         yield Problem("the counts of songs and notes are wrong")
     if not indexes.are_current(transaction):
         return  # They are rebuilt before their next use.
+    hit = bitmap(list(survey.damaged))
     for cut in indexes:
         found = [
             Problem(f"index of each {cut.kind}: {what}") for what in cut.index.check(transaction)
         ]
         yield from found
         if not found:
-            ids = cut.index.ids(transaction)
-            ids = ids[~np.isin(song_number_of(owner_of(ids)), list(survey.damaged))]
-            if (_fingerprint(ids) - expected[cut.kind]) % 2**64:
+            pages = (page.ids for page in cut.index.entries(transaction))
+            stored = sum(
+                _fingerprint(ids[~holds(hit, song_number_of(owner_of(ids)))]) for ids in pages
+            )
+            if (stored - expected[cut.kind]) % 2**64:
                 yield Problem(f"the index of each {cut.kind} disagrees with the songs")
 
 
