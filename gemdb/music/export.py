@@ -28,7 +28,8 @@ _CHANNELS = (*range(_DRUM_CHANNEL), *range(_DRUM_CHANNEL + 1, 16), _DRUM_CHANNEL
 _STEM_BYTES = 200  # File systems allow 255, with the suffix.
 # What some system forbids in a file name: characters, first characters, and Windows's devices.
 _UNSAFE = re.compile(
-    r'(?i)[\x00-\x1f\x7f<>:"/\\|?*]|^[.\- ]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))'
+    r'(?i)[\x00-\x1f\x7f<>:"/\\|?*]|^[.\- ]'
+    r"|^(?=(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$))"
 )
 # A file carries a hash of itself, so that a later export can tell whether it has been edited.
 _NO_CHECKSUM = b"0" * 16

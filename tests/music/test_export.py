@@ -49,6 +49,17 @@ def test_any_id_gets_its_own_file_in_the_folder(tmp_path):
     ]
 
 
+def test_no_file_is_named_after_a_device_of_windows(tmp_path):
+    ids = ["CON", "nul ", "aux.1", "Com1", "LPT²", "conin$", "console"]
+    paths = export_songs((gemdb.Song(id, MELODY) for id in ids), tmp_path)
+    assert [path.stem for path in paths] == [*(f"_{id}" for id in ids[:-1]), "console"]
+
+
+def test_ids_that_differ_only_in_case_keep_their_own_songs(tmp_path):
+    paths = export_songs((gemdb.Song(id, MELODY) for id in ["Reel", "reel"]), tmp_path)
+    assert b'"id": "Reel"' in paths[0].read_bytes() and b'"id": "reel"' in paths[1].read_bytes()
+
+
 def test_only_an_earlier_export_is_replaced(tmp_path):
     for name in "book#1.mid", "metadata.csv":
         (tmp_path / name).write_text("mine")
