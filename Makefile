@@ -7,8 +7,9 @@ SHELL := bash
 UV_INSTALL := $(BIN)/uv pip install --quiet --system-certs
 # Each environment keeps its compiled modules and kernels to itself.
 caches = env -u PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX="$1/modules" NUMBA_CACHE_DIR="$1/kernels"
+# Without Wine's device manager, a file's status is read five times as fast.
 WINE := $(call caches,Z:$(CURDIR)/$(WINDOWS)) WINEPREFIX="$(CURDIR)/$(WINDOWS)/wine" WINEDEBUG=-all \
-	WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" \
+	WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedevice.exe=" \
 	WINEPATH="Z:$(CURDIR)/$(WINDOWS)/python/Library/bin" wine
 
 .PHONY: demo serve test test-windows test-lowest lint check-install bench
