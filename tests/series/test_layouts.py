@@ -48,6 +48,11 @@ def found(text, read=read_series, **options):
         ("Volts / 60,5 / 61,5", [[60.5, 61.5]]),
         ("[1, 2.5, 3]", [[1, 2.5, 3]]),
         ("[[1.  2.5 /  3. ] /  [4.5 5. 6.]]", [[1, 2.5, 3], [4.5, 5, 6]]),
+        ("array([1. , 2.5], dtype=float32)", [[1, 2.5]]),
+        ('v1,v2 / $5.50,"-$1,200.00" / $3.00,$4.00', [[5.5, -1200], [3, 4]]),
+        ("v1;v2 / 5,50 €;1.200,00 € / 3,00 €;4,00 €", [[5.5, 1200], [3, 4]]),
+        ("v1,v2,v3 / 1,2,.. / 4,7,:", [[1, 2], [4, 7]]),
+        ('"V1" "V2" / "1" 5.5 6.5 / "2" 1.5 2.5', [[5.5, 6.5], [1.5, 2.5]]),
         ("100000000.25 / 100000001.5", [[100000000.25, 100000001.5]]),
     ],
 )
@@ -92,6 +97,9 @@ def test_what_stands_beside_the_samples_is_metadata(header, first, second, metad
         "name,2003,2002,2001 / a,1.6,1.7,1.5 / b,2.9,2.1,2.5",
         "name,v1,v10,v2 / a,1.5,1.6,1.7 / b,2.5,2.9,2.1",
         "name,Jan-30,Jan-31,Feb-01 / a,1.5,1.7,1.6 / b,2.5,2.1,2.9",
+        "name,2020/21,2019/20,2018/19 / a,1.6,1.7,1.5 / b,2.9,2.1,2.5",
+        "name,1992 [YR1992],1991 [YR1991],1990 [YR1990] / a,1.6,1.7,1.5 / b,2.9,2.1,2.5",
+        "name,v2,v1,v3 / a,1.7,1.5,1.6 / b,2.1,2.5,2.9",
         "name,feb,jan,mar / a,1.7,1.5,1.6 / b,2.1,2.5,2.9",
         "name,v1,v2,v3 / a,1.5,1.7,1.6 / b,2.5,2.1,2.9 / Total,4,3.8,4.5",
         "name,ds,y / a,2024-01-01,1.5 / a,2024-01-02,1.7 / a,2024-01-03,1.6"
@@ -103,6 +111,42 @@ def test_what_stands_beside_the_samples_is_metadata(header, first, second, metad
 )
 def test_the_same_series_however_they_are_laid_out(text):
     assert found(text) == (TWO, {"name": ["a", "b"]})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *("Q3,Q4,Q1,Q2", "W51,W52,W1,W2", "h22,h23,h0,h1", "FY98,FY99,FY00,FY01", "11,12,1,2"),
+        *("d-2,d-1,d0,d1", "-200ms,-100ms,0ms,100ms", "lag4,lag3,lag2,lag1", "t0.5,t1,t1.5,t2"),
+    ],
+)
+def test_a_header_may_count_round_or_through_zero(names):
+    assert found(f"id,{names} / a,5,8,6,7", header=True) == ([[5, 8, 6, 7]], {"id": ["a"]})
+
+
+@pytest.mark.parametrize(
+    "names", ["2019,2020,2021 (est.)", "t-2,t-1,t", "v,v.1,v.2", "30min,1h,2h"]
+)
+def test_a_column_that_may_continue_the_samples_is_asked_about(names):
+    text = f"id,{names} / a,5,8,6 / b,1,3,2"
+    with pytest.raises(gemdb.InputError, match="samples or metadata"):
+        found(text)
+    assert found(text, layout="rows") == ([[5, 8, 6], [1, 3, 2]], {"id": ["a", "b"]})
+
+
+def test_a_long_table_may_lack_some_codes():
+    text = "Entity,Code,Year,v / Chad,TCD,2000,5 / Chad,TCD,2001,6 / World,,2000,7 / World,,2001,8"
+    assert found(text) == ([[5, 6], [7, 8]], {"entity": ["Chad", "World"], "code": ["TCD", None]})
+
+
+def test_a_measurement_may_be_named_like_an_id():
+    text = "date,CO,NO / 2024-01-01,5,1.5 / 2024-01-02,6,2"
+    assert found(text, layout="channels") == ([[[5, 1.5], [6, 2]]], {})
+
+
+def test_pandas_may_write_several_rows_of_names():
+    text = "Price,Close,Close / Ticker,A,B / Date,, / 2024-01-02,5,1 / 2024-01-03,6,2"
+    assert found(text, columns=["Close B"]) == ([[1, 2]], {})
 
 
 def test_a_header_may_count_from_one():
@@ -149,6 +193,11 @@ def test_a_long_table_keeps_what_is_constant_in_each_series():
         "28.02.2024 29.02.2024 01.03.2024 03.03.2024",
         "2/28/24 2/29/24 3/1/24 3/3/24",
         "'28 Feb 2024' '29 Feb 2024' '1 March 2024' '3 Mar 2024'",
+        "24-02-28 24-02-29 24-03-01 24-03-03",
+        "1/1/67 1/1/68 1/1/69 1/1/71",
+        "28FEB2024 29FEB2024 01MAR2024 03MAR2024",
+        "'0 days 23:00:00' '1 days 00:00:00' '1 days 01:00:00' '1 days 03:00:00'",
+        "Mon Tue Wed Fri",
         "2023-11 2023-12 2024-01 2024-03",
         "'Wed 28 Feb 2024' 'Thu 29 Feb 2024' 'Friday 1st March 2024' 'Sunday 3rd March 2024'",
         "'Mon Jan 1 9:00:00 2024' 'Tue Jan 2 9:00:00 2024' 'Jan 3 2024 9:00' 'Jan 5 2024 9:00'",
@@ -185,6 +234,15 @@ def test_times_give_the_order_and_the_gaps(times, order):
         "month,v / Mar,7 / Feb,6 / Jan,5",
         "week,v / W10,7 / W9,6 / W8,5",
         "month,v / Dec,5 / Jan,6 / Feb,7",
+        "month,v / 12,5 / 1,6 / 2,7",
+        "quarter,v / Q4,5 / Q1,6 / Q2,7",
+        "day,v / Okt. 30,5 / Okt. 31,6 / Dez. 1,7",
+        "year,quarter,v / 2021,1,7 / 2020,4,6 / 2020,3,5",
+        "year,week,v / 2020,52,5 / 2020,53,6 / 2021,1,7",
+        "year,month,day,hour,v / 2010,1,1,23,5 / 2010,1,2,0,6 / 2010,1,2,1,7",
+        "date,hour,minute,v / 2024-01-01,23,55,5 / 2024-01-02,0,0,6 / 2024-01-02,0,5,7",
+        ",price / 0,5 / 1,6 / 2,7",
+        "Price,Close / Ticker,A / Date, / 2024-01-02,5 / 2024-01-03,6 / 2024-01-04,7",
         "time,T / 0,5 / 1,6 / 2,7",
         "time,v / s,mV / 0,5 / 1,6 / 2,7",
         "id,time,v / 11,0,5 / 12,1,6 / 13,2,7",
@@ -202,6 +260,13 @@ def test_weekends_are_no_gaps_in_working_days():
     days = [date(2024, 1, 1) + timedelta(number) for number in range(19)]
     text = "date,close\n" + "\n".join(f"{day},{day.day}" for day in days if day.weekday() < 5)
     assert read_series(text).rows.shape == (1, 15)
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%y", "%m/%d/%y", "%y-%m-%d"])
+def test_a_holiday_is_a_gap_whichever_part_of_a_date_comes_first(form):
+    days = [day for day in range(2, 21) if date(2023, 1, day).weekday() < 5]
+    text = "\n".join(f"{date(2023, 1, day):{form}},{day}" for day in days if day != 16)
+    assert_array_equal(read_recordings(text).rows, [[nan if day == 16 else day for day in days]])
 
 
 def test_a_first_column_that_counts_is_time():
@@ -243,6 +308,17 @@ def test_columns_as_channels_or_as_series():
         ),
         ("0.5,1.5,1 / 3.5,4.5,2", "--id 3", {"ids": ["3"]}, [[0.5, 1.5], [3.5, 4.5]]),
         ("who,v / a,1 / a,2 / b,3 / b,4", "--id who", {"ids": ["who"]}, [[1, 2], [3, 4]]),
+        ("0 / 98 / 99 / 97", "line 1: 0 may be a header", {"header": True}, [[98, 99, 97]]),
+        ("0,95,98,96 / 0,99,97,98", "--labels", {"labels": True}, [[95, 98, 96], [99, 97, 98]]),
+        ("ds,mean,std / 0,5,1 / 1,6,2", "among mean, std", {"columns": ["mean"]}, [[5, 6]]),
+        ("ds,target,rain / 0,5,1 / 1,6,2", "among target, rain", {"columns": ["target"]}, [[5, 6]]),
+        (
+            "id,variable,value / a,v1,1 / b,v1,2 / a,v2,3 / b,v2,4",
+            "--time",
+            {"time": "variable"},
+            [[1, 3], [2, 4]],
+        ),
+        ("id,t,v / a,0,1 / a,1,2 / aa,2,3", "line 4: no other row", {"ids": ["id"]}, [[1, 2], [3]]),
         ("ch1,ch2 / 1,2 / 3,4", "--layout", {"layout": "columns"}, [[1, 3], [2, 4]]),
         ("name,p,q / a,1,2 / b,3,4", "--layout", {"layout": "rows"}, [[1, 2], [3, 4]]),
         ("t,v / 0,1 / 1,2 / 1,3", "line 4: the time 1 comes twice", {"time": "none"}, [[1, 2, 3]]),
@@ -292,6 +368,9 @@ def test_two_readings_are_refused_and_the_option_settles_them(text, message, opt
         ("id,Jan,Feb,Mär,Apr / a,1,2,3,4 / b,4,2,3,1", "--layout rows"),
         ("id,t,v / a,0,1 / a,1,2 / A,2,3 / A,3,4", "line 4: the id 'A' is also spelt"),
         ("id,t,v / a,0,1 / ,1,2 / b,0,3 / ,1,4", "line 3: the id '' is empty"),
+        ("id,t,v / 1,0,1 / 1,1,2 / 1.0,2,3 / 1.0,3,4", "line 4: the id '1.0' is also spelt '1'"),
+        ("id,2001,2002 / a,1,2 / id,2001,2002 / b,3,4", "header 'id,2001,2002' comes again"),
+        ("id,v1,v2 / a,10,20 / b,30,40 / Total sales,40.5,60", "line 4: this row is the total"),
         ("t,v / 0, / 1,", "no column holds samples"),
         ("country,2001,2002", "no rows of numbers"),
         ("id,v1,v2", "no rows of numbers"),
@@ -341,6 +420,19 @@ def test_parquet(frame, tmp_path):
         assert (read.rows.tolist(), read.metadata) == (TWO, {"id": ["007", "8"]})
     with pytest.raises(gemdb.InputError, match="damaged"):
         read_series(data[:-20])
+
+
+def test_an_index_of_durations_is_time():
+    frame = pd.DataFrame({"v": [8, 6, 5]}, index=pd.to_timedelta([3, 1, 0], unit="s"))
+    assert_array_equal(read_recordings(frame.to_parquet()).rows, [[5, 6, nan, 8]])
+
+
+def test_an_index_of_two_levels_may_tell_series_apart():
+    index = pd.MultiIndex.from_product([[0, 1], [0, 1]])
+    data = pd.DataFrame({"v": [1, 2, 3, 4]}, index=index).to_parquet()
+    with pytest.raises(gemdb.InputError, match="--id __index_level_0__"):
+        read_series(data)
+    assert read_series(data, ids=["__index_level_0__"]).rows.tolist() == [[1, 2], [3, 4]]
 
 
 def npy(array):

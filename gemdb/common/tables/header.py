@@ -9,6 +9,7 @@ import numpy as np
 
 from gemdb.common.tables.cells import Row, column_names
 from gemdb.common.tables.numbers import MISSING, Kind, kind_of, marks_of, number_of
+from gemdb.common.tables.times import is_monotonic
 from gemdb.errors import InputError
 
 Role = Literal["index", "time", "id", "label", "summary"]
@@ -68,28 +69,52 @@ def find_header(rows: list[Row], header: bool | None) -> HeaderRow:
     first = next((i for i, row in enumerate(rows) if _is_data(row, kinds)), None)
     if first is None:
         raise InputError("no rows of numbers")
+    if header is False:
+        return HeaderRow([], [], first)
+    if names := _pandas_names(rows[:first], kinds):
+        return HeaderRow(column_names(names), [], first)
     width = sum(kind != "empty" for kind in kinds)
     counts = [len(set(filter(None, row.cells[: len(kinds)]))) for row in rows[:first]]
     named = [i for i, count in enumerate(counts) if 2 * count > width and count == max(counts)]
-    if header is False:
-        return HeaderRow([], [], first)
-    if not named or (len(rows) > first + 1 and rows[first].line > rows[first - 1].line + 1):
-        if (header and not named) or _is_header_of_numbers(rows[first:], kinds):
-            return HeaderRow(column_names(rows[first].cells), [], first + 1)
-        if not named:
-            return HeaderRow([], [], first)
+    if not named and first and width == len(kinds) == len(rows[first - 1].cells) == 2:
+        named = [first - 1]  # As in `,price`: pandas and R leave the index unnamed.
+    if not named:
+        is_header = header or _is_header_of_numbers(rows[first:], kinds)
+        return (
+            HeaderRow(column_names(rows[first].cells), [], first + 1)
+            if is_header
+            else HeaderRow([], [], first)
+        )
+    follows_gap = rows[first].line > rows[first - 1].line + 1 and len(rows) > first + 1
+    if follows_gap and _is_header_of_numbers(rows[first:], kinds):
+        return HeaderRow(column_names(rows[first].cells), [], first + 1)
     top = named[-1]
     if width == 1 and re.search(r" -?\d+[.,]\d", rows[top].cells[-1]) and top + 1 == first:
         return HeaderRow([], [], top)  # As in `about 1.5`, which is a faulty sample and no name.
-    if top - 1 in named and rows[top - 1].line + 1 == rows[top].line:
-        cells = rows[top].cells  # These are units or faulty data, unless they are plainly names.
-        is_names = any(map(role_of, filter(None, cells))) or (
-            width == 1 and not re.search(r" -?\d", cells[-1])
-        )
-        top -= _is_units(cells, kinds) or not is_names
-    names = rows[top].cells
-    has_units = top + 1 < first and _is_units(rows[top + 1].cells, kinds)
-    return HeaderRow(column_names(names), rows[top + 1].cells * has_units, top + 1 + has_units)
+    follows_names = top - 1 in named and rows[top - 1].line + 1 == rows[top].line
+    if follows_names and not _is_names(rows[top].cells, kinds):
+        top -= 1
+    names = column_names(rows[top].cells)
+    if top + 1 < first and _is_units(rows[top + 1].cells, kinds):
+        return HeaderRow(names, rows[top + 1].cells, top + 2)
+    return HeaderRow(names, [], top + 1)
+
+
+def _pandas_names(above: list[Row], kinds: list[Kind]) -> list[str]:
+    """The names, if the rows `above` the data end in two levels of them and the index's name."""
+    if [len(row.cells) for row in above[-3:]] != [len(kinds), len(kinds), 1] or len(kinds) == 1:
+        return []
+    upper, lower, index = (row.cells for row in above[-3:])
+    if len(set(upper)) < len(upper):
+        upper = list(map(" ".join, zip(upper, lower, strict=True)))
+    return index + upper[1:] if role_of(index[0]) == "time" else []
+
+
+def _is_names(cells: list[str], kinds: list[Kind]) -> bool:
+    """Whether a row below one of names plainly has names too, and not units or faulty data."""
+    is_lone_name = len(kinds) - kinds.count("empty") == 1 and not re.search(r" -?\d", cells[-1])
+    has_role = any(map(role_of, filter(None, cells)))
+    return (has_role or is_lone_name) and not _is_units(cells, kinds)
 
 
 def _is_data(row: Row, kinds: list[Kind]) -> bool:
@@ -122,7 +147,7 @@ def _is_header_of_numbers(rows: list[Row], kinds: list[Kind]) -> bool:
         return len(columns) > 1 and 0 not in columns and role_of(cells[0]) in ("id", "label")
     top = np.array([_number(rows[0], i) for i in columns])
     steps = np.diff(top)
-    if not ((steps > 0).all() or (steps < 0).all()):
+    if not is_monotonic(top):
         return False
     corner = [(cell, kind) for cell, kind in zip(cells, kinds, strict=False) if not marks_of(cell)]
     is_counted = np.array_equal(top, np.arange(len(top)))

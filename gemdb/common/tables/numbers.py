@@ -13,6 +13,8 @@ from gemdb.errors import InputError
 Kind = Literal["number", "date", "text", "empty"]
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "--undefined--"}
+MISSING |= {".", "..", ":"}  # Of FRED and Stata, the World Bank, and Eurostat.
+CURRENCY = re.compile(r"(?:^|(?<=^-))[$€£¥] ?(?=-?\d)|(?<=\d) ?[$€£¥]$")
 _MARKED_CELLS = 1000  # If so many leave the decimal mark open, more are unlikely to settle it.
 # A number, by its decimal mark. The other mark, a space or an apostrophe may group its digits.
 _NUMBER = {
@@ -88,5 +90,6 @@ def _swapped(cell: str) -> str:
 
 
 def _plain(cell: str) -> str:
-    """A cell without full-width forms, no-break spaces or the typographic minus."""
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    """A cell without full-width forms, no-break spaces, the typographic minus or a currency."""
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    return CURRENCY.sub("", cell)

@@ -28,8 +28,11 @@ class ParquetTable(InputTable):
             raise InputError(f"the Parquet file is damaged: {error}") from None
         if not table.num_rows:
             raise InputError("no rows of numbers")
-        self._columns = table.columns
+        is_duration = arrow.types.is_duration
+        self._columns = [c.cast("int64") if is_duration(c.type) else c for c in table.columns]
         self.names, self.notes = table.column_names, []
+        if self.names[-1].startswith("__index") and is_duration(table.schema[-1].type):
+            self.names[-1] = "time"  # The index of a pandas table, which had no name.
         self.kinds = [self._kind(column) for column in range(len(self.names))]
         self.lists = [i for i, field in enumerate(table.schema) if "list<" in str(field.type)[:20]]
 
@@ -44,10 +47,7 @@ class ParquetTable(InputTable):
         return np.column_stack([column.to_numpy() for column in cast])
 
     def texts(self, column: int) -> list[str]:
-        cells = self._columns[column]
-        if self._arrow.types.is_duration(cells.type):
-            cells = cells.cast("int64")
-        return ["" if cell is None else str(cell) for cell in cells.to_pylist()]
+        return ["" if cell is None else str(cell) for cell in self._columns[column].to_pylist()]
 
     def fault(self, reason: str, row: int) -> InputError:
         return InputError(f"row {row + 1}: {reason}")
@@ -66,7 +66,7 @@ class ParquetTable(InputTable):
         cells, types = self._columns[column], self._arrow.types
         if cells.null_count == len(cells):
             return "empty"
-        numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_duration)
+        numeric = (types.is_integer, types.is_floating, types.is_decimal)
         if any(test(cells.type) for test in numeric):
             return "number"
         return "date" if kind_of(str(cells.drop_null()[0].as_py())) == "date" else "text"

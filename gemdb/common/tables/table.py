@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import compress, count, islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ _HEAD_CELLS = 20_000  # A wide table shows what its columns hold in fewer rows.
 _HEAD_CHARACTERS = 300  # As much of a line as it takes to see its separator.
 _EMPTY_ROW = re.compile(r'\n[\t;|, "]+[\r\n]')
 _DASH_BELOW_NAME = re.compile(r'[^\r\n]+[\r\n]+(-|"")[\r\n]+[-\d]')
+_R_TABLE = re.compile(r'"[^\r\n]+[\r\n]+"1"')  # R numbers its rows, and gives that column no name.
 _TOTAL_ROW = re.compile(r'[\r\n][\t;|, "]*((grand )?totals?|sum|summe|gesamt):?"?[\t;|,].*\Z', re.I)
 
 
@@ -105,10 +107,14 @@ class CsvTable(InputTable):
         self._separator = self._find_separator(decimal, one_column)
         head = list(self._head())
         self.names, self.units, start = find_header(head, header)
-        self.names = self.names[self._separator == " " and self.names[:1] == [""] :]
+        if self._separator == " " and self.names[:1] == [""]:  # The # of `# time hz`.
+            del self.names[0]
         if start == len(head):
             raise InputError("no rows of numbers")
         self._first_line, head = head[start].line, head[start:]
+        self._refuse_second_header()
+        if len(head[0].cells) == len(self.names) + 1 > 1 and _R_TABLE.match(text):
+            self.names.insert(0, "")
         self.kinds = column_kinds(head)
         if len(self.names) == 1 and _DASH_BELOW_NAME.match(text):
             reason = "this may be a missing sample or part of the header; write NaN, or delete it"
@@ -122,10 +128,10 @@ class CsvTable(InputTable):
             self._separator,
             has_whole=any(cell.strip(" -0").isdecimal() for cell in numbers),
         )
-        self._values = self._read_at_once()
-        self._lines: Sequence[int] = (
-            self._scan() if self._values is None else range(self._first_line, self._last_line() + 1)
-        )
+        self._lines: Sequence[int] = range(self._first_line, self._last_line() + 1)
+        self._values, self._fields = self._read_numbers(), self._read_fields()
+        if self._values is None and self._fields is None:
+            self._lines = self._scan()
         self.kinds += ["empty"] * (len(self.names) - len(self.kinds))
 
     def __len__(self) -> int:
@@ -135,6 +141,8 @@ class CsvTable(InputTable):
         if self._values is not None and max(columns) < self._values.shape[1]:
             is_all = list(columns) == list(range(self._values.shape[1]))
             return self._values if is_all else self._values[:, columns]
+        if self._fields is not None and all(self.kinds[i] == "number" for i in columns):
+            return np.column_stack([self._fields[f"f{i}"] for i in columns])
         if len(self) * len(columns) > MAX_CELLS:
             raise InputError(f"{len(self):,} rows of up to {len(columns):,} cells are too many")
         values = array("d")
@@ -151,13 +159,17 @@ class CsvTable(InputTable):
         return np.frombuffer(values).reshape(-1, len(columns))
 
     def texts(self, column: int) -> list[str]:
+        if self._fields is not None and self.kinds[column] != "number":
+            return list(map(cache(text_of), self._fields[f"f{column}"]))
         return [text_of(cells[column]) if column < len(cells) else "" for _, cells in self._rows()]
 
     def fault(self, reason: str, row: int) -> InputError:
         return InputError(reason, line=self._lines[row])
 
     def check_no_empty_rows(self) -> None:
-        steps = np.diff(self._lines if self._values is None else [0, 1])
+        if isinstance(self._lines, range):
+            return
+        steps = np.diff(self._lines)
         if len(skips := np.flatnonzero(steps > steps.min(initial=MAX_CELLS))):
             raise InputError(
                 "an empty line may be a missing sample; write NaN there, or delete the line",
@@ -176,18 +188,15 @@ class CsvTable(InputTable):
         body = lines[len(lines) // 2 :]
 
         def digits(separator: str) -> int:
-            cells = [
-                c
-                for line in body
-                for row in rows_of([line], separator)
-                for c in row.cells[: -1 if len(line) == _HEAD_CHARACTERS else None]
-            ]
+            cells = []
+            for line in body:
+                whole = -1 if len(line) == _HEAD_CHARACTERS else None  # Its last cell was cut.
+                cells += [cell for row in rows_of([line], separator) for cell in row.cells[:whole]]
             numbers = list(filter(marks_of, cells))
-            if (
-                separator == " " and "," in "".join(body[:1]) and numbers != cells
-            ):  # As in `Route 66,5`.
+            is_in_a_name = separator == " " and "," in "".join(body[:1]) and numbers != cells
+            if is_in_a_name or separator not in "".join(body):  # The former as in `Route 66,5`.
                 return 0
-            return sum(map(str.isdigit, "".join(numbers))) * (separator in "".join(body))
+            return sum(map(str.isdigit, "".join(numbers)))
 
         # Where no cell is a number, one that is in the rows still lets the error name a cell.
         present = [mark for mark in SEPARATORS if mark in "".join(body)]
@@ -215,6 +224,15 @@ class CsvTable(InputTable):
         )
         return is_known or is_padded or (is_pairs and not self.may_be_one_column)
 
+    def _refuse_second_header(self) -> None:
+        """Where files were joined, a header of years would pass for a series."""
+        if not any(map(marks_of, self.names)) or all(map(marks_of, self.names)):
+            return
+        lines = lines_of(self._text)
+        *_, header = filter(str.strip, islice(lines, self._first_line - 1))
+        if header.strip("\r\n" + SEPARATORS) and header in lines:
+            raise InputError(f"the header {header.strip()[:40]!r} comes again; delete it there")
+
     def _head(self) -> Iterator[Row]:
         cells = 0
         for number, row in enumerate(
@@ -236,27 +254,42 @@ class CsvTable(InputTable):
     def _last_line(self) -> int:
         return 1 + self._text.count("\n") + self._text.count("\r") - self._text.count("\r\n")
 
-    def _read_at_once(self) -> NDArray[np.float64] | None:
+    def _read_numbers(self) -> NDArray[np.float64] | None:
         """All the cells, if they are numbers in rows of one length with no empty line between."""
         if set(self.kinds) != {"number"}:
             return None
         text, is_plain = self._text, self._decimal == "."
         if not is_plain and self._separator != "," and "." not in text:
             text, is_plain = text.replace(",", "."), True
-        careful = partial(number_of, decimal="." if is_plain else ",")
-        for converter in [None] * is_plain + [careful] * (not _EMPTY_ROW.search(text)):
-            with suppress(ValueError):
-                values = np.loadtxt(
-                    lines_of(text),
-                    delimiter=self._separator.strip(" ") or None,
-                    skiprows=self._first_line - 1,
-                    converters=converter,
-                    comments=None,
-                    quotechar='"',
-                    ndmin=2,
-                )
-                shape = (self._last_line() + 1 - self._first_line, len(self.names or self.kinds))
-                return values if values.shape == shape else None
+        values = self._load(text, ndmin=2) if is_plain else None
+        if values is None and not _EMPTY_ROW.search(text):
+            careful = partial(number_of, decimal="." if is_plain else ",")
+            values = self._load(text, ndmin=2, converters=careful)
+        is_whole = values is not None and values.shape[1] == len(self.names or self.kinds)
+        return values if is_whole else None
+
+    def _read_fields(self) -> NDArray[np.void] | None:
+        """The same for plain numbers beside text or dates, with a field for each column."""
+        kinds = set(self.kinds)
+        is_mixed = "number" in kinds and "empty" not in kinds and len(kinds) > 1
+        is_plain = self._decimal == "." and self._separator != " " and ' "' not in self._text
+        if not (is_mixed and is_plain and len(self.names) in (0, len(self.kinds))):
+            return None
+        fields = [("", float if kind == "number" else object) for kind in self.kinds]
+        return self._load(self._text, ndmin=1, dtype=fields)
+
+    def _load(self, text: str, **options: Any) -> NDArray[Any] | None:
+        """What numpy's quick reader makes of the rows, if it finds a good one on every line."""
+        with suppress(ValueError):
+            rows = np.loadtxt(
+                lines_of(text),
+                delimiter=self._separator.strip(" ") or None,
+                skiprows=self._first_line - 1,
+                comments=None,
+                quotechar='"',
+                **options,
+            )
+            return rows if len(rows) == len(self._lines) else None
         return None
 
     def _scan(self) -> Sequence[int]:

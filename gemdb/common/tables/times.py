@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -19,11 +20,18 @@ CYCLES = {
     ),
     "weekdays": ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
 }
+_PLACES = {
+    name[:letters]: (cycle, place)
+    for cycle, names in CYCLES.items()
+    for place, name in enumerate(names)
+    for letters in range(3, len(name) + 1)
+}
 _MONTH = rf"({'|'.join(name[:3] for name in CYCLES['months'])})[a-z]*"
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", re.IGNORECASE)
 #: How a date or a time of day begins.
 DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d\d?\1\d|(19|20)\d\d([-/][01]?\d$|\W?[qm]\d)|\d\d?/\d{{4}}$|q\d\W\d{{4}}"
+    rf"\d{{1,4}}([-/.])\d\d?\1\d|(19|20)\d\d([-/](0?[1-9]|1[0-2])$|\W?[qm]\d)"
+    rf"|\d\d?/\d{{4}}$|q\d\W\d{{4}}|\d\d{_MONTH}\d{{4}}\b"
     rf"|\d+:\d\d|({_WEEKDAY.pattern})?(\d+(st|nd|rd|th)?\W+{_MONTH}\b|{_MONTH}\W+\d)"
     rf"|{_WEEKDAY.pattern}\d+[-/.]\d|\d{{4}}(-w\d\d|[年년] ?\d)|\d\d?\.? [^\W\d]{{3,}}\.? \d{{4}}$",
     re.IGNORECASE,
@@ -33,11 +41,12 @@ _CLOCK = re.compile(
 )
 _DAY_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y"),
-    *("%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%Y %b", "%b %Y", "%b %y", "%Y%m"),
+    *("%y %m %d", "%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%Y %b", "%b %Y", "%b %y", "%Y%m"),
 )
 _YEARLESS_FORMATS = ("%d %b", "%b %d", "%d %m", "%m %d")
 _DAYS_IN_YEAR = {2000: 366, 2001: 365}  # A date with no year may lie in either kind.
 _DAY = 86_400  # Seconds.
+_CENTURY = 36_525 * _DAY
 _WEEK_AND_WEEKEND = 9  # Days. Fewer with no Saturday or Sunday may just have lost two rows.
 # Clocks jitter and times are rounded, so a step counts as one within this share of the usual step.
 _JITTER = 0.51
@@ -55,21 +64,20 @@ class UnevenTimes(InputError):
         self.position = position
 
 
-def place_in_cycle(name: str, cycle: str) -> int | None:
-    """Which of the `CYCLES[cycle]` a name in lower case is, whole or shortened."""
-    return next(
-        (i for i, whole in enumerate(CYCLES[cycle]) if name[2:] and whole.startswith(name)), None
-    )
+def cycle_of(name: str) -> str | None:
+    """Which of the `CYCLES` has this name, whole or shortened."""
+    return _PLACES.get(name.lower(), (None, 0))[0]
 
 
 def readings_of(cells: Sequence[str]) -> list[Times]:
     """Each way to read all the cells as dates or times, in seconds. `01/02/2024` has two."""
     with suppress(ValueError):
-        return [np.array([_seconds(datetime.fromisoformat(cell)) for cell in cells])]
-    days, clocks = zip(*map(_day_and_clock, cells), strict=True)
+        seconds = {cell: _seconds(datetime.fromisoformat(cell)) for cell in dict.fromkeys(cells)}
+        return [np.array([seconds[cell] for cell in cells])]
+    days, clocks = zip(*map(cache(_day_and_clock), cells), strict=True)
     if not any(days) and all(":" in cell for cell in cells):  # Times of day pass midnight.
-        is_distinct = len(set(clocks)) == len(clocks)
-        return [np.unwrap(clocks, period=_DAY) if is_distinct else np.array(clocks)]
+        may_pass = len(set(clocks)) == len(clocks) and max(clocks) <= _DAY
+        return [np.unwrap(clocks, period=_DAY) if may_pass else np.array(clocks)]
     readings = [starts + clocks for starts in _day_starts(days, _DAY_FORMATS)]
     # `Jan-24` is a month of a year, unless the same month comes twice in a row.
     months = [day[:3] for day in dict.fromkeys(days)]
@@ -83,19 +91,48 @@ def readings_of(cells: Sequence[str]) -> list[Times]:
 
 def readings_of_names(cells: Sequence[str]) -> list[Times]:
     """The order of names such as `March`, `week 3` or `2019/20`, if all are of one kind."""
-    months = [place_in_cycle(cell.lower(), "months") for cell in cells]
-    if None not in months:
-        return [np.unwrap(np.array(months, np.float64), period=len(CYCLES["months"]))]
-    matches = (re.fullmatch(r"\D+(\d+)|(\d{4})\W\d+", cell) for cell in cells)
+    cycle, is_distinct = cycle_of(cells[0]), len(set(cells)) == len(cells)
+    if cycle and all(cycle_of(cell) == cycle for cell in cells):
+        places = np.array([_PLACES[cell.lower()][1] for cell in cells], np.float64)
+        counted = np.unwrap(places, period=len(CYCLES[cycle]))  # A year may start in any month.
+        if is_distinct:
+            return [counted if is_monotonic(counted) else places]
+        return [counted] if cycle == "months" else []  # Weeks may lack their weekends.
+    matches = [re.fullmatch(r"(\d{4})\D+\d+\D*|\D*(\d+)\D*", cell) for cell in cells]
     numbers = [float(found[1] or found[2]) for found in matches if found]
-    return [np.array(numbers)] if len(numbers) == len(cells) else []
+    words = {"".join(filter(str.isalpha, cell.lower())) for cell in set(cells)}
+    return [counted_on(np.array(numbers))] if len(numbers) == len(cells) and len(words) == 1 else []
+
+
+def counted_on(numbers: Times) -> Times:
+    """Let a count that starts again go on instead, and leave any other `numbers` as they are.
+
+    >>> counted_on(np.array([51.0, 52, 1, 2])).tolist()
+    [51.0, 52.0, 53.0, 54.0]
+    """
+    distinct = np.array(list(dict.fromkeys(numbers.tolist())))
+    if len(distinct) < 3 or distinct.min() > 1:
+        return numbers
+    step = np.diff(np.sort(distinct)).min()
+    counted = np.unwrap(distinct, period=np.ptp(distinct) + step)
+    # Any order of three neighbours would pass for a count that starts again.
+    if np.ptp(distinct) < 3 * step or (np.abs(np.diff(counted)) != step).any():
+        return numbers
+    return np.asarray(np.interp(numbers, np.sort(distinct), counted[distinct.argsort()]))
+
+
+def is_monotonic(numbers: Times) -> bool:
+    """Whether the `numbers` rise all the way, or fall all the way."""
+    steps = np.diff(numbers)
+    return bool((steps > 0).all() or (steps < 0).all())
 
 
 def positions_of(readings: list[Times], series: Positions, *, gaps: bool) -> Positions:
     """The position of each time in its series, counted in the usual step from the earliest.
 
     Args:
-        readings: The ways to read the times, each of shape (n,). One that leaves no gap wins.
+        readings: The ways to read the times, each of shape (n,). The one with the fewest gaps
+            wins, unless even that is mostly gaps.
         series: The number of the series that each time belongs to, shape (n,).
         gaps: Whether positions may be left out.
     """
@@ -107,7 +144,9 @@ def positions_of(readings: list[Times], series: Positions, *, gaps: bool) -> Pos
             errors.append(error)
     if not found:
         raise errors[0] if errors else UnevenTimes("is not a date like the others")
-    found = [each for each in found if each.max() < np.bincount(series).max()] or found
+    shortest = min(each.max() for each in found)
+    if shortest < 2 * np.bincount(series).max():
+        found = [each for each in found if each.max() == shortest]
     if any((each != found[0]).any() for each in found):
         raise UnevenTimes("may have the day or the month first; write dates as 2024-01-31")
     return found[0]
@@ -162,6 +201,8 @@ def _day_and_clock(cell: str) -> tuple[str, float]:
         seconds = hour * 3600 + minute * 60 + second
         seconds += _seconds(zone) - _seconds(zone.replace(tzinfo=None)) if zone else 0
         cell = cell[: clock.start()]
+    if elapsed := re.fullmatch(r"(\d+) days?", cell):  # As pandas writes `2 days 08:00:00`.
+        return "", int(elapsed[1]) * _DAY + seconds
     cell = re.sub(r"q([1-4])", lambda quarter: f" {int(quarter[1]) * 3} ", cell)
     return " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", cell)), seconds
 
@@ -173,7 +214,8 @@ def _day_starts(days: Sequence[str], formats: Sequence[str], year: str = "") -> 
         dated = f"{format}/%Y" if year else f"{format}/"
         with suppress(ValueError):
             starts = {day: _seconds(datetime.strptime(f"{day}/{year}", dated)) for day in distinct}
-            yield np.array([starts[day] for day in days])
+            times = np.array([starts[day] for day in days])
+            yield np.unwrap(times, period=_CENTURY) if "%y" in format else times
 
 
 def _seconds(moment: datetime) -> float:

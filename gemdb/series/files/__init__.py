@@ -108,7 +108,10 @@ def _open(
 ) -> Found | InputTable:
     """Tell the format from the content, and give the series if the format says where they are."""
     notes = []
-    if not isinstance(source, str):
+    if isinstance(source, str):
+        check_size(len(source), name, limit=MAX_TABLE_BYTES)
+        text = source if source.isascii() else source.encode(errors="replace").decode("utf-8-sig")
+    else:
         start = source[:4] if isinstance(source, bytes) else _start(source)
         if start == _PARQUET:
             return ParquetTable(source)
@@ -116,12 +119,13 @@ def _open(
             return read_npy(source, options, recording=recording)
         if isinstance(source, Path):
             source = read_bytes(source, limit=MAX_TABLE_BYTES)
-        source, encoding = table_text(source, options.encoding)
+        check_size(len(source), name, limit=MAX_TABLE_BYTES)
+        text, encoding = table_text(source, options.encoding)
         notes = [f"text read as {encoding.name}"] * encoding.guessed
-    check_size(len(source), name, limit=MAX_TABLE_BYTES)
-    text = source.encode(errors="replace").decode("utf-8-sig") if not source.isascii() else source
     if re.match(r"(\s*+[#%][^\r\n]*+)*+\s*+@[a-zA-Z]", text):
         return read_ts(text)
+    if wrapped := re.fullmatch(r"\s*[\w.]+\((\[.*\])[^]]*\)\s*", text, re.DOTALL):
+        text = wrapped[1]  # As in `array([1, 2], dtype=int8)`.
     if re.match(r"\s*\[[\s\[]*[-\d.]", text):  # Lists, as Python and JSON print them.
         if re.match(r"\s*\[\s*\[\s*\[", text):
             raise InputError("lists of series with channels are not read; use .ts or .npy")

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from gemdb.common.tables import InputTable
 from gemdb.common.tables.header import role_of
-from gemdb.common.tables.numbers import MISSING, marks_of, number_of
-from gemdb.common.tables.times import Positions, Times, readings_of, readings_of_names
+from gemdb.common.tables.numbers import CURRENCY, MISSING, marks_of, number_of
+from gemdb.common.tables.times import Positions, Times, counted_on, readings_of, readings_of_names
 from gemdb.errors import InputError
 from gemdb.storage.metadata import Columns, Value
 
@@ -21,6 +21,19 @@ LABEL = "label"
 #: More columns than this are seldom the channels of one series.
 FEW_COLUMNS = 12
 KEEP_ORDER = "or keep the file's order with --time none"
+_ROUNDING = 0.02  # A total may differ by this share from the sum of its rounded parts.
+# Columns that make a date together, the fullest first, and how that date is written.
+_CALENDARS = {
+    ("year", "month", "day"): "{} {} {}",
+    ("year", "month"): "{} {}",
+    ("year", "week"): "{}-W{:0>2}",
+    ("year", "quarter"): "{} q{}",
+    ("month", "day"): "{} {}",
+}
+_CLOCKS = {("hour", "minute"): " {}:{:0>2}", ("hour",): " {}:00"}
+_CYCLIC = ("quarter", "month", "week", "day", "hour", "minute")
+_FRACTION = re.compile(r"-?\d+[.,]0*[1-9]\d*")
+_KEPT_AS_TEXT = re.compile(r"-?(\d+|0\d.*|[1-9]\d*,\d{3})")  # Too long, padded, or unclear.
 _NAME_OF_TOTAL = re.compile(r"^\W*$|all\b|tota|s[ou]m|gesamt|итог|всего|[计計]", re.IGNORECASE)
 
 
@@ -79,9 +92,11 @@ class TableColumns:
         is_given = options.time not in (None, "none")
         self.times = [self.find(str(options.time))] if is_given else self._find_times(free)
         numeric = [i for i in free if table.kinds[i] == "number" and i not in self.times]
-        plain = [i for i in numeric if self.roles[i] is None or self.names[i] == "t"]
-        # A column with a name such as `target` or `sensor` holds the samples if no other does.
-        self.samples = chosen or plain or [i for i in numeric if self.roles[i] != "index"][-1:]
+        plain = [i for i in numeric if self._is_measured(i)]
+        # Columns with names such as `target` or `sensor` hold the samples if no others do.
+        named = [i for i in numeric if self.roles[i] == "summary" or self.names[i] == "target"]
+        last = [i for i in numeric if self.roles[i] != "index"][-1:]
+        self.samples = chosen or plain or named or last
         if not self.samples and not table.lists:
             raise InputError("no column holds samples; name one with --column")
 
@@ -116,28 +131,24 @@ class TableColumns:
 
     def read_times(self) -> tuple[Sequence[Any], list[Times]]:
         """The time of each row as it is written, and the ways to read those, if there are any."""
-        table, by_name = self.table, {self.names[i]: i for i in self.times}
-        dates = [i for i in self.times if table.kinds[i] == "date"]
-        clocks = [i for i in dates if re.match(r"\d+:", self.texts(i)[0])]
-        days = [i for i in dates if i not in clocks][:1]
-        calendar = [by_name[name] for name in ("year", "month", "day") if name in by_name]
-        parts = days or (calendar if len(calendar) > 1 else [])
-        parts += [] if days and ":" in self.texts(days[0])[0] else clocks[:1]
-        numeric = [i for i in self.times if table.kinds[i] == "number"][:1]
+        table = self.table
         if self.options.time == "none" or not self.times:
             return [], []
-        if not (parts or numeric):
-            names, parts = self.texts(self.times[0]), self.times[:1]
-            readings = readings_of_names(names) or readings_of(names)
-            if readings or not re.search(r"\d{4}", names[0]):  # With a year, they are dates.
-                return names, readings
-        if not parts:
-            times: Any = table.numbers(numeric)[:, 0]
+        cells = self._dates()
+        numeric = [i for i in self.times if table.kinds[i] == "number"]
+        if not cells and numeric:
+            times: Any = table.numbers(numeric[:1])[:, 0]
             if not np.isfinite(times).all():
                 raise table.fault("the row has no time", int(np.isfinite(times).argmin()))
+            if self.names[numeric[0]] in _CYCLIC and times.min() <= 1:
+                return times, [counted_on(times)]
             is_packed = re.fullmatch(r"(19|20)\d\d[01]\d(\d\d)?\.0", str(times[0]))  # 20240131
             return times, (is_packed and readings_of([f"{time:.0f}" for time in times])) or [times]
-        cells = [" ".join(row).strip() for row in zip(*map(self.texts, parts), strict=True)]
+        if not cells:
+            cells = self.texts(self.times[0])
+            readings = readings_of_names(cells) or readings_of(cells)
+            if readings or not re.search(r"\d{4}", cells[0]):  # With a year, they are dates.
+                return cells, readings
         if not (readings := readings_of(cells)):
             row = next((row for row, cell in enumerate(cells) if not readings_of([cell])), 0)
             reason = f"{cells[row]!r} is not a date like the others; write 2024-01-31, {KEEP_ORDER}"
@@ -151,11 +162,14 @@ class TableColumns:
             i for i in others if self.roles[i] in ("id", "label") or self.table.kinds[i] == "text"
         ]
         self.refuse_summaries(fields)
+        levels = [i for i in others if self.roles[i] == "index" and i not in fields]
+        fields += levels[:-1]  # Of pandas's index, the last level counts the samples.
         repeating = [i for i in fields if 1 < len(set(self.texts(i))) < len(self.table)]
         keys = self.ids or [i for i in repeating if self.roles[i] == "id"]
         if readings and not self.ids:
-            # Where times come again, add the fewest columns that make each come once in a series.
-            tries = [keys, *([*keys, i] for i in repeating if i not in keys), repeating]
+            # Where times come again, take the fewest columns that make each come once in a series.
+            others = [i for i in repeating if i not in keys]
+            tries = [keys, *([*keys, i] for i in others), others, repeating]
             keys = next((each for each in tries if self._is_key(each, readings[0])), keys)
         # What comes after the time, as in `time,value,activity`, describes a moment.
         doubtful = [i for i in repeating if not readings or i < min(self.times + self.samples)]
@@ -168,8 +182,9 @@ class TableColumns:
         for key in keys:
             cells, spellings = self.texts(key), dict[str, str]()
             for cell in dict.fromkeys(cells):
-                if not cell or spellings.setdefault(cell.casefold(), cell) != cell:
-                    reason = "is also spelt in another letter case" if cell else "is empty"
+                other = spellings.setdefault(cell.casefold().removesuffix(".0"), cell)
+                if not cell or other != cell:
+                    reason = f"is also spelt {other!r}" if cell else "is empty"
                     raise self.table.fault(f"the id {cell!r} {reason}", cells.index(cell))
         return keys
 
@@ -200,16 +215,47 @@ class TableColumns:
         texts = [i for i in self.used if self.table.kinds[i] == "text"]
         if len(values) < 3 or not (is_proof or texts) or not values[-1].all():
             return
-        if np.allclose(values[-1], values[:-1].sum(axis=0)) and (
-            is_proof or _NAME_OF_TOTAL.search(" ".join(self.texts(i)[-1] for i in texts))
+        last, total = values[-1], values[:-1].sum(axis=0)
+        is_named = texts and _NAME_OF_TOTAL.search(" ".join(self.texts(i)[-1] for i in texts))
+        if (
+            np.allclose(last, total, _ROUNDING)
+            if is_named
+            else is_proof and np.allclose(last, total)
         ):
             raise self.table.fault(
                 "this row is the total of the others; delete it", len(values) - 1
             )
 
     def _is_key(self, columns: list[int], times: Times) -> bool:
+        """Whether `columns` name a series in every row, and no series has a time twice."""
         series = self.series_of(columns)
-        return len(np.unique(series + 1j * times)) == len(times) and np.bincount(series).min() > 1
+        is_named = all(all(self.texts(i)) for i in columns) and np.bincount(series).max() > 1
+        return is_named and len(np.unique(series + 1j * times)) == len(times)
+
+    def _is_measured(self, column: int) -> bool:
+        """Whether a column of numbers holds samples. Beside a time, NO with fractions is a gas."""
+        if self.roles[column] == "id" and self.times:
+            return any(map(_FRACTION.fullmatch, self.texts(column)))
+        return self.roles[column] is None or self.names[column] == "t"
+
+    def _dates(self) -> list[str]:
+        """The date and time of each row, joined from its columns, or nothing if there are none."""
+        by_name = {self.names[i]: i for i in self.times}
+
+        def first_of(forms: dict[Any, str]) -> tuple[list[int], str]:
+            names = next((names for names in forms if by_name.keys() >= set(names)), ())
+            return [by_name[name] for name in names], forms.get(names, "")
+
+        dates = [i for i in self.times if self.table.kinds[i] == "date"]
+        clocks = [i for i in dates if re.match(r"\d+:", self.texts(i)[0])]
+        days = [i for i in dates if i not in clocks]
+        parts, form = (days[:1], "{}") if days else first_of(_CALENDARS)
+        if (parts or clocks) and not (days and ":" in self.texts(days[0])[0]):
+            clock, clock_form = (clocks[:1], " {}") if clocks else first_of(_CLOCKS)
+            parts, form = parts + clock, form + clock_form
+        if form == "{}":
+            return self.texts(parts[0])
+        return [form.format(*row).strip() for row in zip(*map(self.texts, parts), strict=True)]
 
     def _find_times(self, free: list[int]) -> list[int]:
         table, options = self.table, self.options
@@ -221,16 +267,9 @@ class TableColumns:
             return [0] if re.fullmatch(r"\d{4,}|\d+[.,]\d+", first) else []
         is_rows = options.layout == "rows" or options.labels is not None
         is_rows |= len(self.used) == options.length or not 1 < len(self.used) <= FEW_COLUMNS + 1
-        is_long = options.columns or options.layout or len(table) > FEW_COLUMNS
-        if (
-            found
-            or table.names
-            or is_rows
-            or not is_long
-            or len(table) < 2
-            or 0 not in free
-            or table.kinds[0] != "number"
-        ):
+        is_long = len(table) > (1 if options.columns or options.layout else FEW_COLUMNS)
+        is_candidate = 0 in free and table.kinds[0] == "number" and not table.names
+        if found or is_rows or not (is_long and is_candidate):
             return found
         # With no header, the first column is time if it moves one way, mostly by the same step.
         steps = np.diff(table.numbers([0])[:, 0])
@@ -253,7 +292,7 @@ def values_of(cells: Sequence[str], *, is_id: bool = False) -> list[Value]:
             numbers[cell] = int(whole[1])
         elif not cell or (cell.lower() in MISSING and not is_id):
             numbers[cell] = None
-        elif is_id or not marks_of(cell) or re.fullmatch(r"-?(\d+|0\d.*|[1-9]\d*,\d{3})", cell):
+        elif is_id or not marks_of(cell) or CURRENCY.search(cell) or _KEPT_AS_TEXT.fullmatch(cell):
             return [cell or None for cell in cells]
         else:
             number = number_of(cell, marks_of(cell)[0])

@@ -6,6 +6,7 @@ settles it. docs/series-files.md has the rules.
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,12 @@ from gemdb.common.tables.times import (
     CYCLES,
     Positions,
     UnevenTimes,
-    place_in_cycle,
+    counted_on,
+    cycle_of,
+    is_monotonic,
     positions_of,
     readings_of,
+    readings_of_names,
 )
 from gemdb.errors import InputError
 from gemdb.series.files.columns import FEW_COLUMNS, KEEP_ORDER, TableColumns
@@ -33,6 +37,8 @@ _NEAR_BASE = 0.1  # Series that all start at a base, such as 100, are next withi
 _MOMENTS = re.compile(
     r"date|months|weekdays|#h|(t|time|h|hour|d|day|w|week|m|month|q|y|year|lag)[\W_]*#"
 )
+_PADDED = re.compile(r"0\d+")  # An id such as 007.
+_COUNT = re.compile(r"[-+]?\d+(?:\.\d+)?")
 _CHANNELS = re.compile(r"(ch|chan|channel|lead|sensor|series|ts|signal|subject|trial|run)[\W_]*#")
 
 Samples = NDArray[np.float64]
@@ -65,6 +71,7 @@ def read_table(columns: TableColumns, name: str, *, recording: bool) -> Found:
     families = {} if options.columns else _families(columns)
     if not _is_a_series_a_row(columns, families, recording):
         return _read_columns(columns, recording)
+    families = families and _with_neighbours(columns, families)
     if len(families) > 1 and options.layout == "rows":
         families = {"": sorted(i for family in families.values() for i in family)}
     elif len(families) not in (0, 1, options.channels) and not options.layout:
@@ -82,12 +89,8 @@ def _families(columns: TableColumns) -> Families:
     """The largest families, if they stand together and are most of the columns of samples."""
     families: Families = {}
     for i, name in enumerate(columns.names if columns.table.names else ()):
-        pattern = {"date": "date", "number": "#"}.get(
-            kind_of(name), re.sub(r"\d+(\.\d+)?", "#", name)
-        )
-        pattern = next(
-            (cycle for cycle in CYCLES if place_in_cycle(name, cycle) is not None), pattern
-        )
+        by_kind = {"date": "date", "number": "#"}.get(kind_of(name))
+        pattern = cycle_of(name) or by_kind or _COUNT.sub("#", name)
         if pattern != name and i not in columns.ids and columns.roles[i] != "index":
             families.setdefault(pattern, []).append(i)
     size = max(map(len, families.values()), default=0)
@@ -96,12 +99,34 @@ def _families(columns: TableColumns) -> Families:
     others = set(columns.samples) - members
     if not members or any(min(members) < i < max(members) for i in others):
         return {}
-    # A name that is shaped like the months or dates beside it may be one in another language.
-    shapes = [re.sub(r"[^\W\d]", "a", re.sub(r"\d", "0", name)) for name in columns.names]
-    is_open = "date" in largest or ("months" in largest and size < len(CYCLES["months"]))
-    if is_open and any(shapes[i] == shapes[min(members)] for i in others):
-        return {}
     return largest if len(members) > len(others) or "#" in largest or "date" in largest else {}
+
+
+def _with_neighbours(columns: TableColumns, families: Families) -> Families:
+    """Ask about a column that may continue a family: `2021 (est.)`, `t` after `t-1`, or `Mär`."""
+    pattern, names = next(iter(families)), columns.names
+    members = sorted(i for family in families.values() for i in family)
+    is_short_year = pattern == "months" and len(members) < len(CYCLES["months"])
+
+    def may_belong(column: int) -> bool:
+        name = names[column]
+        is_alike = bool(_COUNT.search(name)) or name == pattern.strip("#_. ")
+        is_month = is_short_year and len(name) == len(names[members[0]])
+        is_time = name == "t" and column in columns.times
+        return (is_alike or is_month) and (column in columns.samples or is_time)
+
+    doubtful = [
+        *takewhile(may_belong, reversed(range(members[0]))),
+        *takewhile(may_belong, range(members[-1] + 1, len(names))),
+    ]
+    if doubtful and not columns.options.layout:
+        name = names[doubtful[0]]
+        raise InputError(
+            f"column {name!r} may hold samples or metadata; "
+            f"say which with --layout rows or --id {name!r}"
+        )
+    is_joined = doubtful and columns.options.layout == "rows"
+    return {"": sorted(members + doubtful)} if is_joined else families
 
 
 def _is_a_series_a_row(columns: TableColumns, families: Families, recording: bool) -> bool:
@@ -168,18 +193,16 @@ def _unlabelled(columns: TableColumns, name: str) -> list[int]:
     if labels is not None or columns.ids or len(samples) in (1, length):
         return samples[1:] if labels and may_be_label else samples
     values = columns.table.numbers(samples)
-    if not (columns.table.names or (values[:, 0] % 1).any()) and (
-        len(samples) - 1 == length
-        or (may_be_label and re.search(r"_(train|test)\.?\w*$", name.lower()))
-        or (
-            may_be_label
-            and name.lower().endswith(".tsv")
-            and (values % 1 > 0).any()
-            and np.ptp(values[:, 0])
-        )
-        or any(re.fullmatch(r"0\d+", cell) for cell in columns.texts(first))
-    ):
-        return samples[1:]
+    if not (columns.table.names or (values[:, 0] % 1).any()):
+        is_split = re.search(r"_(train|test)\.?\w*$", name.lower())
+        is_tsv = name.lower().endswith(".tsv") and (values % 1 > 0).any() and np.ptp(values[:, 0])
+        is_ucr = may_be_label and (is_split or is_tsv)
+        if (
+            is_ucr
+            or len(samples) - 1 == length
+            or any(map(_PADDED.fullmatch, columns.texts(first)))
+        ):
+            return samples[1:]
     for column, inward in (first, values), (samples[-1], values[:, ::-1]):
         if _stands_apart(inward):
             option = "--labels" if column == columns.used[0] else f"--id {column + 1}"
@@ -193,13 +216,13 @@ def _unlabelled(columns: TableColumns, name: str) -> list[int]:
 def _stands_apart(values: Samples) -> bool:
     """Whether the first column is far from the others, or alone is whole, counts or repeats."""
     edge, beside, rest = values[:, 0], values[:, 1], values[:, 1:]
-    if np.isnan(values[:, :2]).any() or not edge.any():
+    if np.isnan(values[:, :2]).any():
         return False
     steps = np.fmax.reduce(np.abs(np.diff(rest)), axis=1, initial=0)
     if rest.shape[1] > 2 and steps.any() and (np.abs(edge - beside) > _APART * steps).mean() > 0.5:
         return True
     is_base = not np.ptp(edge) and np.allclose(beside, edge, rtol=_NEAR_BASE)
-    if (edge % 1).any() or len(edge) == 1 or is_base:
+    if (edge % 1).any() or len(edge) == 1 or is_base or not edge.any():
         return False
     chance = np.mean(rest[~np.isnan(rest)] % 1 == 0) ** len(edge)
     is_counted = len(edge) > 2 and (np.diff(edge) == 1).all() and np.ptp(np.diff(beside)) > 0
@@ -214,26 +237,31 @@ def _in_order(columns: TableColumns, pattern: str, family: list[int], recording:
     if pattern == "date" or (pattern == "#" and all(map(marks_of, names))):
         numbers = [number_of(name, marks_of(name)[0]) for name in names if pattern == "#"]
         try:
-            readings = [np.array(numbers)] if numbers else readings_of(names)
+            readings = [counted_on(np.array(numbers))] if numbers else readings_of(names)
             positions = positions_of(readings, np.zeros(len(names), np.int64), gaps=recording)
         except UnevenTimes as error:
             raise InputError(f"the column {names[error.position]} {error}, {KEEP_ORDER}") from None
         return _spread(values.T, positions).T
-    if pattern in CYCLES:  # A year may start in any month.
-        places = np.array([place_in_cycle(name, pattern) for name in names])
-        is_kept = (np.diff(places) % len(CYCLES[pattern]) == 1).all()
-    else:  # Lags count backwards.
-        places = np.array([int(re.findall(r"\d+", f"{name} 0")[0]) for name in names])
-        is_kept = pattern.count("#") != 1 or re.search("^t-#|lag", pattern)
-    return values if is_kept or len(set(places)) < len(places) else values[:, np.argsort(places)]
+    if pattern.count("#") == 1 and re.search(r"lag|-\d", " ".join(names)):
+        signed = np.array([float(_COUNT.findall(name)[0]) for name in names])
+        if is_monotonic(signed):  # Lags count backwards, and `d-2, d-1, d0` through zero.
+            return values
+    readings = readings_of_names(names) if pattern else []
+    if not readings or len(set(readings[0])) < len(names):
+        return values
+    return values[:, readings[0].argsort()]
 
 
 def _read_columns(columns: TableColumns, recording: bool) -> Found:
     """One series down the columns of samples or, in a long table, one for each id."""
     table, options, samples = columns.table, columns.options, columns.samples
-    if len(samples) not in (1, options.channels) and not (options.layout or options.columns):
+    # Beside one other column, `target` is as often the series as it is a label.
+    targets = [i for i in columns.used if columns.names[i] == "target" and i not in columns.ids]
+    choices = sorted({*samples, *(i for i in targets if table.kinds[i] == "number")})
+    is_clear = len(choices) == 1 or len(samples) == options.channels != 1
+    if not (is_clear or options.layout or options.columns):
         raise InputError(
-            f"{len(samples)} columns hold numbers; choose among {columns.listed(samples)} with "
+            f"{len(choices)} columns hold numbers; choose among {columns.listed(choices)} with "
             "--column, or take all with --layout channels (of one series), --layout columns "
             "(a series each) or --layout rows (a series a row)"
         )
@@ -246,6 +274,17 @@ def _read_columns(columns: TableColumns, recording: bool) -> Found:
     if keys:
         owners = columns.series_of(keys)
         groups = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
+        if not options.ids and (lone := [rows[0] for rows in groups if len(rows) == 1]):
+            id = "/".join(columns.texts(key)[lone[0]] for key in keys)
+            raise table.fault(
+                f"no other row has the id {id!r}; correct it, or say which columns hold ids "
+                "with --id, and times with --time",
+                lone[0],
+            )
+    if not table.names and options.header is None and _begins_with_a_name(values):
+        raise table.fault(
+            "0 may be a header or a sample; say which with --header or --no-header", 0
+        )
     table.notes.append(f"samples from column {columns.listed(samples)}")
     if readings:
         try:
@@ -278,6 +317,12 @@ def _read_columns(columns: TableColumns, recording: bool) -> Found:
         metadata | {"column": [title for _ in ids for title in titles]},
         ["/".join([*id, title]) for id in ids for title in titles],
     )
+
+
+def _begins_with_a_name(values: Samples) -> bool:
+    """Whether a lone column begins with a 0 far from the rest, which is how pandas names it."""
+    is_candidate = values.shape[1] == 1 and len(values) > 3 and values[0, 0] == 0
+    return bool(is_candidate and _stands_apart(values.T))
 
 
 def _spread(values: Samples, positions: Positions) -> Samples:
