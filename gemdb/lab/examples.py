@@ -151,9 +151,10 @@ def _example(record: Record, table: str | os.PathLike[str]) -> Example:
     folder, query, song = Path(table).parent, record.fields["query"], record.fields["song"]
     if not query or not song:
         raise InputError("a row needs both a query and a song", table, record.line)
-    for path in (folder / query, folder / query.replace("\\", "/")):
-        if os.path.isfile(path):
-            return Example(path, song, record.fields.get("singer", ""))
+    slashed = query.replace("\\", "/")  # The table may come from Windows, or from a Mac.
+    for path in (query, slashed, normalize("NFC", slashed), normalize("NFD", slashed)):
+        if os.path.isfile(folder / path):
+            return Example(folder / path, song, record.fields.get("singer", ""))
     raise InputError(
         f"{query!r} is not a file; paths start from the table's folder", table, record.line
     )

@@ -76,6 +76,9 @@ def test_a_table_from_windows_names_files_from_its_folder(tmp_path):
     table = tmp_path / "hums.csv"
     table.write_text("My hums\r\n\r\nSong;Query\r\n007;hums\\a.wav\r\n", encoding="utf-8-sig")
     assert read_examples(table) == [(tmp_path / "hums" / "a.wav", "007", "")]
+    (tmp_path / "caf\xe9.wav").touch()
+    table.write_text("query,song\ncafe\u0301.wav,x\n", encoding="utf-8")
+    assert read_examples(table)[0].query.samefile(tmp_path / "caf\xe9.wav")
     table.write_text("query,song\nhums/a.wav,x\nb.wav,x\n")
     with pytest.raises(gemdb.InputError, match="line 3: 'b.wav' is not a file"):
         read_examples(table)
