@@ -165,11 +165,11 @@ def resample(audio: Audio, rate: int) -> NDArray[np.float32]:
 @contextmanager
 def _opened(source: str | os.PathLike[str] | bytes) -> Iterator[tuple[BinaryIO, InputContainer]]:
     try:
-        with (
-            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
-            _container(file) as container,
-        ):
-            yield file, container
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+            if isinstance(file, io.BufferedReader) and not file.peek(1):
+                raise NotSoundError("the file is empty")  # FFmpeg would seek to before its start.
+            with _container(file) as container:
+                yield file, container
     except av.FFmpegError as error:
         raise InputError(f"the recording is damaged: {error.strerror}") from None
     except OSError as error:

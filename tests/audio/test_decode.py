@@ -178,3 +178,10 @@ def test_an_excerpt_lies_where_decoding_the_whole_puts_it(tmp_path, format, code
         assert found == pytest.approx(onset, abs=0.05)
     assert len(decoding.excerpt(path, 7, 5)) == pytest.approx(decoding.PLAYING_RATE, rel=0.1)
     assert len(decoding.excerpt(path, 60, 5)) == 0
+
+
+def test_an_empty_file_is_refused_without_noise(tmp_path, capfd):
+    (tmp_path / "empty.mp3").touch()
+    with pytest.raises(gemdb.InputError, match="the file is empty"):
+        decode(tmp_path / "empty.mp3")
+    assert not capfd.readouterr().err
