@@ -12,11 +12,12 @@ from gemdb.common.text import decode_text, read_bytes
 from gemdb.errors import InputError, reading
 from gemdb.music.melody import Melody, Song
 from gemdb.music.read import MAX_SCORE_BYTES, read_songs, score_format
-from gemdb.music.typed import Contour, looks_typed, parse_typed
+from gemdb.music.typed import MAX_TYPED, Contour, looks_typed, parse_typed
 
 Query = str | os.PathLike[str] | bytes | Audio | PitchTrack | Melody | Contour | Song
 
 _HEAD_BYTES = 4096  # Enough to tell text from sound.
+_TEXT_BYTES = 5 * MAX_TYPED  # Enough to see that a typed melody is too long, in any encoding.
 _CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
 # A line with one number and nothing else, or with a number in two cells side by side.
 _ROW_OF_NUMBERS = re.compile(
@@ -74,7 +75,7 @@ def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
         raise InputError("the file is empty")
     if score_format(data):
         return read_songs(data, name).songs[0].melody
-    text = decode_text(data) if _is_text(data) else ""
+    text = decode_text(data[:_TEXT_BYTES]) if _is_text(data) else ""
     if _is_mostly_numbers(text[:_HEAD_BYTES]):
         return read_pitch_table(data, name)
     if looks_typed(text[:_HEAD_BYTES]):
@@ -86,7 +87,9 @@ def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:
             raise InputError(
                 "this is not a recording, and its text is neither a melody nor a pitch table"
             ) from None
-        raise InputError(f"{error.reason}, and also MIDI, ABC and pitch tables") from None
+        raise InputError(
+            f"{error.reason}, and also MIDI, ABC, MusicXML, UltraStar and pitch tables"
+        ) from None
 
 
 def _is_mostly_numbers(text: str) -> bool:

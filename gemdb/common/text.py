@@ -17,6 +17,14 @@ _FIRST_BYTES = 1000  # Where those words are looked for.
 _ASCII_WORD = re.compile(rb"(?<![\x80-\xff])\b[A-Za-z]{3,}\b(?![\x80-\xff])")
 # Words as short as those of "Valse à Jo" and "Ó Ró" tell no code page, but look Russian to chardet.
 _TINY_WORD = re.compile(rb"(?<!\S)([\x80-\xff](?= +[A-Za-z])|[A-Za-z][\x80-\xff](?!\S))")
+# Programs declare a standard, and write the larger code page that Windows has for it.
+_AS_WRITTEN = {
+    **dict.fromkeys(["shift_jis", "shift-jis", "x-sjis", "windows-31j"], "cp932"),
+    **dict.fromkeys(["gb2312", "gbk"], "gb18030"),
+    "big5": "cp950",
+    "euc-kr": "cp949",
+    "iso-8859-1": "cp1252",
+}
 
 
 class Encoding(NamedTuple):
@@ -49,7 +57,7 @@ def find_encoding(data: bytes, *, words: bytes = b"", encoding: str | None = Non
         return Encoding(encoding)
     import chardet
 
-    sample = _words(data) if words.isascii() else b" %b " % words
+    sample = _words(data) if words.isascii() else words.strip() + b"\n"
     name = chardet.detect(
         sample if sample.isascii() or b"\0" in sample else _TINY_WORD.sub(b"", sample),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -58,6 +66,12 @@ def find_encoding(data: bytes, *, words: bytes = b"", encoding: str | None = Non
     )["encoding"]
     name = name or "utf-8"  # Bytes that are no text have no encoding; their reader refuses them.
     return Encoding(name, guessed=not name.startswith("utf") and not data.isascii())
+
+
+def as_written(declared: bytes) -> str:
+    """The encoding of a file that has `declared` one, which may be only a part of it."""
+    name = declared.decode().lower()
+    return _AS_WRITTEN.get(name, name)
 
 
 def decode_text(data: bytes, *, encoding: str | None = None) -> str:
@@ -72,7 +86,7 @@ def _words(data: bytes) -> bytes:
     first = _ASCII_WORD.findall(data, 0, _FIRST_BYTES)[:_FIRST_WORDS]
     lines = islice((line for line in io.BytesIO(data) if not line.isascii()), _SAMPLE_LINES)
     cells = re.split(rb'[\r\n\t,;:"]', b"".join(lines))
-    return b" ".join([*first, *(cell for cell in cells if not cell.isascii()), b""])
+    return b" ".join([*first, *(cell for cell in cells if not cell.isascii())]) + b"\n"
 
 
 def read_bytes(path: str | os.PathLike[str], *, limit: int) -> bytes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gemdb.common.text import check_size
 from gemdb.errors import InputError, reading
-from gemdb.music.formats.abc.book import WrittenTune, book_encoding, split_tunes
+from gemdb.music.formats.abc.book import WrittenTune, book_encoding, check_book_size, split_tunes
 from gemdb.music.formats.abc.table import is_tune_table, table_tunes
 from gemdb.music.formats.musicxml import read_musicxml
 from gemdb.music.formats.ultrastar import is_chart, read_ultrastar
@@ -18,7 +18,7 @@ VERSION = 1
 
 MAX_SCORE_BYTES = 64_000_000  # Long MIDI files have 1 MB; a symphony in MusicXML, up to 40 MB.
 _MAX_BOOK_NOTES = 20_000_000
-_FIRST_NOTES = 300_000  # A book's first tunes may have this many more than their share of those.
+_FIRST_NOTES = 50_000  # A book's first tunes may have this many more than their share of those.
 # A book is given up when this many tunes, or characters, have given no song.
 _HOPELESS_TUNES, _HOPELESS_CHARACTERS = 1_000, 500_000
 
@@ -104,8 +104,10 @@ def _read(data: bytes, name: str, track: int | str | None, encoding: str | None)
     if format == "musescore":
         raise InputError("a MuseScore file; in MuseScore, export it as MusicXML (File > Export)")
     if format in ("abc", "abc table"):
-        found = book_encoding(data, encoding)
         is_book = format == "abc"
+        if is_book:
+            check_book_size(data)
+        found = book_encoding(data, encoding)
         tunes = split_tunes(found.decode(data)) if is_book else table_tunes(data, name, found.name)
         return Reading(*_read_book(tunes, stem, track), found.name if found.guessed else None)
     # These load numba, so they are imported only once there is a file to read.

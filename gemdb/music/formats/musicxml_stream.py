@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
-from gemdb.common.text import Encoding, find_encoding
+from gemdb.common.text import Encoding, as_written, find_encoding
 from gemdb.errors import InputError
 
 MAX_UNPACKED_BYTES = 64_000_000  # A symphony has up to 40 MB.
@@ -18,20 +18,13 @@ _MAX_TAGS = 4_000_000  # As many as the largest score holds when the tags are Mu
 # but holds little music.
 _SPARE_MARKUP, _MARKUP_A_NOTE = 200_000, 100
 _MAX_MEMBERS = 10_000  # Files in an archive: the score, and perhaps its parts and pictures.
-_CHUNK_BYTES = 1 << 17
+_CHUNK_BYTES = 1 << 13  # The elements of larger chunks keep the garbage collector busy.
+_SAMPLE_BYTES = 1 << 17  # On each side of the first accent, in which to find the encoding.
 
 _SCORE_NAME = re.compile(r"(?i)(?!META-INF/|__MACOSX/).*\.(music)?xml")
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 _WORDS = re.compile(rb"<(?:\w+-title|creator|text|credit-words|part-name)\b[^<>]*>([^<]*)")
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
-# Programs declare a standard, and write the larger code page that Windows has for it.
-_AS_WRITTEN = {
-    **dict.fromkeys(["shift_jis", "shift-jis", "x-sjis", "windows-31j"], "cp932"),
-    **dict.fromkeys(["gb2312", "gbk"], "gb18030"),
-    "big5": "cp950",
-    "euc-kr": "cp949",
-    "iso-8859-1": "cp1252",
-}
 # What lets a few bytes stand for many: entities, default attributes and a long namespace.
 _EXPANDING = [
     re.compile(r"<!(?:ENTITY|ATTLIST)"),
@@ -50,6 +43,7 @@ class ScoreStream:
         self.encoding = _encoding(self._data, encoding)
         self.header = Element("header")
         self._notes = 0
+        self._has_begun = False
 
     def measures(self) -> Iterator[tuple[str, Element]]:
         """The id of a part and what it has in one measure, in the order of the file."""
@@ -100,10 +94,10 @@ class ScoreStream:
                 del child[:stop]
             elif child.tag == "measure" and not is_open:
                 found += [(part.get("id", ""), part) for part in child.findall("part")]
-        if found and not len(self.header):
-            self.header.extend(child for child in root if child.tag not in ("part", "measure"))
-        if found:
-            del root[: len(root) - (not is_whole)]
+            elif not (is_open or found or self._has_begun):
+                self.header.append(child)
+        del root[: len(root) - (not is_whole)]
+        self._has_begun |= bool(found)
         self._notes += sum(len(measure.findall("note")) for _, measure in found)
         return found
 
@@ -120,12 +114,12 @@ def _encoding(data: bytes, given: str | None) -> Encoding:
         return Encoding(f"utf-{32 if start.count(0) > 1 + (b'<' in start) else 16}-{order}")
     declared = _DECLARED.match(data, 0, _EXPANDING_WITHIN)
     # An editor that saves UTF-16 as something else leaves the declaration as it was.
-    if declared and not (name := declared[1].decode().lower()).startswith("utf-16"):
-        return find_encoding(start, encoding=_AS_WRITTEN.get(name, name))
+    if declared and not (name := as_written(declared[1])).startswith("utf-16"):
+        return find_encoding(start, encoding=name)
     if data.isascii():
         return Encoding("utf-8")
     at = first.start() if (first := _NOT_ASCII.search(data)) else 0
-    sample = data[max(at - _CHUNK_BYTES, 0) : at + _CHUNK_BYTES]
+    sample = data[max(at - _SAMPLE_BYTES, 0) : at + _SAMPLE_BYTES]
     return find_encoding(sample, words=b" ".join(_WORDS.findall(sample)))
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from gemdb.common.text import Encoding, find_encoding
+from gemdb.common.text import Encoding, as_written, find_encoding
 from gemdb.errors import InputError
 
 MAX_TUNES = 100_000  # In a book. The largest collections have about half as many.
+MAX_TUNE_CHARACTERS = 200_000  # A movement of a string quartet has 30,000.
 _MAX_LINES = 4_000_000  # A real book that is at the limit for its size has 2,500,000.
+_MOST_BYTES_A_CHARACTER = 4
 _LONGEST_FILE_HEADER = 5_000  # Characters of the fields that every tune inherits.
 
 _CHARSET = re.compile(rb"(?:%%|I: ?)abc-charset[ \t]+([\w-]{1,40})")
@@ -44,7 +46,7 @@ def book_encoding(data: bytes, encoding: str | None) -> Encoding:
     """The encoding of a book: `encoding`, else its `abc-charset`, else that of its words."""
     if encoding is None and (declared := _CHARSET.search(data, 0, _SAMPLE_BYTES)):
         # An editor that saves a book as UTF-8 leaves the old directive in it.
-        encoding = None if data.startswith(codecs.BOM_UTF8) else declared[1].decode()
+        encoding = None if data.startswith(codecs.BOM_UTF8) else as_written(declared[1])
     texts = [] if data.isascii() else _TEXT_FIELD.findall(data, 0, _SAMPLE_BYTES)
     words = b" ".join(
         text for at, text in enumerate(texts) if at < _FIRST_TEXTS or not text.isascii()
@@ -92,6 +94,18 @@ def split_header(tune: str) -> tuple[str, str]:
     """The lines of a tune before its first line of music, and the rest."""
     music = _MUSIC_LINE.search(tune)
     return (tune[: music.start()], tune[music.start() :]) if music else (tune, "")
+
+
+def check_book_size(data: bytes) -> None:
+    """Refuse a file that is far too large for its few tunes, before it takes memory as text."""
+    most_tunes = 1 + sum(map(data.count, (b"X:", b"K:", b"X\0", b"K\0")))  # Also in UTF-16.
+    check_tune_length(len(data) // (_MOST_BYTES_A_CHARACTER * most_tunes))
+
+
+def check_tune_length(characters: int) -> None:
+    """Refuse a tune that is too long."""
+    if characters > MAX_TUNE_CHARACTERS:
+        raise InputError(f"over the limit of {MAX_TUNE_CHARACTERS:,} characters in a tune")
 
 
 def check_tune_count(count: int) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from gemdb.errors import InputError
 from gemdb.music.formats.abc import fields
+from gemdb.music.formats.abc.book import MAX_TUNE_CHARACTERS, check_tune_length
 from gemdb.music.formats.abc.playing import play
 from gemdb.music.formats.abc.voice import SYMBOL, Settings, Voice
 from gemdb.music.formats.abc.words import lyrics_of, plain_text, without_entities
 from gemdb.music.score import SCORE_NOTE, Part, Score, real_title
 
-MAX_TUNE_CHARACTERS = 200_000  # A movement of a string quartet has 30,000.
 _MAX_VOICES = 100
 _MAX_MACROS = 50
 _LONGEST_SETTING = 300  # Characters of a field such as K: or V:. What follows is a remark.
@@ -33,6 +33,8 @@ _WRAPPED_CHORD = re.compile(
 )  # By a mail program.
 _FIELD_OR_OVERLAY = re.compile(r"\[[A-Za-z]:|\(?&")
 _LOOSELY_QUOTED = re.compile(r'"[^"|]*"|"[^\s|"]*')  # For a line with a quote left open.
+# A space that people type within a repeat sign or before an ending, and the tags of a web page.
+_INTRUDER = re.compile(r"(?<=[^|:]:) (?=\|)|(?<=\|) (?=:[^|:]|[12](?![\d/]))|</?(?:br|p|pre) ?/?>")
 _PROSE_LETTERS = frozenset("hijlmnopqrstw")  # Neither notes nor decorations in common use.
 _WORD = re.compile(
     r'"[^"]*"|![^!|]*!|\[\w:[^]]*\]|\b((?=(?:[a-zA-Z]{0,20}?[h-jl-tw]){2})\w[a-z]+)\b'
@@ -44,8 +46,7 @@ _CHORD_CHART = re.compile(
 
 def read_tune(text: str) -> Score:
     """Play the tune in `text`, whose lines end in line feeds. Its `X:` line is not needed."""
-    if len(text) > MAX_TUNE_CHARACTERS:
-        raise InputError(f"over the limit of {MAX_TUNE_CHARACTERS:,} characters in a tune")
+    check_tune_length(len(text))
     reader = _TuneReader()
     for letter, value in _lines(text):
         if letter:
@@ -118,6 +119,7 @@ class _TuneReader:
             letter = letter.upper()
         if letter in "TKVP":
             self._after_gap = False
+            self._has_ended &= letter not in "VP"
         if letter in "KLMQVPIUm":
             self._read_setting(letter, value[:_LONGEST_SETTING].translate(fields.ASCII_SIGNS))
         elif letter == "w" and self._in_body:
@@ -183,9 +185,10 @@ class _TuneReader:
         """The symbols of `line`, or none if it is prose.
 
         By the standard a blank line ends a tune. People leave them in tunes too, so bars of plain
-        music still count after one, unless the tune has had its final bar line.
+        music still count after one, unless the tune has had its final bar line. Right below that
+        bar line, only bars count.
         """
-        line = without_entities(line)
+        line = _INTRUDER.sub("", without_entities(line))
         if not line.isascii():
             line = line.translate(fields.ASCII_SIGNS)
         if '\\"' in line:
@@ -194,7 +197,8 @@ class _TuneReader:
             line = _LOOSELY_QUOTED.sub("", line)
         symbols = SYMBOL.findall(line)
         has_bars = "|" in line
-        may_be_prose = self._after_gap and not line.startswith(("[V:", "[P:"))
+        is_apart = self._after_gap or (self._has_ended and not has_bars)
+        may_be_prose = is_apart and not line.startswith(("[V:", "[P:"))
         if may_be_prose and (self._has_ended or not has_bars or _CHORD_CHART.fullmatch(line)):
             return []
         if _PROSE_LETTERS.isdisjoint(symbols):

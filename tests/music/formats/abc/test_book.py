@@ -137,7 +137,8 @@ def test_no_directive_opens_a_file(directive, tmp_path):
     ("text", "cause"),
     [
         (tune("C") * 100_001, "100,000 tunes"),
-        ("\n" * 4_000_001 + tune("C"), "4,000,000 lines"),
+        ("\n" * 4_000_001 + tune("C") * 9, "4,000,000 lines"),
+        ("Prose\n" * 500_000 + tune("C"), "200,000 characters"),
         (tune("C" * 200_001), "200,000 characters"),
         (tune("".join(f"[V:{voice}]C" for voice in range(101))), "100 voices"),
         (tune("P:A\n" + "C" * 2000, header="P:A999\n"), "1,000,000 notes"),
@@ -176,6 +177,11 @@ def test_a_declared_or_given_encoding_wins(directive):
     data = f"{directive} iso-8859-2\n\n{tune('C', header='T:Łę' + chr(10))}".encode("iso-8859-2")
     assert (read(data).songs[0].title, read(data).encoding) == ("Łę", None)
     assert song(data, "tune.abc", encoding="latin-1").title == "£ê"
+
+
+def test_a_book_that_declares_latin_1_may_have_the_quotes_of_windows():
+    text = "%%abc-charset iso-8859-1\n\n" + tune("C", header="T:O’Neill’s\n")
+    assert read(text.encode("cp1252")).songs[0].title == "O’Neill’s"
 
 
 @pytest.mark.parametrize(

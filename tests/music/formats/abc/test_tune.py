@@ -111,6 +111,9 @@ def test_the_metre_gives_the_unit_length(metre, seconds):
         ("C|SD|E+D.S.+|F|]", "CDEDEF"),
         ("C|SD!dacoda!|E!D.S.!||!coda!F|]", "CDEDF"),
         ("CO|D!D.C.alcoda!||OE|]", "CDCE"),
+        ("| :CD: |E|", "CDCDE"),
+        ("|:C| 1 D:| 2 E|]", "CDCE"),
+        ("<p>CD|<br>\nEF|<br/>", "CDEF"),
         ('"D"C|"Dsus4"D|"D7"E|', "CDE"),
     ],
 )
@@ -149,6 +152,11 @@ def test_parts_symbols_and_macros(header, body, expected):
 )
 def test_prose_after_a_blank_line_is_no_music(prose):
     assert played(f"CDEF|\n\n{prose}") == "CDEF"
+
+
+@pytest.mark.parametrize("prose", ["AABB", "Ed. 1997"])
+def test_right_below_the_final_bar_line_only_bars_are_music(prose):
+    assert played(f"CD|]\n{prose}\nEF|]") == "CDEF"
 
 
 def test_music_after_a_blank_line_counts_until_the_final_bar_line():
