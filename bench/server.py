@@ -67,7 +67,7 @@ def main() -> None:
 
 @contextmanager
 def serving(path: Path) -> Iterator[Server]:
-    command = [sys.executable, "-m", "gemdb", "serve", str(path), "--port", "0"]
+    command = [sys.executable, "-m", "gemdb", "serve", str(path), "--port", "0", "--quiet"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             ports = (re.search(r"http://[\d.]+:(\d+)", line) for line in process.stdout or ())

@@ -5,7 +5,7 @@ from . import cluster as cluster, starter as starter
 from .audio.decode import Audio as Audio
 from .audio.pitch import PitchTrack as PitchTrack
 from .songs.adding import validate_source as validate_source
-from .songs.hums import KeptHums as KeptHums
+from .songs.hums import KeptHums as KeptHums, LabelChange as LabelChange
 from .songs.catalogue import Listing as Listing
 from .songs.segments import Phrase as Phrase, Phrases as Phrases, Segment as Segment
 from .songs.sources import Skipped as Skipped, parse_songs as parse_songs

@@ -23,7 +23,10 @@ commands = typer.Typer()
 
 Hums = Annotated[
     Path,
-    typer.Argument(metavar="HUMS.csv", help="A table with the columns query, song and singer."),
+    typer.Argument(
+        metavar="HUMS.csv",
+        help="A table with the columns query, song and singer, or the page's hums.zip.",
+    ),
 ]
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Hums at a time. [default: one a core]")

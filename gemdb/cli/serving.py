@@ -38,6 +38,10 @@ def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Another name to answer to.")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="A website whose pages may call the API."),
+    ] = None,
     token: Annotated[
         str | None,
         typer.Option(envvar="GEMDB_TOKEN", metavar="TEXT", help="What changes will need."),
@@ -49,9 +53,14 @@ def serve(
             metavar="FOLDER", file_okay=False, help="Where labelled hums are kept: DB.hums."
         ),
     ] = None,
+    sync: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="A folder of music that the page may sync."),
+    ] = None,
     pipeline: PipelineName = "default",
     certificate: Annotated[Path | None, _pem("Serve HTTPS, as a phone's microphone needs.")] = None,
     key: Annotated[Path | None, _pem("The certificate's private key.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Do not log each request.")] = False,
 ) -> None:
     """Serve a page to hum into, and the HTTP API."""
     from gemdb.web import server
@@ -60,7 +69,10 @@ def serve(
 
     if key and not certificate:
         raise typer.BadParameter("--key needs --certificate")
-    access = Access.on(host, names=tuple(allow_host or ()), token=token, readonly=readonly)
+    if sync and not path:
+        raise typer.BadParameter("--sync needs a database of your own; `gemdb add` makes one")
+    names, origins = tuple(allow_host or ()), tuple(allow_origin or ())
+    access = Access.on(host, names=names, token=token, readonly=readonly, origins=origins)
     with ExitStack() as stack:
         listener = stack.enter_context(server.bind(host, port))
         database: gemdb.SongDatabase | gemdb.BaseSeriesDatabase
@@ -68,10 +80,15 @@ def serve(
             database = stack.enter_context(starter_database(server.starter_path()))
         else:
             stack.enter_context(database := open_either(path, change=not readonly))
-        app = create_app(database, access=access, hums=hums, pipeline=pipeline)
+        app = create_app(database, access=access, hums=hums, pipeline=pipeline, sync=sync)
 
         def ready(address: str) -> None:
-            size = count(len(database), "song") if app.state.hums else f"{len(database):,} series"
+            if isinstance(database, gemdb.SongDatabase):
+                size = count(len(database), "song")
+            else:
+                size = f"{len(database):,} series"
+                if database.recordings:
+                    size += f" and {count(len(database.recordings), 'recording')}"
             output.say(f"Serving {size} from {database.path}")
             if app.state.hums and not readonly:
                 output.say(f"Hums that you label are kept in {app.state.hums.folder}")
@@ -80,4 +97,4 @@ def serve(
                 address += f"#token={quote(access.token)}"
             output.say(f"Open {address} (Ctrl-C stops the server)", style="bold green")
 
-        server.serve(app, listener, ready=ready, certificate=certificate, key=key)
+        server.serve(app, listener, ready=ready, certificate=certificate, key=key, quiet=quiet)

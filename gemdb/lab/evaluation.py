@@ -17,6 +17,7 @@ from gemdb.lab.examples import (
     Catalogue,
     Example,
     Examples,
+    ExportedQuery,
     Progress,
     candidates_for,
     checked_examples,
@@ -99,6 +100,7 @@ class Evaluation:
         rows = []
         for position, result in enumerate(self.results):
             query, song, _ = result.example
+            query = query.name if isinstance(query, ExportedQuery) else query
             name = os.fspath(query) if isinstance(query, str | os.PathLike) else position
             outcome = {"rank": result.rank, "lost_at": result.lost_at, "error": result.error}
             rows.append({"query": name, "song": song, **outcome})

@@ -1,6 +1,8 @@
 """Examples, which are queries with known answers, and how to work through them."""
 
 import os
+import zipfile
+import zlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +21,7 @@ from gemdb.matching.collection import Collection
 from gemdb.matching.features import PipelineError
 from gemdb.matching.pipeline import Pipeline
 from gemdb.songs.database import SongDatabase
+from gemdb.songs.hums import TABLE
 from gemdb.songs.search.sources import Scope
 from gemdb.songs.search.stages import source_for
 
@@ -31,6 +34,8 @@ Examples = (
     | Iterable[tuple[ExampleQuery, Hashable] | tuple[ExampleQuery, Hashable, str]]
 )
 Progress = Callable[[int, int | None], None]
+
+MAX_EXPORT_BYTES = 4_000_000_000  # Unpacked, in memory: over 10,000 hums from the page.
 
 
 class Example(NamedTuple):
@@ -45,8 +50,24 @@ class Example(NamedTuple):
     singer: str = ""
 
 
+class ExportedQuery(bytes):
+    """The content of a file in an export of kept hums. It prints as its `name` there."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    __repr__ = __str__
+
+
 def read_examples(table: str | os.PathLike[str]) -> list[Example]:
-    """Read a table with the columns `query` (a path from its folder), `song` and maybe `singer`."""
+    """Read a table with the columns `query` (a path from its folder), `song` and maybe `singer`.
+
+    `table` may also be the ZIP file that the page exports, which holds such a table and its hums.
+    """
+    if Path(table).suffix.lower() == ".zip":
+        return _read_export(table)
     return [_example(record, table) for record in read_records(table, required=["query", "song"])]
 
 
@@ -158,3 +179,21 @@ def _example(record: Record, table: str | os.PathLike[str]) -> Example:
     raise InputError(
         f"{query!r} is not a file; paths start from the table's folder", table, record.line
     )
+
+
+def _read_export(path: str | os.PathLike[str]) -> list[Example]:
+    examples = []
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_EXPORT_BYTES:
+                raise InputError(f"too large for memory; unpack it, and give its {TABLE}", path)
+            table, name = archive.read(TABLE), os.path.join(path, TABLE)
+            for _, fields in read_records(table, required=["query", "song"], name=name):
+                query = ExportedQuery(archive.read(fields["query"]))
+                query.name = fields["query"]
+                examples.append(Example(query, fields["song"], fields.get("singer", "")))
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError) as error:
+        raise InputError(f"not a whole export of kept hums: {error}", path) from None
+    return examples

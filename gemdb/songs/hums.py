@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from gemdb.common import system
 from gemdb.common.tables import format_table, read_records
@@ -23,6 +23,14 @@ MISSING_SONGS_TABLE = "hums-of-missing-songs.csv"
 COLUMNS = ("query", "song", "singer", "kept")
 
 LabelRow = dict[str, str]
+
+
+class LabelChange(NamedTuple):
+    """The row of the hum with this `id`, `before` and `after` a change. A new hum had none."""
+
+    id: str
+    before: LabelRow | None
+    after: LabelRow
 
 
 class KeptHums:
@@ -60,24 +68,49 @@ class KeptHums:
             rows[id] = dict.fromkeys(COLUMNS, "") | fields
         return rows
 
-    def keep(
-        self, recording: bytes, name: str | None, *, song: str, singer: str
-    ) -> tuple[str, LabelRow]:
-        """Keep a hum, and return its id and row. Keeping the same hum again changes its label.
+    def keep(self, recording: bytes, name: str | None, *, song: str, singer: str) -> LabelChange:
+        """Keep a hum, and return the change. The same hum again gets the new song.
 
         `recording` is the content of the file called `name` or, if `name` is None, a typed melody.
-        `song` is the id of the song that was hummed, and `singer` is who hummed it.
+        `song` is the id of the song that was hummed, and `singer` is who hummed it. A hum that
+        has a singer already keeps that one.
         """
         id = sha256(recording).hexdigest()[:16]
         kept = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with explained(str(self.folder)):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._locked(exclusive=True) as rows:
-            row = rows.pop(id, {"query": id + _safe_suffix(name)})
-            rows[id] = row | {"song": song, "singer": singer, "kept": kept}
+            before = rows.pop(id, None)
+            row = before or {"query": id + _safe_suffix(name), "singer": ""}
+            rows[id] = row | {"song": song, "singer": row["singer"] or singer, "kept": kept}
             write_whole(self.folder / row["query"], recording)
             self._write(rows)
-        return id, rows[id]
+            return LabelChange(id, before, self.rows()[id])
+
+    def relabel(
+        self, id: str, *, song: str | None = None, singer: str | None = None
+    ) -> LabelChange:
+        """Give the hum with this `id` another `song` or `singer`, and return the change."""
+        given = {"song": song, "singer": singer}
+        with self._locked(exclusive=True) as rows:
+            before = _row(rows, id)
+            rows[id] = before | {name: text for name, text in given.items() if text is not None}
+            self._write(rows)
+            return LabelChange(id, before, self.rows()[id])
+
+    def undo(self, change: LabelChange) -> bool:
+        """Take back a `change`, unless the hum's row has changed since. Return whether it did.
+
+        The hum gets its former row. It is deleted only if that change was the first to keep it.
+        """
+        with self._locked(exclusive=True) as rows:
+            if rows.get(change.id) != change.after:
+                return False
+            if change.before is None:
+                self._delete(rows, [change.id])
+            else:
+                self._write(rows | {change.id: change.before})
+        return True
 
     def recording(self, id: str) -> Path:
         """The file of the hum with this `id`."""
@@ -89,11 +122,7 @@ class KeptHums:
     def delete(self, id: str | None) -> None:
         """Delete the row and the recording of the hum with this `id` or, for None, of every hum."""
         with self._locked(exclusive=True) as rows:
-            unwanted = dict(rows) if id is None else {id: _row(rows, id)}
-            if unwanted:
-                self._write({id: row for id, row in rows.items() if id not in unwanted})
-            for row in unwanted.values():
-                system.delete(self.folder / row["query"])
+            self._delete(rows, list(rows) if id is None else [id])
 
     def export(self, target: IO[bytes], songs: Container[str]) -> None:
         """Write the recordings and their table to `target` as a ZIP file.
@@ -143,6 +172,13 @@ class KeptHums:
             return
         with locked(self.folder, exclusive=exclusive), explained(str(self.folder)):
             yield self.rows()
+
+    def _delete(self, rows: dict[str, LabelRow], ids: list[str]) -> None:
+        unwanted = {id: _row(rows, id) for id in ids}
+        if unwanted:
+            self._write({id: row for id, row in rows.items() if id not in unwanted})
+        for row in unwanted.values():
+            system.delete(self.folder / row["query"])
 
     def _write(self, rows: dict[str, LabelRow]) -> None:
         write_whole(self.folder / TABLE, _table(list(rows.values())))

@@ -1,6 +1,7 @@
 """Who may use the server, and for what."""
 
 import ipaddress
+import re
 import secrets
 import socket
 from dataclasses import dataclass
@@ -10,20 +11,35 @@ from fastapi import HTTPException, Request
 from gemdb.errors import InputError
 
 SHORTEST_TOKEN = 12  # Characters. Tries are not limited, so a token must be too long to guess.
-_QUERIES = ("/api/search", "/api/knn", "/api/locate")  # Sent by POST, though they change nothing.
-_PRIVATE = "/api/labels"  # People's voices: reading them takes the token too.
+ANY_ORIGIN = "*"
+# These are sent by POST, though they change nothing.
+_QUERIES = ("/api/search", "/api/knn", "/api/locate", "/api/read")
+_MUSIC = "/api/sound"
+# Reading these takes the token too: people's voices, their music and their folder, and the one
+# answer that can keep a core busy for minutes.
+_PRIVATE = ("/api/labels", _MUSIC, "/api/sync", "/api/duplicates")
+_ORIGIN = re.compile(r"([a-z][a-z\d+.-]*)://([a-z\d_.-]+|\[[\da-f:.]+\])(:\d+)?/?")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 @dataclass(frozen=True)
 class Access:
     """The `names` that the server answers to, besides localhost and IP addresses.
 
-    With a `token`, changes and kept hums need it. With `readonly`, nothing can be changed.
+    With a `token`, changes, kept hums and recordings need it. With `readonly`, nothing can be
+    changed. The pages of the `origins`, such as "https://app.example", may call the API as the
+    server's own page does. The origin "*" is every website, and needs a token.
     """
 
     names: frozenset[str] = frozenset()
     token: str | None = None
     readonly: bool = False
+    origins: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "origins", frozenset(map(_as_browsers_spell_it, self.origins)))
+        if ANY_ORIGIN in self.origins and self.token is None:
+            raise InputError("a server that every website may call needs a token")
 
     @classmethod
     def on(
@@ -33,10 +49,11 @@ class Access:
         names: tuple[str, ...] = (),
         token: str | None = None,
         readonly: bool = False,
+        origins: tuple[str, ...] = (),
     ) -> "Access":
         """The rules for a server that listens on `host`; the other parameters are the fields.
 
-        If other machines can reach the server and no `token` is given, a random one is made.
+        If strangers can reach the server and no `token` is given, a random one is made.
         """
         if token is not None and not (
             len(token) >= SHORTEST_TOKEN and all("!" <= character <= "~" for character in token)
@@ -47,15 +64,18 @@ class Access:
         if not _is_loopback(host):
             machine = socket.gethostname()
             names = (*names, host, machine, f"{machine}.local")
-        if names:  # Even on a loopback address: a name there means that a proxy lets others in.
+        # Even on a loopback address, a name means that a proxy lets others in.
+        if names or ANY_ORIGIN in origins:
             token = token or secrets.token_urlsafe(18)
-        return cls(frozenset(_host_name(name) for name in names), token, readonly)
+        return cls(
+            frozenset(_host_name(name) for name in names), token, readonly, frozenset(origins)
+        )
 
     def check(self, request: Request) -> None:
         """Raise an `HTTPException` unless the request is allowed. Any change needs the token."""
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        path = path_of(request)
         self._check_host(request)
-        _check_origin(request, path)
+        self._check_origin(request, path)
         changes = request.method not in ("GET", "HEAD") and path.rstrip("/") not in _QUERIES
         if changes and self.readonly:
             raise HTTPException(403, "this server is read-only")
@@ -65,6 +85,21 @@ class Access:
                 "this needs the token that the server printed when it started; "
                 "send it as 'Authorization: Bearer TOKEN'",
                 {"WWW-Authenticate": "Bearer"},
+            )
+        if path.startswith(_MUSIC) and self.token is None and _is_from_afar(request):
+            raise HTTPException(403, "a server with no token plays recordings only on its machine")
+
+    def _check_origin(self, request: Request, path: str) -> None:
+        """Refuse what a browser says that another site sent, except a link to the front page."""
+        headers = request.headers
+        origin = headers.get("origin")
+        if origin is not None and self.origins & {origin, ANY_ORIGIN}:
+            return
+        other_origin = origin is not None and origin.partition("://")[2] != headers["host"].lower()
+        other_site = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if other_origin or (other_site and path != "/"):
+            raise HTTPException(
+                403, "requests from other websites are refused; --allow-origin lets one in"
             )
 
     def _check_host(self, request: Request) -> None:
@@ -83,14 +118,28 @@ class Access:
         )
 
 
-def _check_origin(request: Request, path: str) -> None:
-    """Refuse what a browser says that another site sent, except a link to the front page."""
-    headers = request.headers
-    origin = headers.get("origin")
-    other_origin = origin is not None and origin.partition("://")[2] != headers["host"].lower()
-    other_site = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-    if other_origin or (other_site and path != "/"):
-        raise HTTPException(403, "requests from other websites are refused")
+def path_of(request: Request) -> str:
+    """The request's path, without the prefix that the application is mounted under."""
+    return request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+
+
+def _as_browsers_spell_it(origin: str) -> str:
+    """`HTTPS://App.example:443/` is `https://app.example`."""
+    if origin == ANY_ORIGIN:
+        return origin
+    parts = _ORIGIN.fullmatch(origin.strip().lower())
+    if parts is None:
+        raise InputError(
+            f"{origin!r} is not an origin; give a scheme, a host and any port, "
+            "as in https://app.example or http://localhost:3000"
+        )
+    scheme, host, port = parts.groups("")
+    return f"{scheme}://{host}{'' if port == _DEFAULT_PORTS.get(scheme) else port}"
+
+
+def _is_from_afar(request: Request) -> bool:
+    address = request.client and _address(request.client.host)
+    return bool(address and not (getattr(address, "ipv4_mapped", None) or address).is_loopback)
 
 
 def _host_name(host: str) -> str:

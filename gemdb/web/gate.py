@@ -1,11 +1,12 @@
 """How requests are refused, and how they fail.
 
-`Gate` refuses what it can before the body is read, and adds security headers to every answer.
+`Gate` refuses what it can before the body is read, adds security headers, and logs each request.
 Every failure is answered as `{"error": "what was wrong"}`, with the status that fits.
 """
 
 import asyncio
 import logging
+import time
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -13,16 +14,19 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import gemdb
 from gemdb.common.display import plain
-from gemdb.web.access import Access
+from gemdb.web.access import Access, path_of
 
 MAX_UPLOAD_BYTES = 32_000_000  # The largest score, or three minutes of CD sound.
 MAX_JSON_BYTES = 4_000_000  # The longest melody. Parsed, JSON takes ten times its size.
-MAX_QUEUE = 64  # Searches and changes that may run or wait at once: a few seconds of work.
-STALL_SECONDS = 20.0  # An upload that stops for this long is dropped, to free the queue.
+# A body must keep up this many bytes a second, and may fall behind by so many seconds.
+SLOWEST_UPLOAD, STALL_SECONDS = 2000, 20.0
+# Large bodies share this much memory and temporary disk. A hum from the page is never large.
+MAX_HELD_BYTES, LARGE_BYTES = 512_000_000, 1_000_000
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; media-src blob:; base-uri 'none'; "
@@ -32,41 +36,82 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _STATUSES = {gemdb.InputError: 422, gemdb.NotFoundError: 404, gemdb.MissingExtraError: 501}
+_LONGEST_LOGGED_ROUTE = 60
 _log = logging.getLogger("gemdb.web")
 
 
 class Gate:
-    """ASGI middleware. The page and `/api/health` are served however long the queue is."""
+    """ASGI middleware. An upload waits for its client here, and takes no place in any queue."""
 
-    def __init__(self, app: ASGIApp, access: Access, max_queue: int):
-        self.app, self.access, self.max_queue = app, access, max_queue
-        self.queued = 0
+    def __init__(self, app: ASGIApp, access: Access):
+        self.app, self.access = app, access
+        self.held_bytes = 0  # Of the bodies of all requests that are not yet answered.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        request, began, status = Request(scope), time.perf_counter(), 500
+        described, body = _described(request), _Body(self, request, receive)
 
         async def send_with_headers(message: Message) -> None:
+            nonlocal status
             if message["type"] == "http.response.start":
+                status = message["status"]
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        request = Request(scope)
-        is_queued = request.method not in ("GET", "HEAD")
+        app = self.app
         try:
             self.access.check(request)
-            if is_queued:
-                receive = _limited(request, receive)
-                if self.queued >= self.max_queue:
-                    retry = {"Retry-After": "1"}
-                    raise HTTPException(503, "the server is busy; try again in a moment", retry)
+            body.check_size(int(request.headers.get("content-length", 0)))
         except HTTPException as error:
-            return await _refusal(error)(scope, receive, send_with_headers)
-        self.queued += is_queued
+            app = _refusal(error)
         try:
-            await self.app(scope, receive, send_with_headers)
+            await app(scope, body.receive, send_with_headers)
         finally:
-            self.queued -= is_queued
+            self.held_bytes -= body.size
+            _log.info("%s %d %.0f ms", described, status, 1000 * (time.perf_counter() - began))
+
+
+class _Body:
+    """A request's body as it arrives, which is refused if it is too large or too slow."""
+
+    def __init__(self, gate: Gate, request: Request, receive: Receive):
+        self._gate, self._receive, self._is_upload = gate, receive, _is_upload(request)
+        self.size = 0
+        self._patience: float | None = STALL_SECONDS  # None once all of it is here.
+
+    def check_size(self, size: int) -> None:
+        limit = MAX_UPLOAD_BYTES if self._is_upload else MAX_JSON_BYTES
+        if size > limit:
+            advice = "cut the recording shorter" if self._is_upload else "send less at a time"
+            raise HTTPException(413, f"too large: the limit is {limit / 1e6:.0f} MB; {advice}")
+        if size > LARGE_BYTES and self._gate.held_bytes > MAX_HELD_BYTES:
+            raise busy()
+
+    async def receive(self) -> Message:
+        if self._patience is None:  # A response listens for its client to leave.
+            return await self._receive()
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(self._patience):
+                message = await self._receive()
+        except TimeoutError:
+            raise HTTPException(408, "the upload stalled or was too slow; send it again") from None
+        size = len(message.get("body", b""))
+        left = self._patience - (time.monotonic() - began) + size / SLOWEST_UPLOAD
+        self._patience = min(left, STALL_SECONDS) if message.get("more_body") else None
+        self.size += size
+        self._gate.held_bytes += size
+        self.check_size(self.size)
+        return message
+
+
+def _described(request: Request) -> str:
+    """Who asked for which route. Ids and parameters are left out, since they are users' words."""
+    parts = path_of(request).split("/", 3)
+    route = plain("/".join(parts[:3] + ["..."] * len(parts[3:])))[:_LONGEST_LOGGED_ROUTE]
+    return f"{request.client.host if request.client else '-'} {request.method} {route}"
 
 
 def _is_upload(request: Request) -> bool:
@@ -75,29 +120,8 @@ def _is_upload(request: Request) -> bool:
     return kind.startswith(("multipart/", "audio/", "video/", "application/octet-stream"))
 
 
-def _limited(request: Request, receive: Receive) -> Receive:
-    """Refuse a body that is declared too large, and return a `receive` that counts its bytes."""
-    upload = _is_upload(request)
-    limit, received = MAX_UPLOAD_BYTES if upload else MAX_JSON_BYTES, 0
-
-    def check(size: int) -> None:
-        if size > limit:
-            advice = "cut the recording shorter" if upload else "send less at a time"
-            raise HTTPException(413, f"too large: the limit is {limit / 1e6:.0f} MB; {advice}")
-
-    async def receive_some() -> Message:
-        nonlocal received
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            raise HTTPException(408, "the upload stalled; send it again") from None
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    check(int(request.headers.get("content-length", 0)))
-    return receive_some
+def busy() -> HTTPException:
+    return HTTPException(503, "the server is busy; try again in a moment", {"Retry-After": "1"})
 
 
 class FailureJson(BaseModel):
@@ -117,17 +141,20 @@ def _refusal(error: HTTPException) -> JSONResponse:
 
 def answer_failures(app: FastAPI) -> None:
     """Make `app` answer every exception with a `failure`."""
-    for kind in (HTTPException, RequestValidationError, gemdb.Error, Exception):
+    for kind in (HTTPException, RequestValidationError, ClientDisconnect, gemdb.Error, Exception):
         app.add_exception_handler(kind, _answer)
 
 
 async def _answer(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         return _refusal(error)
+    if isinstance(error, ClientDisconnect):
+        return failure(400, "the upload was cut off")
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][1:])) or "the body"
-        return failure(422, f"{'the body' if where.isdecimal() else where}: {first['msg']}")
+        problem = first["msg"].removeprefix("Value error, ")
+        return failure(422, f"{'the body' if where.isdecimal() else where}: {problem}")
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return failure(status, str(error))

@@ -2,20 +2,48 @@
 
 import asyncio
 import gc
+import logging
 import signal
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 import uvicorn
 from fastapi import FastAPI
 from platformdirs import user_data_path
 from starlette.types import Message
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 import gemdb
 
 GRACE_SECONDS = 5  # For running requests to finish, once the server is told to stop.
+# Each takes a file descriptor, of which a process may have as few as 256.
+MAX_CONNECTIONS = 200
+YOUNG_SECONDS = 1.0  # A connection is given this long to send its request, however many there are.
+
+
+class Connection(H11Protocol):
+    """When there are too many connections, the oldest that wait for their clients are dropped.
+
+    Otherwise clients that send or read slowly, or never, would leave no room for others.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.opened = time.monotonic()
+        if (excess := len(self.connections) - MAX_CONNECTIONS) > 0:
+            others = cast("set[Connection]", self.connections)
+            waiting = [each for each in others if each.waits_for_its_client()]
+            for each in sorted(waiting, key=lambda each: each.opened)[:excess]:
+                each.transport.abort()
+
+    def waits_for_its_client(self) -> bool:
+        request = self.cycle
+        is_at_work = request is not None and not (request.more_body or request.response_started)
+        return not is_at_work and time.monotonic() - self.opened > YOUNG_SECONDS
 
 
 def starter_path() -> Path:
@@ -50,11 +78,17 @@ def serve(
     ready: Callable[[str], None],
     certificate: Path | None = None,
     key: Path | None = None,
+    quiet: bool = False,
 ) -> None:
-    """Warm up, call `ready` with the page's address, and answer until interrupted."""
+    """Warm up, call `ready` with the page's address, and answer until interrupted.
+
+    `certificate` and `key` are PEM files, for HTTPS. Failures are logged to standard error, and
+    so is every request, unless `quiet`.
+    """
     config = uvicorn.Config(
         app,
         log_level="warning",
+        http=Connection,
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=GRACE_SECONDS,
@@ -70,6 +104,8 @@ def serve(
     app.state.warm_up()
     asyncio.run(_build_routes(app))
     gc.freeze()  # Or the garbage collector would pause searches to scan numba's objects.
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("gemdb.web").setLevel(logging.WARNING if quiet else logging.INFO)
     listener.listen()
     ready(_address(listener, secure=certificate is not None))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the database is closed.

@@ -62,7 +62,7 @@ def test_a_backup_on_shared_storage_is_served_by_whichever_worker_is_left(
 
 def test_a_backup_has_the_kept_hums(client, tmp_path):
     with gemdb.cluster.open(tmp_path / "many", shards=1, client=client) as db:
-        id, _ = gemdb.KeptHums.beside(db.path).keep(b"la", "hum.wav", song="ode", singer="")
+        id = gemdb.KeptHums.beside(db.path).keep(b"la", "hum.wav", song="ode", singer="").id
         db.backup(tmp_path / "copy")
     assert gemdb.KeptHums.beside(tmp_path / "copy").recording(id).read_bytes() == b"la"
 

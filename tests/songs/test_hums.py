@@ -41,7 +41,7 @@ def test_a_backup_has_the_kept_hums(tmp_path):
     with gemdb.open(tmp_path / "songs.gem") as db:
         db.backup(tmp_path / "none.gem")
         hums = KeptHums.beside(db.path)
-        id, _ = hums.keep(b"la la", "hum.wav", song=ODE, singer="me")
+        id = hums.keep(b"la la", "hum.wav", song=ODE, singer="me").id
         db.backup(tmp_path / "copy.gem")
         (tmp_path / "taken.gem.hums").write_text("mine")
         for taken in ("taken.gem", "none.gem"):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
@@ -27,6 +28,24 @@ def db(tunes, tmp_path):
     tunes.backup(tmp_path / "songs.gem")
     with gemdb.open(tmp_path / "songs.gem") as db:
         yield db
+
+
+@pytest.fixture(scope="session")
+def lossless():
+    """Greensleeves, sung after three seconds of silence, in a format that no browser plays."""
+    audio = starter.hum("greensleeves")
+    samples = np.concatenate([np.zeros(3 * audio.rate), audio.samples])
+    return encode(samples, audio.rate, "wv", "wavpack", tags={"title": "Mine", "artist": "Åsa"})
+
+
+@pytest.fixture
+def music(db, lossless, tmp_path):
+    """A folder with that recording. It is in `db` as "mine", in place of the score."""
+    (folder := tmp_path / "music").mkdir()
+    (folder / "mine.wv").write_bytes(lossless)
+    db.remove("greensleeves")
+    db.add(folder)
+    return folder
 
 
 @pytest.fixture

@@ -205,7 +205,8 @@ def test_songs_from_another_process_appear(client, db):
 def test_openapi_describes_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert {path.split("/")[2] for path in paths} == {
-        *("search", "knn", "songs", "labels", "statistics", "health")
+        *("search", "knn", "songs", "fields", "sound", "versions", "duplicates"),
+        *("labels", "statistics", "health"),
     }
     assert all(route["description"] for methods in paths.values() for route in methods.values())
 

@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -69,6 +70,26 @@ def test_grouped_matches_have_their_versions(client, hum):
 def test_a_search_ignores_nothing(client, sent, words):
     answer = client.post("/api/search", **sent)
     assert answer.status_code == 422 and words in answer.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "knn", {"query": ["a"] * 50_000}),
+        ("POST", "knn", {"query": {"pitches": ["a"] * 50_000, "durations": []}}),
+        ("POST", "search", dict.fromkeys(range(25_000), 0)),
+        ("PUT", "songs/new", {"alternatives": [0] * 100_000}),
+        ("PATCH", f"songs/{ODE}", dict.fromkeys(range(25_000), 0)),
+    ],
+)
+def test_a_body_of_many_faults_is_refused_at_the_first(connect, tunes, method, path, body):
+    client = connect(tunes)
+    client.request(method, f"/api/{path}", json={})  # The route is built at its first request.
+    tracemalloc.start()
+    answer = client.request(method, f"/api/{path}", json=body)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert answer.status_code == 422 and peak < 10_000_000
 
 
 def test_every_route_refuses_an_unknown_parameter(client, connect, tmp_path):

@@ -1,18 +1,26 @@
-"""Every request here goes to an application in this process. No socket is opened."""
+"""Every request here goes to an application in this process."""
 
 import asyncio
 import re
+import socket
+import threading
+from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.testclient import TestClient
 
 import gemdb
-from gemdb.web import gate
+from gemdb.web import gate, server
 from gemdb.web.access import Access
 from gemdb.web.app import STATIC, create_app
+from tests.web.running import running
 
 TOKEN = "a-token-for-tests"
 SONG = "/api/songs/ode-to-joy"
+APP = {"origin": "https://app.example", "sec-fetch-site": "cross-site"}
 FORM = {"content-type": "application/x-www-form-urlencoded"}
 TYPED = {"text": "E4 E4 F4 G4 G4 F4 E4 D4"}
 
@@ -75,7 +83,8 @@ def test_every_change_and_every_kept_hum_needs_the_token(connect, db):
         for method in methods
         if client.request(method, path, headers={"authorization": "Bearer no"}).status_code != 401
     }
-    reads = {("get", f"/api/{path}") for path in ("health", "statistics", "songs", "songs/{id}")}
+    public = "health", "statistics", "songs", "songs/{id}", "fields", "versions/{id}"
+    reads = {("get", f"/api/{path}") for path in public}
     assert unguarded == reads | {("post", "/api/search"), ("post", "/api/knn")}
     assert client.delete(SONG).status_code == 401
     assert client.delete(SONG, headers={"authorization": f"Bearer {TOKEN}"}).status_code == 204
@@ -123,23 +132,130 @@ def test_too_large_a_body_is_refused_early(tunes, path, content_type, limit):
     in_process(create_app(tunes), scenario)
 
 
-def test_a_full_queue_refuses_until_a_stalled_upload_is_dropped(tunes, monkeypatch):
-    monkeypatch.setattr(gate, "STALL_SECONDS", 0.2)
+def test_slow_uploads_keep_no_search_waiting_and_are_dropped(tunes, monkeypatch):
+    monkeypatch.setattr(gate, "STALL_SECONDS", 0.5)
 
     async def scenario(client):
-        began = asyncio.Event()
+        began = asyncio.Semaphore(0)
 
-        async def stalled():
-            began.set()
-            await asyncio.Event().wait()
-            yield b""
+        async def trickle():
+            began.release()
+            while True:
+                yield b"x"
+                await asyncio.sleep(0.2)
 
-        first = asyncio.create_task(client.post("/api/search", content=stalled(), headers=FORM))
-        await began.wait()
-        refused = await client.post("/api/search", data=TYPED)
-        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
-        assert (await client.get("/api/health")).status_code == 200
-        assert (await first).status_code == 408
+        posts = (client.post("/api/search", content=trickle(), headers=FORM) for _ in range(64))
+        slow = asyncio.gather(*posts)
+        for _ in range(64):
+            await began.acquire()
         assert (await client.post("/api/search", data=TYPED)).status_code == 200
+        assert {answer.status_code for answer in await slow} == {408}
 
-    in_process(create_app(tunes, max_queue=1), scenario)
+    in_process(create_app(tunes), scenario)
+
+
+def test_large_uploads_share_a_budget_that_a_hum_does_not_need(tunes, hum, monkeypatch):
+    monkeypatch.setattr(gate, "MAX_HELD_BYTES", 3_000_000)
+    sound = {"content-type": "audio/wav"}
+
+    async def scenario(client):
+        sent, finish = asyncio.Event(), asyncio.Event()
+
+        async def unfinished():
+            yield bytes(2_900_000)
+            sent.set()
+            await finish.wait()
+
+        async def status(content):
+            return (await client.post("/api/search", content=content, headers=sound)).status_code
+
+        first = asyncio.create_task(status(unfinished()))
+        await sent.wait()
+        assert (await status(bytes(2_000_000)), await status(hum)) == (503, 200)
+        finish.set()
+        assert (await first, await status(bytes(2_000_000))) == (422, 422)
+
+    in_process(create_app(tunes), scenario)
+
+
+def test_a_full_queue_of_changes_refuses_changes_alone(db, monkeypatch):
+    began, finish = threading.Event(), threading.Event()
+    monkeypatch.setattr(db, "remove", lambda id: (began.set(), finish.wait()))
+
+    async def scenario(client):
+        first = asyncio.create_task(client.delete(SONG))
+        try:
+            await asyncio.to_thread(began.wait)
+            refused = await client.delete(SONG)
+            assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+            assert (await client.post("/api/search", data=TYPED)).status_code == 200
+        finally:
+            finish.set()
+        assert (await first).status_code == (await client.delete(SONG)).status_code == 204
+
+    in_process(create_app(db, max_queue=1), scenario)
+
+
+def test_requests_for_duplicates_share_one_run_that_no_search_waits_for(db, monkeypatch):
+    runs, finish = threading.Semaphore(0), threading.Event()
+    monkeypatch.setattr(db, "duplicates", lambda progress: (runs.release(), finish.wait(), [])[-1])
+
+    async def scenario(client):
+        asking = asyncio.gather(*(client.get("/api/duplicates") for _ in range(70)))
+        try:
+            await asyncio.to_thread(runs.acquire)
+            assert (await client.post("/api/search", data=TYPED)).status_code == 200
+        finally:
+            finish.set()
+        assert all(answer.json() == {"total": 0, "groups": []} for answer in await asking)
+        assert not runs.acquire(blocking=False)
+
+    in_process(create_app(db), scenario)
+
+
+def test_the_oldest_idle_connections_make_room(tunes, monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 3)
+    monkeypatch.setattr(server, "YOUNG_SECONDS", 0)
+    with running(tunes) as address, ExitStack() as stack:
+        place = "127.0.0.1", httpx.URL(address).port
+        idle = [stack.enter_context(socket.create_connection(place, 30)) for _ in range(3)]
+        assert httpx.get(f"{address}api/health", trust_env=False, timeout=30).status_code == 200
+        with suppress(ConnectionResetError):
+            assert idle[0].recv(1) == b""
+        idle[-1].sendall(b"GET /api/health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert idle[-1].recv(12) == b"HTTP/1.1 200"
+
+
+@pytest.mark.parametrize("mounted", [False, True])
+def test_an_allowed_origin_is_let_in_and_no_other(tunes, mounted):
+    app = create_app(tunes, access=Access(token=TOKEN, origins={"HTTPS://App.example:443/"}))
+    if mounted:
+        app, inner = FastAPI(), app
+        app.add_middleware(CORSMiddleware, allow_origins=[APP["origin"]], allow_methods=["*"])
+        app.mount("/", inner)
+    client = TestClient(app, "http://localhost")
+    asking = client.options(SONG, headers=APP | {"access-control-request-method": "DELETE"})
+    answers = asking, client.get(SONG, headers=APP), client.delete(SONG, headers=APP)
+    assert [answer.status_code for answer in answers] == [200, 200, 401]
+    assert {answer.headers["access-control-allow-origin"] for answer in answers} == {APP["origin"]}
+    other = client.get(SONG, headers={"origin": "https://app.example.org"})
+    assert other.status_code == 403 and "access-control-allow-origin" not in other.headers
+
+
+def test_every_origin_needs_a_token_and_a_slip_is_refused():
+    assert Access.on("127.0.0.1", origins=("*",)).token
+    for origin in ("*", "null", "app.example", "https://app.example/page", "https://*.example"):
+        with pytest.raises(gemdb.InputError, match="origin|token"):
+            Access(origins={origin})
+
+
+def test_requests_are_logged_without_their_content(connect, tunes, caplog):
+    client = connect(tunes, access=Access(token=TOKEN))
+    with caplog.at_level("INFO", "gemdb.web"):
+        client.post("/api/search?keyword=joy", data=TYPED)
+        client.delete(SONG, headers={"authorization": "Bearer wrong"})
+    logged = [record.getMessage() for record in caplog.records if record.name == "gemdb.web"]
+    assert [re.sub(r" \d+ ms$", "", line) for line in logged] == [
+        "testclient POST /api/search 200",
+        "testclient DELETE /api/songs/... 401",
+    ]

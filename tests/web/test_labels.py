@@ -49,9 +49,14 @@ def test_evaluate_reads_the_folder_and_the_export(keep, client, db, folder, tmp_
     keep()
     client.post("/api/labels", data={"text": TYPED_BIRTHDAY, "song": BIRTHDAY})
     exported(client).extractall(tmp_path / "export")
-    for table in (folder / TABLE, tmp_path / "export" / TABLE):
+    (archive := tmp_path / "hums.zip").write_bytes(client.get("/api/labels/export").content)
+    for table in (folder / TABLE, tmp_path / "export" / TABLE, archive):
         evaluation = gemdb.evaluate(db, table)
         assert (len(evaluation.results), evaluation.mrr) == (2, 1.0)
+    assert exported(client).namelist()[0] in str(evaluation.to_json())
+    archive.write_bytes(archive.read_bytes()[:-100])
+    with pytest.raises(gemdb.InputError, match="not a whole export"):
+        gemdb.evaluate(db, archive)
 
 
 @pytest.mark.parametrize(
@@ -123,3 +128,44 @@ def test_hums_of_a_removed_song_are_exported_apart(keep, client, db):
     assert name in archive.namelist() and name.encode() in archive.read(MISSING_SONGS_TABLE)
     assert name.encode() not in archive.read(TABLE)
     assert client.get("/api/labels").json()["labels"][0]["title"] is None
+
+
+def undo(client, label, key):
+    return client.post(f"/api/labels/{label['id']}/undo", data={"key": key})
+
+
+def test_a_hum_keeps_its_singer_unless_that_is_edited(keep, client):
+    assert [keep(singer=name).json()["singer"] for name in ("", "Åsa", "", "Bo")] == [
+        "",
+        *["Åsa"] * 3,
+    ]
+    address = f"/api/labels/{keep().json()['id']}"
+    label = client.patch(address, json={"song": BIRTHDAY}).json()
+    assert (label["song"], label["singer"]) == (BIRTHDAY, "Åsa")
+    assert client.patch(address, json={"singer": ""}).json() == label | {"singer": ""}
+    assert client.patch(address, json={"song": "no-such-song"}).status_code == 404
+
+
+def test_undo_goes_back_a_label_at_a_time(keep, client, folder):
+    first = keep(BIRTHDAY, key="1").json()
+    keep(ODE, key="2", singer="Åsa")
+    assert undo(client, first, "2").json() == {"label": first}
+    assert undo(client, first, "2").status_code == 409
+    assert undo(client, first, "1").json() == {"label": None}
+    assert [file.name for file in folder.iterdir()] == [TABLE]
+
+
+def test_undo_leaves_what_somebody_else_has_kept_since(keep, client, folder):
+    mine = keep(key="mine").json()
+    keep(key="theirs")
+    assert undo(client, mine, "mine").status_code == 409
+    gemdb.KeptHums(folder).relabel(mine["id"], song=BIRTHDAY)  # As another process would.
+    assert undo(client, mine, "theirs").status_code == 409
+    assert client.get("/api/labels").json()["labels"][0]["song"] == BIRTHDAY
+
+
+@pytest.mark.parametrize(("text", "steps"), [("C4 E4 G4 G4", [4, 3, 0]), ("*UDR", [2, -2, 0])])
+def test_a_typed_hum_can_be_read_and_played(client, text, steps):
+    label = client.post("/api/labels", data={"text": text, "song": ODE}).json()
+    notes = client.get(f"/api/labels/{label['id']}/notes").json()
+    assert (label["text"], np.diff(notes["pitches"]).tolist()) == (text, steps)

@@ -13,6 +13,8 @@ import pytest
 from gemdb.cli import main
 from gemdb.web.server import bind
 
+LOGGED_REQUEST = re.compile(r"[\d :-]+ 127\.0\.0\.1 [A-Z]+ /api/\w+ \d{3} \d+ ms")
+
 
 @contextmanager
 def serving(*arguments, **environment):
@@ -28,7 +30,9 @@ def serving(*arguments, **environment):
             with httpx.Client(base_url=address[0], trust_env=False, timeout=60) as client:
                 yield said, client
             process.send_signal(signal.SIGINT)
-            assert (process.stdout.read(), process.wait()) == ("", 0)
+            logged = process.stdout.read().splitlines()
+            assert all(map(LOGGED_REQUEST.fullmatch, logged)) and process.wait() == 0
+            assert bool(logged) != ("--quiet" in arguments)
         finally:
             process.kill()
 
@@ -41,7 +45,9 @@ def test_labels_given_to_the_starter_tunes_outlive_the_server(tmp_path, hum):
     [recording] = tmp_path.rglob("*.dat")
     assert found["id"] == "ode-to-joy" and str(recording.parent) in said
 
-    with serving("--allow-host", "tunes.example", **home) as (said, client):
+    others = "--allow-host", "tunes.example", "--allow-origin", "https://app.example"
+    with serving(*others, "--quiet", **home) as (said, client):
+        client.headers["origin"] = "https://app.example"
         assert client.get("/api/labels").status_code == 401
         client.headers["authorization"] = "Bearer " + re.search(r"#token=(\S+)", said)[1]
         assert client.get("/api/labels").json()["labels"] == [label]
@@ -63,6 +69,13 @@ def test_a_port_in_use(tunes, capsys):
 def test_a_mistyped_path_makes_nothing(tmp_path, capsys):
     code, said = refused(capsys, tmp_path / "sngs.gem", "--port", 0)
     assert code == 3 and "no database" in said and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("more", "words"), [((), "no such folder"), (("--readonly",), "changed")])
+def test_a_folder_that_cannot_be_synced(db, tmp_path, capsys, more, words):
+    db.close()
+    code, said = refused(capsys, db.path, "--port", 0, "--sync", tmp_path / "musc", *more)
+    assert code == 1 and words in said
 
 
 def test_a_file_that_is_no_certificate(tunes, capsys):

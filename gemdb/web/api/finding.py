@@ -16,7 +16,9 @@ from gemdb.web.api.shared import (
     MAX_WHERE,
     MAX_WORDS,
     WHERE_HELP,
+    ListJson,
     MelodyJson,
+    RequestJson,
     SentQuery,
     StageJson,
     ThreadPools,
@@ -24,6 +26,7 @@ from gemdb.web.api.shared import (
     require_known,
     where_of,
 )
+from gemdb.web.api.sound import is_recording
 from gemdb.web.gate import failure
 
 DEFAULT_MATCHES, MAX_MATCHES = 10, 100
@@ -39,6 +42,7 @@ class PassageJson(BaseModel):
 
     notes: MelodyJson
     hum: list[tuple[float, float]] = Field(description="Second and MIDI pitch; 0 in a gap.")
+    recorded: bool = Field(description="Whether the song was a recording: see `/api/sound`.")
 
     @classmethod
     def of(cls, match: gemdb.Match) -> "PassageJson":
@@ -49,7 +53,7 @@ class PassageJson(BaseModel):
             overlay = match.alignment.overlay()
             points = np.column_stack([overlay.time, np.nan_to_num(overlay.pitch)])
             hum = points[DRAWN_FRAMES].astype(float).round(3).tolist()
-        return cls(notes=MelodyJson.of(melody, part), hum=hum)
+        return cls(notes=MelodyJson.of(melody, part), hum=hum, recorded=is_recording(match.song))
 
 
 class MatchJson(BaseModel):
@@ -82,7 +86,7 @@ class SearchOptions(BaseModel, extra="forbid"):
     detail: bool = Field(False, description="Add each match's `passage`.")
 
 
-class SearchJson(SearchOptions):
+class SearchJson(SearchOptions, RequestJson):
     """A search as JSON or a form. Its options outrank those in the address, but `where` adds."""
 
     text: str = Field("", description='A typed melody, such as "E E F G G F E D".')
@@ -90,8 +94,8 @@ class SearchJson(SearchOptions):
     where: WhereJson = []  # type: ignore[assignment]
 
 
-class PhraseQueryJson(BaseModel, extra="forbid"):
-    query: list[float] | MelodyJson = Field(description="Evenly spaced MIDI pitches, or notes.")
+class PhraseQueryJson(RequestJson):
+    query: ListJson[float] | MelodyJson = Field(description="Evenly spaced MIDI pitches, or notes.")
     k: int = Field(DEFAULT_MATCHES, ge=1, le=MAX_NEIGHBOURS)
 
 

@@ -2,24 +2,40 @@
 
 import mimetypes
 import tempfile
+from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Annotated
 
-from fastapi import APIRouter, Form, Query
+import numpy as np
+from fastapi import APIRouter, Form, HTTPException, Query
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import BaseModel, Field
 
 import gemdb
+from gemdb.audio.query import read_query
+from gemdb.audio.transcribe import transcribe
+from gemdb.music.typed import MAX_TYPED, Contour
 from gemdb.web.api.shared import (
     MAX_PAGE,
     MAX_WORDS,
+    MelodyJson,
     QueryFile,
     QueryText,
+    RequestJson,
     SentQuery,
     ThreadPools,
 )
+from gemdb.web.api.sound import PartOptions, WavResponse, wav_of
 
 _CHUNK_BYTES = 1 << 20
+_UNDOABLE = 1000  # So many of the latest labellings are remembered, until the server stops.
+_CONTOUR_START, _CONTOUR_STEP, _CONTOUR_SECONDS = 64, 2, 0.4  # How Parsons code is played.
+_AUDIBLE = 24, 108  # MIDI pitches.
+
+UndoKey = Annotated[
+    str, Form(max_length=MAX_WORDS, description="Any text that names this labelling, to undo it.")
+]
 
 
 class LabelJson(BaseModel):
@@ -29,6 +45,16 @@ class LabelJson(BaseModel):
     title: str | None = Field(description="Null if the song has been removed.")
     singer: str
     kept: str = Field(description="When, in UTC.")
+    text: str | None = Field(description="The melody, if it was typed.")
+
+
+class RelabelJson(RequestJson):
+    song: str | None = None
+    singer: str | None = Field(None, max_length=MAX_WORDS)
+
+
+class UndoneJson(BaseModel):
+    label: LabelJson | None = Field(description="As it is again. Null if the hum is not kept now.")
 
 
 class LabelsJson(BaseModel):
@@ -38,10 +64,17 @@ class LabelsJson(BaseModel):
 
 def routes(database: gemdb.SongDatabase, pools: ThreadPools, hums: gemdb.KeptHums) -> APIRouter:
     router = APIRouter(prefix="/labels", tags=["labels"])
+    # Each labelling with its key, newest first. Only the thread for changes uses it.
+    history: deque[tuple[str, gemdb.LabelChange]] = deque(maxlen=_UNDOABLE)
 
     def label(id: str, row: dict[str, str]) -> LabelJson:
         title = database[row["song"]].title if row["song"] in database else None
-        return LabelJson.model_validate(row | {"id": id, "title": title})
+        text = _typed_text(hums.folder / row["query"])
+        return LabelJson.model_validate(row | {"id": id, "title": title, "text": text})
+
+    def remembered(key: str, change: gemdb.LabelChange) -> LabelJson:
+        history.appendleft((key, change))
+        return label(change.id, change.after)
 
     @router.post("", status_code=201)
     async def keep_hum(
@@ -49,8 +82,9 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools, hums: gemdb.KeptHum
         file: QueryFile = None,
         text: QueryText = "",
         singer: Annotated[str, Form(max_length=MAX_WORDS)] = "",
+        key: UndoKey = "",
     ) -> LabelJson:
-        """Keep a hum with its label. The same hum again only changes its label."""
+        """Keep a hum with its label. The same hum again gets the new song, and keeps its singer."""
         sent = SentQuery(file, text)
         name = sent.name if file else None
 
@@ -65,8 +99,35 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools, hums: gemdb.KeptHum
 
         content = await pools.query(checked)
         return await pools.change(
-            lambda: label(*hums.keep(content, name, song=song, singer=singer.strip()))
+            lambda: remembered(key, hums.keep(content, name, song=song, singer=singer.strip()))
         )
+
+    @router.patch("/{id}")
+    async def relabel_hum(id: str, body: RelabelJson) -> LabelJson:
+        """Give a kept hum another song or singer."""
+
+        def relabel() -> LabelJson:
+            if body.song is not None:
+                database[body.song]  # Raises if there is no such song.
+            singer = body.singer and body.singer.strip()
+            return remembered("", hums.relabel(id, song=body.song, singer=singer))
+
+        return await pools.change(relabel)
+
+    @router.post("/{id}/undo")
+    async def undo_label(id: str, key: UndoKey) -> UndoneJson:
+        """Take back the labelling that was sent with `key`, if it is still the hum's latest."""
+
+        def undo() -> UndoneJson:
+            last_key, change = next((each for each in history if each[1].id == id), ("", None))
+            if change is None or key != last_key or not hums.undo(change):
+                raise HTTPException(
+                    409, "this can no longer be undone; change it in the list of kept hums"
+                )
+            history.remove((key, change))
+            return UndoneJson(label=label(id, change.before) if change.before else None)
+
+        return await pools.change(undo)
 
     @router.get("")
     def list_labels(
@@ -93,6 +154,16 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools, hums: gemdb.KeptHum
         kind = mimetypes.guess_type(file)[0] or "application/octet-stream"
         return FileResponse(file, media_type=kind, filename=file.name)
 
+    @router.get("/{id}/sound", response_class=WavResponse)
+    def get_hum_sound(id: str, part: Annotated[PartOptions, Query()]) -> WavResponse:
+        """A part of a kept recording, in a format that every browser plays."""
+        return wav_of(hums.recording(id), part)
+
+    @router.get("/{id}/notes")
+    async def get_hum_notes(id: str) -> MelodyJson:
+        """A kept hum as notes. Parsons code gets steps of one size."""
+        return await pools.query(lambda: _notes(hums.recording(id)))
+
     @router.delete("/{id}", status_code=204)
     async def delete_label(id: str) -> None:
         """Delete a kept hum and its recording."""
@@ -106,6 +177,21 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools, hums: gemdb.KeptHum
         await pools.change(lambda: hums.delete(None))
 
     return router
+
+
+def _typed_text(file: Path) -> str | None:
+    if file.suffix != ".txt" or not file.is_file():
+        return None
+    with file.open(encoding="utf-8", errors="replace") as text:
+        return text.read(MAX_TYPED).strip()
+
+
+def _notes(file: Path) -> MelodyJson:
+    query = read_query(file.read_bytes())  # As bytes, so that no error names the server's folder.
+    if isinstance(query, Contour):
+        pitches = _CONTOUR_START + _CONTOUR_STEP * np.cumsum([0, *query.steps])
+        query = gemdb.Melody(pitches.clip(*_AUDIBLE), np.full(len(pitches), _CONTOUR_SECONDS))
+    return MelodyJson.of(query if isinstance(query, gemdb.Melody) else transcribe(query))
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

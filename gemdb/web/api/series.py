@@ -4,7 +4,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Discriminator, Field, StrictBool, Tag, model_validator
+from pydantic import BaseModel, Discriminator, Field, StrictBool, Tag
 
 import gemdb
 from gemdb.web.api.shared import (
@@ -12,10 +12,10 @@ from gemdb.web.api.shared import (
     MAX_PAGE,
     WHERE_HELP,
     ListJson,
+    RequestJson,
     StageJson,
     ThreadPools,
     WhereJson,
-    require_known,
     where_of,
 )
 
@@ -38,15 +38,7 @@ _Fields = dict[str, Any]
 _ID_TEXTS = "The same ids as text, for JavaScript, which rounds whole numbers above 2^53."
 
 
-class _SeriesRequest(BaseModel, extra="forbid"):
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_at_first_unknown(cls, sent: object) -> object:
-        require_known(sent if isinstance(sent, dict) else (), cls.model_fields, "field")
-        return sent
-
-
-class _NearestRequest(_SeriesRequest):
+class _NearestRequest(RequestJson):
     query: _Samples[float]
     k: int | None = Field(None, ge=1, le=MAX_NEIGHBOURS, description="10, or 1,000 with `within`.")
     within: float | None = Field(None, description="The greatest distance.")
@@ -104,14 +96,14 @@ class SeriesJson(BaseModel):
     metadata: _Fields
 
 
-class NewSeriesJson(_SeriesRequest):
+class NewSeriesJson(RequestJson):
     series: ListJson[_Samples[float]]
     ids: ListJson[_Id] | None = None
     metadata: ListJson[_Fields] | _Fields | None = None
     replace: bool = False
 
 
-class NewFieldsJson(_SeriesRequest):
+class NewFieldsJson(RequestJson):
     metadata: _Fields
 
 
@@ -126,7 +118,7 @@ class RecordingPartJson(RecordingJson):
     samples: _Samples[float | None]
 
 
-class NewRecordingJson(_SeriesRequest):
+class NewRecordingJson(RequestJson):
     name: str
     samples: _Samples[float | None] = Field(description="null is a gap.")
     metadata: _Fields | None = None
@@ -259,8 +251,11 @@ def recording_routes(database: gemdb.BaseSeriesDatabase, pools: ThreadPools) -> 
 
 def first_query(database: gemdb.BaseSeriesDatabase) -> None:
     """Ask for any neighbours, so that the kernels are ready before the first request."""
-    wave = np.sin(np.arange(database.length * database.channels))
-    database.knn(wave.reshape(1, database.length, database.channels))
+    shape, recordings = (1, database.length, database.channels), database.recordings
+    wave = np.sin(np.arange(np.prod(shape))).reshape(shape)
+    database.knn(wave)
+    if names := sorted(recordings, key=recordings.size):
+        recordings.knn(wave, exclude=names[1:])  # The shortest will do.
 
 
 def _nearest(

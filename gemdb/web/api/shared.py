@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from threading import Barrier
 from typing import Annotated, Any, TypeVar
 
 from fastapi import File, Form, Request, UploadFile, params
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool, model_validator
 
 import gemdb
 from gemdb.common.display import plain
@@ -17,9 +18,11 @@ from gemdb.common.threads import cores
 from gemdb.common.where import known_field, parse_where
 from gemdb.errors import InputError
 from gemdb.music.typed import Contour, parse_typed
+from gemdb.web.gate import busy
 
 MAX_WORDS = 200  # Characters in a keyword or a name.
 MAX_WHERE = 100  # Texts or fields in one `where`.
+MAX_QUEUE = 64  # Queries that may run or wait at once: a few seconds of work. As many changes may.
 MAX_NEIGHBOURS = 1000
 MAX_PAGE = 500  # Songs or labels in one answer.
 
@@ -76,6 +79,16 @@ def require_known(names: Iterable[str], known: Collection[str], kind: str) -> No
             raise InputError(f"there is no {kind} {name[:MAX_WORDS]!r}; this request takes {takes}")
 
 
+class RequestJson(BaseModel, extra="forbid"):
+    """A JSON body, which is refused at its first unknown field, with the names that it takes."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_at_first_unknown(cls, sent: object) -> object:
+        require_known(sent if isinstance(sent, dict) else (), cls.model_fields, "field")
+        return sent
+
+
 @dataclass(frozen=True)
 class SentQuery:
     """A query as it was sent: a `file`, or else a typed melody."""
@@ -119,12 +132,12 @@ class StageJson(BaseModel):
     unit: str
 
 
-class MelodyJson(BaseModel, extra="forbid"):
+class MelodyJson(RequestJson):
     """A melody: MIDI pitches, with their durations and onsets in seconds."""
 
-    pitches: list[float]
-    durations: list[float]
-    onsets: list[float] | None = Field(None, description="By default, the notes leave no gaps.")
+    pitches: ListJson[float]
+    durations: ListJson[float]
+    onsets: ListJson[float] | None = Field(None, description="By default, there are no gaps.")
 
     @classmethod
     def of(cls, melody: gemdb.Melody, part: slice = slice(None)) -> "MelodyJson":
@@ -140,20 +153,32 @@ class ThreadPools:
     """The threads that run the server's queries and changes, and a tally of the queries.
 
     Queries get one thread for each core, so memory use does not grow with the number of clients.
-    Changes have a thread of their own, since they may have to wait for another process.
+    Changes have a thread of their own, since they may have to wait for another process. Each
+    kind has its own queue of `max_queue` places, so that changes cannot crowd out searches.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_queue: int) -> None:
+        self._max_queue = max_queue
+        self._queued: Counter[ThreadPoolExecutor] = Counter()
         self._threads = cores()
         self._querying = ThreadPoolExecutor(self._threads, "gemdb-query")
         self._changing = ThreadPoolExecutor(1, "gemdb-change")
         self.queries, self.stats = 0, gemdb.Stats()
 
     async def query(self, work: Callable[[], Outcome]) -> Outcome:
-        return await asyncio.wrap_future(self._querying.submit(work))
+        return await self._run(self._querying, work)
 
     async def change(self, work: Callable[[], Outcome]) -> Outcome:
-        return await asyncio.wrap_future(self._changing.submit(work))
+        return await self._run(self._changing, work)
+
+    async def _run(self, pool: ThreadPoolExecutor, work: Callable[[], Outcome]) -> Outcome:
+        if self._queued[pool] >= self._max_queue:
+            raise busy()
+        self._queued[pool] += 1
+        try:
+            return await asyncio.wrap_future(pool.submit(work))
+        finally:
+            self._queued[pool] -= 1
 
     def count(self, stats: gemdb.Stats) -> None:
         """Add a query to the tally. Only the event loop calls this, so it needs no lock."""

@@ -8,12 +8,15 @@ from fastapi import APIRouter, File, Form, HTTPException, Query, Response, Uploa
 from pydantic import BaseModel, Field, JsonValue
 
 import gemdb
+from gemdb.common.where import known_field
 from gemdb.web.api.shared import (
     MAX_PAGE,
     MAX_WHERE,
     MAX_WORDS,
     WHERE_HELP,
+    ListJson,
     MelodyJson,
+    RequestJson,
     ThreadPools,
     name_of,
     where_of,
@@ -25,6 +28,7 @@ class SongSummaryJson(BaseModel):
     title: str
     notes: int
     seconds: float
+    chosen: list[str] = Field(description="Where in its file each line came from.")
     metadata: dict[str, JsonValue]
 
 
@@ -33,11 +37,11 @@ class ListingJson(BaseModel):
     songs: list[SongSummaryJson]
 
 
-class SongJson(BaseModel, extra="forbid"):
+class SongJson(RequestJson):
     id: str | None = Field(None, description="When a song is put, its address gives the id.")
     title: str = ""
     melody: MelodyJson
-    alternatives: list[MelodyJson] = []
+    alternatives: ListJson[MelodyJson] = []
     lyrics: str = ""
     metadata: dict[str, JsonValue] = {}
 
@@ -56,10 +60,25 @@ class AddReportJson(BaseModel):
     notices: list[str] = []
 
 
-class EditJson(BaseModel, extra="forbid"):
+class FieldsJson(BaseModel):
+    fields: list[str]
+
+
+class EditJson(RequestJson):
     title: str | None = None
     lyrics: str | None = None
     metadata: dict[str, JsonValue] = Field({}, description="The fields to set. null removes one.")
+
+
+def field_routes(database: gemdb.SongDatabase) -> APIRouter:
+    router = APIRouter(tags=["songs"])
+
+    @router.get("/fields")
+    def list_fields() -> FieldsJson:
+        """The fields that songs have, to sort and filter by."""
+        return FieldsJson(fields=database.fields())
+
+    return router
 
 
 def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
@@ -69,12 +88,15 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
     def list_songs(
         keyword: Annotated[str, Query(max_length=MAX_WORDS)] = "",
         where: Annotated[tuple[str, ...], Query(max_length=MAX_WHERE, description=WHERE_HELP)] = (),
+        sort: Annotated[str, Query(description="A field; `-year` sorts backwards.")] = "",
         start: Annotated[int, Query(ge=0)] = 0,
         count: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 50,
     ) -> dict[str, Any]:
         """A page of the catalogue, or of the songs that fit `keyword` and `where`, best first."""
         fields = where_of(list(where), database)
-        total, songs = database.browse(keyword, where=fields, start=start, count=count)
+        if sort:
+            known_field(sort.removeprefix("-"), database)  # Raises for a slip in typing.
+        total, songs = database.browse(keyword, where=fields, sort=sort, start=start, count=count)
         return {"total": total, "songs": [song.to_json() for song in songs]}
 
     @router.get("/{id:path}")

@@ -15,7 +15,7 @@ from gemdb.web.api.shared import (
 from gemdb.web.gate import MAX_UPLOAD_BYTES
 
 Kind = Literal["songs", "series"]
-_SERIES_SETTINGS = ("length", "channels", "radius", "normalize", "cost")
+_SERIES_SETTINGS = ("length", "channels", "radius", "normalize", "cost", "rescale")
 
 
 class HealthJson(BaseModel):
@@ -26,14 +26,18 @@ class HealthJson(BaseModel):
 class StatisticsJson(BaseModel):
     kind: Kind
     count: int = Field(description="Songs or series in the database.")
+    recordings: int = Field(description="Long recordings, in a database of series.")
     settings: dict[str, Any] = Field(description="Of a database of series.")
     queries: int = Field(description="Answered since the server started.")
     stats: list[StageJson] = Field(description="Their stages, added up.")
     readonly: bool
+    syncs: bool = Field(description="Whether the server was given a folder to sync.")
     max_upload_bytes: int = MAX_UPLOAD_BYTES
 
 
-def routes(database: Sized, kind: Kind, pools: ThreadPools, access: Access) -> APIRouter:
+def routes(
+    database: Sized, kind: Kind, pools: ThreadPools, access: Access, *, syncs: bool
+) -> APIRouter:
     router = APIRouter(tags=["status"])
     settings = {name: getattr(database, name) for name in _SERIES_SETTINGS if kind == "series"}
 
@@ -49,10 +53,12 @@ def routes(database: Sized, kind: Kind, pools: ThreadPools, access: Access) -> A
         return StatisticsJson(
             kind=kind,
             count=len(database),
+            recordings=len(getattr(database, "recordings", ())),
             settings=settings,
             queries=pools.queries,
             stats=[StageJson(**stage) for stage in pools.stats.to_json()],
             readonly=access.readonly,
+            syncs=syncs,
         )
 
     return router

@@ -1,12 +1,16 @@
 """Songs that are the same tune."""
 
 import asyncio
+import json
+from concurrent.futures import CancelledError
+from threading import Event
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 import gemdb
+from gemdb.web.api.shared import ThreadPools
 from gemdb.web.api.songs import SongSummaryJson
 
 
@@ -19,25 +23,42 @@ class DuplicatesJson(BaseModel):
     groups: list[list[SongSummaryJson]] = Field(description="One for each tune, the largest first.")
 
 
-def routes(database: gemdb.SongDatabase) -> APIRouter:
+def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
     router = APIRouter(tags=["versions"])
-    running: asyncio.Task[list[list[gemdb.Song]]] | None = None
+    running: asyncio.Task[str] | None = None
 
     @router.get("/versions/{id:path}", response_model=VersionsJson)
-    def list_versions(id: str) -> dict[str, Any]:
+    async def list_versions(id: str) -> dict[str, Any]:
         """The other songs that are the same tune as this one, in any key or tempo."""
-        return {"songs": [song.to_json() for song in database.versions(id)]}
+        return await pools.query(lambda: {"songs": [s.to_json() for s in database.versions(id)]})
 
     @router.get("/duplicates", response_model=DuplicatesJson)
-    async def list_duplicates() -> dict[str, Any]:
+    async def list_duplicates() -> Response:
         """Every group of songs that are the same tune.
 
         This can take minutes, so requests that come meanwhile get the same answer.
         """
         nonlocal running
         if running is None or running.done():
-            running = asyncio.create_task(asyncio.to_thread(database.duplicates))
-        groups = await asyncio.shield(running)
-        return {"total": len(groups), "groups": [[s.to_json() for s in group] for group in groups]}
+            running = asyncio.create_task(_duplicates_as_json(database))
+        return Response(await asyncio.shield(running), media_type="application/json")
 
     return router
+
+
+async def _duplicates_as_json(database: gemdb.SongDatabase) -> str:
+    """Compare the songs and write the answer on a thread of its own, so that no search waits."""
+    abandoned = Event()
+
+    def progress(done: int, total: int | None) -> None:
+        if abandoned.is_set():
+            raise CancelledError
+
+    def work() -> str:
+        groups = [[s.to_json() for s in group] for group in database.duplicates(progress=progress)]
+        return json.dumps({"total": len(groups), "groups": groups})
+
+    try:
+        return await asyncio.to_thread(work)
+    finally:
+        abandoned.set()  # Ends the work, if the server is stopping before it is done.

@@ -1,61 +1,106 @@
 // The HTTP API.
 
-import { $ } from "./dom.js";
+import { $, conclude, sentence } from "./dom.js";
+
+const PATIENCE = 30; // Seconds to wait for an answer,
+const SLOW_LINK = 50_000; // and one more for each so many bytes that are sent.
 
 // The server prints its address with the token after "#", which browsers never send.
 if (location.hash.startsWith("#token=")) {
-  sessionStorage.token = location.hash.slice("#token=".length);
+  sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
   history.replaceState(null, "", location.pathname);
 }
 
-class Refusal extends Error {
+/** A request that failed. Its `status` is HTTP's, or "offline" or "late" if no answer came. */
+export class Refusal extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
   }
 }
 
-/** Send `form` or `json`, and return the response. A failure throws a Refusal. */
-export async function send(method, path, { form, json } = {}) {
-  const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
-  if (json) headers["Content-Type"] = "application/json";
-  const body = form ? formData(form) : JSON.stringify(json);
-  const response = await fetch(`api/${path}`, { method, headers, body }).catch(() => {
-    throw new Refusal("the server does not answer; check that it is still running");
-  });
-  if (response.ok) return response;
-  if (response.status === 401 && (await askForToken())) return send(method, path, { form, json });
-  const { error } = await response.json().catch(() => ({}));
-  throw new Refusal(error ?? `the server answered ${response.status}`, response.status);
+/**
+ * Make a request, and return the answer: JSON as a value, and anything else as a Blob.
+ *
+ * The options are the address's `query`, a body as `form` or `json`, a `signal` that aborts it, and
+ * the seconds of `patience`. If it needs the token, the user is asked, unless it is sent `quietly`.
+ */
+export async function send(method, path, options = {}) {
+  const token = sessionStorage.token;
+  try {
+    return await sendOnce(method, path, token, options);
+  } catch (error) {
+    if (error.status !== 401 || options.quietly) throw error;
+    if (token !== sessionStorage.token || (await askForToken())) return send(method, path, options);
+    throw new Refusal("this needs the token that the server printed when it started", 401);
+  }
 }
 
-export const get = async (path, query = {}) =>
-  (await send("GET", `${path}?${new URLSearchParams(query)}`)).json();
+export const get = (path, query, signal) => send("GET", path, { query, signal });
 
-export const post = async (path, body) => (await send("POST", path, body)).json();
+/** The path of one thing, whose id may hold any character. */
+export const pathOf = (kind, id) => `${kind}/${encodeURIComponent(id)}`;
 
-export const server = await get("statistics");
-
-/** A browser that is cut off in mid-upload reports no status, so the size is checked here too. */
-function formData(fields) {
-  if (fields.file?.size > server.max_upload_bytes) {
-    const limit = `${server.max_upload_bytes / 1e6} MB`;
-    throw new Refusal(`${fields.file.name} is over ${limit}; cut it shorter`, 413);
+async function sendOnce(method, path, token, { query, form, json, signal, patience = PATIENCE }) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  if (json) headers["Content-Type"] = "application/json";
+  const body = form ? formData(form) : JSON.stringify(json);
+  const request = new AbortController();
+  const abort = () => request.abort();
+  const seconds = patience + (form?.file?.size ?? 0) / SLOW_LINK;
+  const timer = Number.isFinite(seconds) && setTimeout(abort, 1000 * seconds);
+  signal?.addEventListener("abort", abort);
+  if (signal?.aborted) abort();
+  let response, answer;
+  try {
+    const address = `api/${path}${query ? `?${new URLSearchParams(query)}` : ""}`;
+    response = await fetch(address, { method, headers, body, signal: request.signal });
+    const isJson = response.status !== 204 && /json/.test(response.headers.get("content-type"));
+    answer = await (isJson ? response.json() : response.blob());
+  } catch {
+    if (request.signal.aborted) throw new Refusal("the server took too long to answer", "late");
+    throw new Refusal("the server does not answer; check the network, and that it runs", "offline");
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", abort);
   }
+  if (response.ok) return answer;
+  throw new Refusal(answer.error ?? `the server answered ${response.status}`, response.status);
+}
+
+function formData(fields) {
+  if (fields.file) checkSize(fields.file);
   const data = new FormData();
   for (const [name, value] of Object.entries(fields)) data.append(name, value);
   return data;
 }
 
-function askForToken() {
-  const dialog = $("#unlock");
-  dialog.returnValue = $("#token").value = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    const closed = () => {
+/** A browser that is cut off in mid-upload reports no status, so the size is checked here too. */
+export function checkSize({ name, size }) {
+  const limit = server.max_upload_bytes;
+  if (size > limit) throw new Refusal(`${name} is over the limit of ${limit / 1e6} MB`, 413);
+}
+
+let unlocking = null; // Requests that need the token at the same time share one dialog.
+
+/** Resolve to whether the user gave a token. One that is stored by now has been refused. */
+export function askForToken() {
+  unlocking ??= new Promise((resolve) => {
+    const dialog = $("#unlock");
+    $("#wrong-token").hidden = !sessionStorage.token;
+    dialog.returnValue = $("#token").value = "";
+    dialog.onclose = () => {
       if (dialog.returnValue) sessionStorage.token = $("#token").value.trim();
+      else delete sessionStorage.token;
+      unlocking = null;
       resolve(Boolean(dialog.returnValue));
     };
-    dialog.addEventListener("close", closed, { once: true });
+    dialog.showModal();
   });
+  return unlocking;
 }
+
+export const server = await get("statistics").catch((error) => {
+  conclude("The page could not start", sentence(error.message), "Then load it again.");
+  throw error;
+});

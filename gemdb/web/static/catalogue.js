@@ -1,34 +1,73 @@
-// The catalogue: browse it, search it, and add to it.
+// The view "Catalogue": its list, and how that is sorted and filtered.
 
-import { post } from "./api.js";
-import { $, count, onFiles, sentence, toast } from "./dom.js";
+import { get } from "./api.js";
+import { $, afterTyping, button, h } from "./dom.js";
+import { openSong } from "./editor.js";
 import { pagedList, songRow, songTally } from "./lists.js";
+import { load, state, watch } from "./state.js";
 
-const TROUBLES_SHOWN = 3;
+const COMPARISON = /^(<|>|=)/;
 
-export const showCatalogue = pagedList($("#view-catalogue"), "songs", {
-  row: (song) => songRow(song),
+const fieldOptions = () =>
+  ["title", "id", ...(state.fields?.fields ?? [])].map((name) => h("option", { value: name }, name));
+
+/** Each filter that is filled in, as its field and its value. */
+const filled = () =>
+  [...$("#filters").children]
+    .map((row) => [$("select", row).value, $("input", row).value.trim()])
+    .filter(([, value]) => value);
+
+function filters() {
+  const sort = $("#sort").value;
+  const where = filled().map(([field, value]) => field + (COMPARISON.test(value) ? "" : "=") + value);
+  return [
+    ["keyword", $("#browse").value.trim()],
+    ["sort", sort && ($("#direction").value === "down" ? "-" : "") + sort],
+    ...where.map((each) => ["where", each]),
+  ];
+}
+
+const list = pagedList("catalogue", $("#view-catalogue"), "songs", {
+  filters,
+  row(song) {
+    const open = button("Open", () => openSong(song), { "aria-label": `Open ${song.title}` });
+    return songRow(song, open, [$("#sort").value, ...filled().map(([field]) => field)]);
+  },
   tally: songTally,
 });
 
-export async function addSongs(files) {
-  const troubles = [];
-  let added = 0;
-  for (const file of files) {
-    toast(`Adding ${file.name}…`);
-    try {
-      const report = await post("songs", { form: { file } });
-      added += report.added.length;
-      troubles.push(...report.skipped.map(({ source, reason }) => `${source}: ${reason}`));
-    } catch (error) {
-      troubles.push(error.message);
-      if (error.status === 401) break;
-    }
-  }
-  const skipped = troubles.length ? `, ${troubles.length} skipped` : "";
-  const reasons = troubles.slice(0, TROUBLES_SHOWN).map(sentence);
-  toast([`${count(added, "song")} added${skipped}.`, ...reasons].join("\n"));
-  showCatalogue();
+function addFilter() {
+  const field = h("select", { "aria-label": "Field", change: list.show }, ...fieldOptions());
+  const value = h("input", { "aria-label": "Value", placeholder: "Abba, or 1980..1989" });
+  const remove = () => {
+    row.remove();
+    list.show();
+  };
+  const cross = button("×", remove, { class: "round", "aria-label": "Remove this filter" });
+  const row = h("div", { class: "row" }, field, value, cross);
+  field.value = state.fields?.fields?.[0] ?? "title";
+  afterTyping(value, list.show);
+  $("#filters").append(row);
+  field.focus();
 }
 
-onFiles($("#add"), $("#scores"), addSongs);
+watch(["fields"], () => {
+  if (!state.fields.fields) return;
+  for (const select of document.querySelectorAll("#sort, #filters select")) {
+    const chosen = select.value;
+    select.replaceChildren(...select.querySelectorAll("[value='']"), ...fieldOptions());
+    select.value = chosen;
+    if (select.selectedIndex < 0) select.selectedIndex = 0;
+  }
+});
+
+watch(["view", "songEdits"], () => {
+  if (state.view !== "catalogue") return;
+  list.reload();
+  load("fields", {}, (signal) => get("fields", null, signal));
+});
+
+afterTyping($("#browse"), list.show);
+$("#sort").addEventListener("change", () => ($("#direction").hidden = !$("#sort").value));
+for (const select of [$("#sort"), $("#direction")]) select.addEventListener("change", list.show);
+$("#add-filter").addEventListener("click", addFilter);

@@ -3,7 +3,6 @@
 export const $ = (selector, within = document) => within.querySelector(selector);
 
 const SVG_TAGS = new Set(["svg", "use", "rect", "path", "line"]);
-const TOAST_MS = 6000;
 const TYPING_MS = 200;
 
 /** An element. An attribute whose value is a function is a listener: {click: ...}. */
@@ -28,6 +27,12 @@ export const setIcon = (button, name) => $("use", button).setAttribute("href", `
 export const nameOf = (title, ...details) =>
   h("div", { class: "name" }, h("h3", {}, title), h("p", { class: "quiet" }, ...details));
 
+/** The parts that are not empty, as one line. */
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+export const button = (label, click, attributes = {}) =>
+  h("button", { type: "button", click, ...attributes }, label);
+
 export function clock(seconds) {
   const whole = Math.round(seconds);
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
@@ -40,29 +45,18 @@ export const count = (number, noun) =>
 export const sentence = (text) =>
   text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/[^.]$/, "$&.");
 
-/** Set the heading over the results, and what the user can do about it. */
+/** Set the heading over the results, and what the user can do: lines of text, or buttons. */
 export function conclude(verdict, ...advice) {
   $("#verdict").textContent = verdict;
-  $("#advice").replaceChildren(...advice.map((line) => h("p", {}, line)));
-  $("#advice").hidden = !advice.length;
+  $("#advice").replaceChildren(...advice.filter(Boolean).map((line) => h("p", {}, line)));
+  $("#advice").hidden = !advice.some(Boolean);
 }
 
-let toastTimer;
-
-export function toast(message) {
-  $("#toast").textContent = message;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => $("#toast").replaceChildren(), TOAST_MS);
+/** On a phone the answer is below the question, and anywhere the page may have been scrolled. */
+export function revealAnswer() {
+  const { top } = $(".answer").getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) $(".answer").scrollIntoView();
 }
-
-/** Wrap an action so that the user is told if it fails. */
-export const reporting = (action) => async (...given) => {
-  try {
-    await action(...given);
-  } catch (error) {
-    toast(sentence(error.message));
-  }
-};
 
 export function afterTyping(input, action) {
   let timer;
@@ -72,12 +66,13 @@ export function afterTyping(input, action) {
   });
 }
 
-/** Call `action(files)` when files are picked with `button`, through a hidden `input`. */
-export function onFiles(button, input, action) {
-  button.addEventListener("click", () => input.click());
-  input.addEventListener("change", () => {
-    const files = [...input.files];
-    input.value = ""; // So that the same file can be picked again.
-    if (files.length) action(files);
-  });
-}
+// A double click is one click. Its second half would land on whatever the first one brought up.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button:not(.play)")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);

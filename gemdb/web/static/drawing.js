@@ -25,7 +25,7 @@ const stretched = (points, kind) =>
 const picture = (label, ...parts) =>
   h("div", { class: "roll", role: "img", "aria-label": label }, h("svg", {}, ...parts));
 
-/** Return the picture of a passage, and the function that moves its playhead. */
+/** The picture of a passage. Its playhead is moved by `movePlayhead`. */
 export function pianoRoll({ notes: { pitches, durations, onsets }, hum }) {
   const seconds = onsets.at(-1) + durations.at(-1) - onsets[0];
   const [low, high] = [Math.min(...pitches), Math.max(...pitches)];
@@ -45,27 +45,39 @@ export function pianoRoll({ notes: { pitches, durations, onsets }, hum }) {
   const inside = (pitch) => pitch && Math.abs(y(pitch) - 0.5) <= 0.55;
   const line = hum.map(([time, pitch]) => (inside(pitch) ? [x(time), y(pitch)] : null));
   const head = h("line", { y1: 0, y2: "100%" });
-  const roll = picture("The query drawn over the melody", ...bars, stretched(line, "hum"), head);
-
-  function moveHead(played) {
-    roll.classList.toggle("playing", played !== null);
-    for (const end of ["x1", "x2"]) head.setAttribute(end, percent(Math.min(played / seconds, 1)));
-  }
-  return [roll, moveHead];
+  const roll = picture("The notes that matched", ...bars, stretched(line, "hum"), head);
+  roll.dataset.seconds = seconds;
+  return roll;
 }
 
-/** A stored series with the query over it, on one scale. */
-export function twoLines(series, query) {
+export function movePlayhead(roll, played) {
+  const x = percent(Math.min(played / roll.dataset.seconds, 1));
+  for (const end of ["x1", "x2"]) roll.querySelector("line").setAttribute(end, x);
+}
+
+/** One channel of a stored series with the query over it, on one scale, with both axes. */
+export function plot(series, query, { first, xLabel, yLabel }) {
   const low = [...series, ...query].reduce((a, b) => Math.min(a, b));
-  const range = [...series, ...query].reduce((a, b) => Math.max(a, b)) - low || 1;
+  const high = [...series, ...query].reduce((a, b) => Math.max(a, b));
   const points = (values) =>
-    values.map((value, i) => [i / (values.length - 1 || 1), 1 - (value - low) / range]);
+    values.map((value, i) => [i / (values.length - 1 || 1), (high - value) / (high - low || 1)]);
   const lines = [stretched(points(series), "trace"), stretched(points(query), "hum")];
-  return picture("The query drawn over the series", ...lines);
+  const axis = (kind, ticks) => h("div", { class: kind }, ...ticks.map((t) => h("span", {}, t)));
+  const digits = Math.min(3 + Math.max(0, Math.log10(Math.abs(high) / (high - low || 1))), 15);
+  const rounded = (value) => String(Number(value.toPrecision(Math.round(digits))));
+  const samples = [first, first + series.length - 1].map((n) => n.toLocaleString("en"));
+  return h(
+    "figure",
+    { class: "plot quiet" },
+    h("figcaption", {}, yLabel),
+    axis("y", [high, (low + high) / 2, low].map(rounded)),
+    picture("The query drawn over the series", ...lines),
+    axis("x", [samples[0], xLabel, samples[1]]),
+  );
 }
 
 export const legend = (under, over) =>
-  h("p", { class: "legend quiet" }, h("span", {}, under), h("span", {}, over));
+  h("p", { class: "legend quiet" }, h("span", {}, under), over && h("span", {}, over));
 
 /** Fill a <details> element with the stages of a query. */
 export function drawFunnel(details, stages) {

@@ -1,191 +1,167 @@
-// Search by a hum, a file or typed notes, and show the matches.
+// The view "Find": the ways to ask, and the matches.
 
-import { get, post } from "./api.js";
-import { $, afterTyping, clock, conclude, count, h, icon, nameOf, onFiles } from "./dom.js";
-import { reporting, sentence } from "./dom.js";
+import { adviceOnFailure, adviceOnMatches, adviceOnNoSongs, isWorthRepeating } from "./advice.js";
+import { $, afterTyping, button, clock, conclude, count, dotted, h, icon } from "./dom.js";
+import { nameOf, revealAnswer, sentence } from "./dom.js";
 import { drawFunnel, legend, pianoRoll } from "./drawing.js";
-import { forget, keep, pickSong } from "./kept.js";
-import { abandon, onHum } from "./listening.js";
-import { songRow } from "./lists.js";
-import { playButton, silence } from "./player.js";
+import { onPicked } from "./files.js";
+import { abandon } from "./listening.js";
+import { pickSong, songRow } from "./lists.js";
+import { playButton } from "./player.js";
+import { find, keepAs, labelling, refresh, undoLabel } from "./searching.js";
+import { passageSound } from "./sounds.js";
+import { set, state, watch } from "./state.js";
 
-const MATCHES = 5;
-const GUESSES = 3;
-const IDEAS = 6;
-const HOW_TO_HUM =
-  "Try ten seconds of its best-known part, on “da-da-da”, close to the microphone.";
-const HOW_TO_TYPE = "Try a dozen notes or more, with octaves and lengths if you know them: E4 G4:2.";
-
-let query = null; // The form fields of the last finished query: {file} or {text}.
-let label = null; // Its label, once it is kept.
-let latest = 0; // Counts the searches, so that a slow answer can't replace a newer one.
-let guessing = false;
-let listening = false;
-
-const keyword = () => $("#keyword").value.trim();
-const search = (fields, k) =>
-  post("search?detail=true", { form: { ...fields, k, keyword: keyword() } });
-
-function find(fields) {
-  [query, label, listening] = [fields, null, false];
-  return answer().then(revealAnswer);
-}
-
-/** On a phone the answer is below the button, and anywhere the page may have been scrolled. */
-function revealAnswer() {
-  const { top } = $(".answer").getBoundingClientRect();
-  if (top < 0 || top > innerHeight / 2) $(".answer").scrollIntoView();
-}
+const LONGEST_NAME = 40; // Characters of a typed query that are repeated over its results.
+const ABC_HEADER = /^\s*[A-Z]:/;
 
 export function findFile([file]) {
   abandon();
-  find({ file });
+  find({ kind: "file", name: file.name, file });
 }
 
-async function answer() {
-  const mine = ++latest;
-  const advice = query.file ? HOW_TO_HUM : HOW_TO_TYPE;
-  conclude("Searching…");
-  $("#after").hidden = true;
-  $("#matches").ariaBusy = true;
-  $("#matches").inert = true; // They are of the query before, which can no longer be labelled.
-  const found = await search(query, MATCHES).catch((error) => ({ error }));
-  if (mine !== latest) return;
-  if (found.error?.status === 422) {
-    return showOnly("No good match", sentence(found.error.message), advice);
-  }
-  if (found.error) return showOnly("The search failed", sentence(found.error.message));
-
-  const among = keyword() ? `songs with “${keyword()}”` : "catalogue";
-  const doubt = found.matches.length
-    ? `The song may not be in the ${among}. These are only the nearest.`
-    : `Nothing in the ${among} is like it.`;
-  if (found.good) conclude("Best match");
-  else conclude("No good match", doubt, advice);
-  showMatches(found.matches.map((match, rank) => card(match, found.good && !rank, true)));
-  drawFunnel($("#funnel"), found.stats);
-  $("#after").hidden = false;
-  showLabel();
+function findTyped(text) {
+  const words = text.trim().replace(/\s+/g, " ");
+  const name = `“${words.slice(0, LONGEST_NAME)}${words.length > LONGEST_NAME ? "…" : ""}”`;
+  abandon();
+  find({ kind: "text", name, fields: { text } });
 }
 
-/** Search with the hum so far. A failure is left for the final search to report. */
-async function guess(file) {
-  if (guessing) return;
-  guessing = true;
-  const mine = latest;
-  const found = await search({ file }, GUESSES).catch(() => null);
-  guessing = false;
-  if (mine !== latest || !found?.matches.length) return;
-  conclude("Best guesses so far");
-  showMatches(found.matches.map((match, rank) => card(match, found.good && !rank, false)));
+let drawn = null; // The matches on the page. Drawing them again would close what the user opened.
+
+function draw() {
+  const listening = state.microphone === "on";
+  const search = listening ? null : state.search;
+  const found = listening ? state.guesses?.found : search?.found;
+  const name = search?.query?.name;
+  const keyword = search?.keyword && `among songs with “${search.keyword}”`;
+  $("#asked").textContent = name ? dotted(`For ${name}`, keyword) : "";
+  $("#ideas").hidden = listening || Boolean(search);
+  $("#after").hidden = !search?.found;
+
+  if (listening) conclude(found?.matches.length ? "Best guesses so far" : "Listening…");
+  else if (!search) drawIdeas(state.ideas ?? {});
+  else if (search.busy) conclude("Searching…");
+  else if (search.error) conclude(...adviceOnFailure(search), waysOn(search));
+  else conclude(...adviceOnMatches(search));
+
+  if (found === drawn) return;
+  drawn = found;
+  const cards = found?.matches.map((match, rank) => card(match, found.good && !rank, search?.query));
+  $("#matches").replaceChildren(...(cards ?? []));
+  if (search?.found) drawFunnel($("#funnel"), found.stats);
+  drawLabel();
 }
 
-function showMatches(cards) {
-  silence();
-  $("#ideas").hidden = true;
-  $("#matches").ariaBusy = $("#matches").inert = false;
-  $("#matches").replaceChildren(...cards);
+function drawIdeas({ keyword, songs, total, error }) {
+  $("#ideas").hidden = !total;
+  if (error) return conclude("The songs cannot be listed", sentence(error.message));
+  if (total === 0) return conclude(...adviceOnNoSongs(keyword));
+  conclude("From your music");
+  if (!total) return;
+  $("#ideas ul").replaceChildren(...songs.map((song) => songRow(song)));
+  const link = h("a", { href: "#catalogue" }, "Browse the catalogue");
+  const among = keyword ? ` with “${keyword}”` : "";
+  $("#ideas > p").replaceChildren(`Searching ${count(total, "song")}${among}. `, link);
 }
 
-function showOnly(verdict, ...advice) {
-  showMatches([]);
-  $("#after").hidden = true;
-  conclude(verdict, ...advice);
+/** Buttons to go on from a failure. */
+function waysOn({ error }) {
+  const again = isWorthRepeating(error) && button("Try again", refresh, { class: "primary" });
+  const back = state.earlier && button("Back to the last results", goBack);
+  return (again || back) && h("span", { class: "row wrap" }, again, back);
 }
 
-function card(match, best, final) {
-  const [roll, moveHead] = pianoRoll(match.passage);
-  const play = playButton(`the passage of ${match.title}`, () => match.passage.notes, moveHead);
-  play.disabled = !final;
-  const confidence = h("strong", { class: "confidence" }, chance(match.confidence));
-  const name = nameOf(match.title, confidence, ` sure · ${clock(match.start)}–${clock(match.end)}`);
-  const click = () => (label?.song === match.id ? undo() : keepAs(match));
-  const agree = h("button", { class: "keep changes", click }, icon("check"), "That’s it");
-  agree.title = "Keep this query on the server, labelled with this song";
-  agree.dataset.song = match.id;
-  agree.ariaLabel = `That’s it: ${match.title}`;
+function goBack() {
+  $("#keyword").value = state.earlier.keyword;
+  find(state.earlier.query);
+}
+
+/** A tune's match, with its other versions under it. A guess has no `query`, and no buttons. */
+function card(match, best, query) {
+  const sure = h("span", {}, h("strong", { class: "confidence" }, chance(match.confidence)), " sure · ");
+  const line = match.passage.hum.length > 0 && (query?.kind === "text" ? "Your notes" : "Your hum");
+  const others = query ? match.versions : [];
+  const versions = h(
+    "details",
+    { class: "versions" },
+    h("summary", {}, count(others.length, "other version")),
+    h("ul", { class: "list" }, ...others.map((other) => h("li", {}, ...matchRow(other, query)))),
+  );
   return h(
     "li",
     { class: best ? "card match best" : "card match" },
-    h("div", { class: "row" }, play, name, final && agree),
-    roll,
-    best && legend("The melody", query?.text ? "Your notes" : "Your hum"),
+    h("div", { class: "row" }, ...matchRow(match, query, sure)),
+    pianoRoll(match.passage),
+    best && legend("The melody", line),
+    others.length > 0 && versions,
   );
+}
+
+function matchRow(match, query, sure) {
+  const artist = match.artist && h("span", { class: "artist" }, match.artist);
+  const name = nameOf(match.title, artist, sure, `${clock(match.start)}–${clock(match.end)}`);
+  const play = playButton(passageSound(match));
+  play.disabled = !query;
+  const attributes = {
+    class: "keep changes",
+    title: "Keep this query on the server, labelled with this song",
+    "aria-label": `That’s it: ${match.title}`,
+    "data-song": match.id,
+    click: () => keepAs(match),
+  };
+  return [play, name, query && h("button", attributes, icon("check"), "That’s it")];
 }
 
 const chance = (confidence) =>
   confidence < 0.005 ? "<1%" : `${Math.min(99, Math.round(100 * confidence))}%`;
 
-const keepAs = reporting(async (song) => {
-  const mine = query;
-  const kept = await keep(mine, song);
-  if (mine === query) label = kept;
-  showLabel();
-});
-
-const undo = reporting(async () => {
-  await forget(label);
-  if (document.activeElement === document.body) $("#other").focus({ preventScroll: true });
-});
-
-function showLabel() {
+function drawLabel() {
+  const { label, keys, busy } = labelling();
   $("#kept-note").textContent = label
-    ? `Kept as ${label.title}.`
+    ? `Kept as ${label.title ?? label.song}.`
     : "Say which song it was, and your query is kept with that label.";
-  $("#undo").hidden = !label;
-  for (const button of document.querySelectorAll(".keep")) {
-    button.ariaPressed = button.dataset.song === label?.song;
-    button.lastChild.textContent = button.dataset.song === label?.song ? "Kept" : "That’s it";
+  if (!keys.length && document.activeElement === $("#undo")) $("#other").focus();
+  $("#undo").hidden = !keys.length;
+  for (const each of document.querySelectorAll(".keep, #undo, #other")) {
+    each.setAttribute("aria-disabled", Boolean(busy));
+  }
+  for (const each of document.querySelectorAll(".keep")) {
+    each.setAttribute("aria-pressed", each.dataset.song === label?.song);
+    each.lastChild.textContent = each.dataset.song === label?.song ? "Kept" : "That’s it";
   }
 }
 
-/** Before any query: a few songs, since nobody can guess what is in a catalogue. */
-export const showIdeas = reporting(async () => {
-  if (query || listening) return;
-  const mine = ++latest;
-  const { total, songs } = await get("songs", { count: IDEAS, keyword: keyword() });
-  if (mine !== latest) return;
-  showOnly(total ? "Tunes to try" : "No songs");
-  $("#ideas ul").replaceChildren(...songs.map((song) => songRow(song)));
-  const link = h("a", { href: "#catalogue" }, total ? "Browse the catalogue" : "Go to the catalogue");
-  const among = keyword() ? ` with “${keyword()}”` : "";
-  $("#ideas > p").replaceChildren(`Searching ${count(total, "song")}${among}. `, link);
-  $("#ideas").hidden = false;
+watch(["microphone", "guesses", "search", "ideas"], draw);
+watch(["labelling"], drawLabel);
+
+let seenEdits = null;
+
+watch(["view", "songEdits"], () => {
+  if (state.view !== "find" || seenEdits === state.songEdits) return;
+  seenEdits = state.songEdits;
+  refresh();
 });
 
-function startOver(verdict, ...advice) {
-  [query, label, listening] = [null, null, false];
-  latest++;
-  showOnly(verdict, ...advice);
-}
-
-onHum({
-  began() {
-    startOver("Listening…");
-    listening = true;
-  },
-  guess,
-  finished: (file) => find({ file }),
-  cancelled() {
-    startOver("");
-    showIdeas();
-  },
-  failed(...advice) {
-    startOver("No good match", ...advice);
-    revealAnswer();
-  },
+watch(["search"], () => {
+  if (state.search?.busy) set({ playing: null });
+  else if (state.search && document.activeElement !== $("#keyword")) revealAnswer();
 });
 
 $("#typed").addEventListener("submit", (event) => {
   event.preventDefault();
-  abandon();
-  find({ text: $("#melody").value });
+  findTyped($("#melody").value);
 });
-onFiles($("#choose"), $("#file"), findFile);
-afterTyping($("#keyword"), () => (query ? answer() : showIdeas()));
+$("#melody").addEventListener("keydown", (event) => {
+  const wantsNewLine = event.shiftKey || event.isComposing || ABC_HEADER.test(event.target.value);
+  if (event.key !== "Enter" || (wantsNewLine && !event.ctrlKey && !event.metaKey)) return;
+  event.preventDefault();
+  $("#typed").requestSubmit();
+});
+$("#melody").addEventListener("input", ({ target }) => {
+  target.rows = target.value.split("\n").length;
+});
+onPicked($("#choose"), $("#file"), findFile);
+afterTyping($("#keyword"), refresh);
 $("#other").addEventListener("click", () => pickSong(keepAs));
-$("#undo").addEventListener("click", undo);
-addEventListener("forgotten", ({ detail }) => {
-  if (!detail || detail.id === label?.id) label = null;
-  showLabel();
-});
+$("#undo").addEventListener("click", undoLabel);

@@ -1,41 +1,32 @@
-// Kept hums: label one, and list, play, export and delete them.
+// The view "Kept hums": list, play, relabel, export and delete them.
 
-import { post, send } from "./api.js";
-import { $, count, h, icon, nameOf, reporting } from "./dom.js";
-import { pagedList, songRow, songTally } from "./lists.js";
-import { playButton, silence } from "./player.js";
+import { pathOf, send } from "./api.js";
+import { $, button, count, dotted, h, icon, nameOf } from "./dom.js";
+import { pagedList, pickSong } from "./lists.js";
+import { reporting, toast } from "./notices.js";
+import { playButton } from "./player.js";
+import { labelChanged } from "./searching.js";
+import { humSound } from "./sounds.js";
+import { set, state, watch } from "./state.js";
 
 const WHEN = { dateStyle: "medium", timeStyle: "short" };
-const RECORDING = /\.(wav|flac|mp3|ogg|oga|opus|m4a|aac|webm|mp4|mov)$/;
+const DOWNLOAD_MS = 60_000; // For the browser to save the export, before its memory is freed.
 
-$("#singer").value = localStorage.singer ?? "";
-$("#singer").addEventListener("input", () => (localStorage.singer = $("#singer").value));
-
-export const keep = (query, song) =>
-  post("labels", { form: { ...query, song: song.id, singer: $("#singer").value } });
-
-/** Delete a kept hum, and tell whoever still shows it. */
-export async function forget(label) {
-  await send("DELETE", label ? `labels/${encodeURIComponent(label.id)}` : "labels?all=true");
-  dispatchEvent(new CustomEvent("forgotten", { detail: label }));
-}
-
-export const showKept = pagedList($("#view-kept"), "labels", {
+const list = pagedList("kept", $("#view-kept"), "labels", {
   row(label) {
     const title = label.title ?? `${label.song} (no longer in the catalogue)`;
     const when = label.kept && new Date(label.kept).toLocaleString(undefined, WHEN);
-    const recording = async () =>
-      (await send("GET", `labels/${encodeURIComponent(label.id)}/recording`)).blob();
-    const play = playButton(`the hum of ${title}`, recording);
-    play.disabled = !RECORDING.test(label.query);
-    const typed = label.query.endsWith(".txt") && "typed";
-    const click = deleting(label, `Delete this hum of ${title}?`);
+    const name = nameOf(title, dotted(label.singer, when));
+    if (label.text) name.append(h("pre", { tabindex: 0 }, label.text));
+    const pick = () => pickSong((song) => relabel(label, song));
+    const remove = () => forget(label.id, `Delete this hum of ${title}?`);
     return h(
       "li",
       {},
-      play,
-      nameOf(title, [label.singer, when, typed].filter(Boolean).join(" · ")),
-      h("button", { class: "round", "aria-label": `Delete the hum of ${title}`, click }, icon("bin")),
+      playButton(humSound(label, title)),
+      name,
+      button("Relabel", pick, { class: "changes", "aria-label": `Relabel the hum of ${title}` }),
+      button(icon("bin"), remove, { class: "round changes", "aria-label": `Delete the hum of ${title}` }),
     );
   },
   tally(total) {
@@ -44,46 +35,29 @@ export const showKept = pagedList($("#view-kept"), "labels", {
   },
 });
 
-function deleting(label, question) {
-  return reporting(async () => {
-    if (!confirm(`${question} This cannot be undone.`)) return;
-    silence();
-    await forget(label);
-    await showKept();
-    $("nav [aria-current]").focus();
-  });
-}
-
-$("#forget").addEventListener("click", deleting(null, "Delete every kept hum?"));
-
-$("#export").addEventListener(
-  "click",
-  reporting(async () => {
-    const href = URL.createObjectURL(await (await send("GET", "labels/export")).blob());
-    h("a", { href, download: "hums.zip" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  }),
-);
-
-let picked;
-
-const showChoices = pagedList($("#picker"), "songs", {
-  row(song) {
-    const click = () => {
-      $("#picker").close();
-      picked(song);
-    };
-    return songRow(song, h("button", { "aria-label": `This one: ${song.title}`, click }, "This one"));
-  },
-  tally: songTally,
+const relabel = reporting(async ({ id, title, song: before }, song) => {
+  labelChanged(id, await send("PATCH", pathOf("labels", id), { json: { song: song.id } }));
+  toast(`The hum of ${title ?? before} is now labelled ${song.title}.`);
 });
 
-$("#picker").addEventListener("close", silence);
+/** Delete the hum with this `id` or, with none, every hum. */
+const forget = reporting(async (id, question) => {
+  if (!confirm(`${question} This cannot be undone.`)) return;
+  set({ playing: null });
+  await send("DELETE", id ? pathOf("labels", id) : "labels?all=true");
+  labelChanged(id, null);
+  $("nav [aria-current]").focus();
+});
 
-/** Let the user pick a song from the catalogue, and call `then(song)` if they do. */
-export function pickSong(then) {
-  picked = then;
-  $("#picker [type=search]").value = "";
-  $("#picker").showModal();
-  showChoices();
-}
+const download = reporting(async () => {
+  const href = URL.createObjectURL(await send("GET", "labels/export", { patience: Infinity }));
+  h("a", { href, download: "hums.zip" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
+});
+
+watch(["view", "humEdits"], () => state.view === "kept" && list.reload());
+
+$("#singer").value = localStorage.singer ?? "";
+$("#singer").addEventListener("input", () => (localStorage.singer = $("#singer").value));
+$("#forget").addEventListener("click", () => forget(null, "Delete every kept hum?"));
+$("#export").addEventListener("click", download);

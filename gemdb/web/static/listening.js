@@ -3,8 +3,9 @@
 import { $, clock, setIcon } from "./dom.js";
 import { linePath } from "./drawing.js";
 import { levelOf, noteName, pitchOf } from "./pitch.js";
-import { silence } from "./player.js";
 import { Recorder } from "./recorder.js";
+import { find, guess, refuse } from "./searching.js";
+import { set, state, watch } from "./state.js";
 import { Voice } from "./voice.js";
 
 const LONGEST = 20; // Seconds, as are the next five.
@@ -16,58 +17,29 @@ const SHORTEST_TRACE = 8;
 const HALF_RANGE = 7; // Semitones shown on each side of the hum's middle, at least.
 const OUTLIER = 15; // Semitones from that middle. Further is the estimate's error.
 
-const INSTEAD = "You can also choose a recording, or type the notes.";
-const TROUBLES = {
-  NotAllowedError:
-    "The microphone was refused. Allow it in the site settings, beside the address, and try again.",
-  NotFoundError: "No microphone was found. Connect one, and try again.",
-  NotReadableError: "The microphone is in use. Close the program that has it, and try again.",
-};
-const INSECURE =
-  "Browsers lend the microphone only to localhost and to HTTPS. Start the server with --certificate.";
+const MICROPHONE_FAILURES = { NotAllowedError: "refused", NotFoundError: "absent" };
+const REST_MS = 1500; // After a hum, a press of the button was still meant to stop it.
 
 const button = $("#record");
 const invitation = $("#prompt").textContent;
-let take = null;
+let take = null; // While the microphone is starting or on: {recorder, voice, lastGuess}.
 
-/**
- * A hum calls `began()`, then `guess(file)` now and then, and at last `finished(file)` or
- * `cancelled()`. If there is no microphone, it calls `failed(...advice)`.
- */
-export function onHum(listeners) {
-  button.addEventListener("click", () => (take ? finish() : begin(listeners)));
-  addEventListener("keydown", ({ key }) => {
-    if (key !== "Escape" || !take?.started) return;
-    abandon();
-    listeners.cancelled();
-  });
-}
-
-/** Stop any recording, and throw it away. */
-export function abandon() {
-  stop();
-  drawTrace([]);
-}
-
-async function begin(listeners) {
-  if (!navigator.mediaDevices) return listeners.failed(INSECURE, INSTEAD);
-  silence();
+async function begin() {
+  if (!navigator.mediaDevices) return refuse({ status: "insecure" });
   const recorder = new Recorder();
-  const mine = (take = { recorder, listeners, voice: new Voice(), lastGuess: 0 });
-  $("#prompt").textContent = "Waiting for the microphone…";
+  const mine = (take = { recorder, voice: new Voice(), lastGuess: 0 });
+  set({ microphone: "starting", playing: null });
   try {
     await recorder.start((samples) => take === mine && hear(samples));
   } catch (error) {
     recorder.stop();
     if (take !== mine) return;
-    stop();
-    return listeners.failed(TROUBLES[error.name] ?? "The microphone cannot be opened.", INSTEAD);
+    abandon();
+    return refuse({ status: MICROPHONE_FAILURES[error.name] ?? "microphone" });
   }
   if (take !== mine) return recorder.stop();
-  take.started = true;
-  recorder.stream.getTracks()[0].addEventListener("ended", finish);
-  showButton(true);
-  listeners.began();
+  recorder.stream.getTracks()[0].addEventListener("ended", () => take === mine && finish());
+  set({ microphone: "on" });
 }
 
 function hear(samples) {
@@ -84,32 +56,51 @@ function hear(samples) {
     finish();
   } else if (enough && now - take.lastGuess >= GUESS_EVERY) {
     take.lastGuess = now;
-    take.listeners.guess(recorder.file(voice.end));
+    guess(recorder.file(voice.end));
   }
 }
 
 /** Stop any recording, and search with it. */
-export function finish() {
-  const stopped = stop();
-  if (stopped?.started) stopped.listeners.finished(stopped.recorder.file(stopped.voice.end));
+function finish() {
+  if (state.microphone === "starting") abandon();
+  if (state.microphone !== "on") return;
+  const file = take.recorder.file(take.voice.end);
+  stop();
+  set({ resting: true });
+  setTimeout(() => set({ resting: false }), REST_MS);
+  find({ kind: "hum", name: `your hum of ${new Date().toLocaleTimeString()}`, fields: { file } });
+}
+
+/** Stop any recording, and throw it away. The search before it is still there. */
+export function abandon() {
+  stop();
+  drawTrace([]);
 }
 
 function stop() {
-  const stopped = take;
+  if (state.microphone === "on") take.recorder.stop(); // One that is still starting stops itself.
   take = null;
-  if (stopped?.started) stopped.recorder.stop(); // One that is still starting stops itself.
-  showButton(false);
-  $("#prompt").textContent = invitation;
-  $("#note").textContent = "";
-  return stopped;
+  set({ microphone: "off", guesses: null });
 }
 
-function showButton(recording) {
+watch(["microphone"], () => {
+  const recording = state.microphone === "on";
   $(".ask").classList.toggle("recording", recording);
   button.style.removeProperty("--level");
   setIcon(button, recording ? "stop" : "mic");
   $("span", button).textContent = recording ? "Stop and search" : "Start recording";
-}
+  $("#prompt").textContent =
+    state.microphone === "starting" ? "Waiting for the microphone…" : invitation;
+  $("#note").textContent = "";
+});
+
+watch(["resting"], () => button.setAttribute("aria-disabled", state.resting));
+watch(["view"], finish); // The microphone is never on while its button is out of sight.
+button.addEventListener("click", () => {
+  if (state.microphone !== "off") finish();
+  else if (!state.resting) begin();
+});
+addEventListener("keydown", ({ key }) => key === "Escape" && take && abandon());
 
 function drawTrace(trace) {
   const pitches = trace.map(([, pitch]) => pitch).filter(Boolean).sort((a, b) => a - b);

@@ -1,85 +1,155 @@
-// Playback: of notes on a small synthesiser, or of a recording. One thing sounds at a time.
+// Playback of a sound (see sounds.js): its recording if the server has it, or else its notes.
+//
+// Either is played in parts, so that its length does not matter. A part is {seconds, play}, and
+// `play(output, when)` schedules it. A sound lasts only while `state.playing` has its key.
 
-import { h, icon, reporting, setIcon } from "./dom.js";
+import { askForToken, send } from "./api.js";
+import { $, h, icon, setIcon } from "./dom.js";
+import { movePlayhead } from "./drawing.js";
+import { reporting } from "./notices.js";
 import { hzOf } from "./pitch.js";
+import { set, state, watch } from "./state.js";
 
-const LEAD_IN = 0.05; // Seconds, so that the first note is not clipped.
-const LONGEST = 120; // Seconds of a melody that are played.
+const PART = 20; // Seconds, as are the next three.
+const AHEAD = 10; // The next part is fetched so long before it is due.
+const LEAD_IN = 0.05; // So that the first note is not clipped.
+const RELEASE = 0.1; // In which a note dies away.
 const VOLUME = 0.3;
+const TICK_MS = 30;
 
 let context;
-let playing = null;
+let current = null; // {sound, stopper}
 
-/**
- * A button that plays and stops. `load()` gives notes, or a recording as a Blob.
- * `moved(seconds)` follows the sound, and is given null at its end.
- */
-export function playButton(what, load, moved = () => {}) {
-  const button = h("button", { class: "round play", "aria-label": `Play ${what}` }, icon("play"));
-  const show = (on) => {
-    button.setAttribute("aria-pressed", on);
-    setIcon(button, on ? "stop" : "play");
-    if (!on) moved(null);
-  };
-
-  async function toggle() {
-    const wasMine = playing?.button === button;
-    silence();
-    if (wasMine) return;
-    context ??= new AudioContext();
-    const output = new GainNode(context);
-    const mine = (playing = { button, output, show });
-    const [sound] = await Promise.all([load(), context.resume()]);
-    const recording = sound instanceof Blob && (await decoded(sound));
-    if (playing !== mine) return;
-    output.connect(context.destination);
-    const start = context.currentTime + LEAD_IN;
-    const last = recording ? playRecording(recording, output) : playNotes(sound, output, start);
-    last.addEventListener("ended", () => playing === mine && silence());
-    show(true);
-    (function follow() {
-      if (playing !== mine) return;
-      moved(Math.max(0, context.currentTime - start));
-      requestAnimationFrame(follow);
-    })();
-  }
-
-  button.setAttribute("aria-pressed", false);
-  button.addEventListener("click", reporting(toggle));
+export function playButton(sound) {
+  const click = () => (state.playing?.key === sound.key ? set({ playing: null }) : play(sound));
+  const attributes = { class: "round play", "aria-label": `Play ${sound.label}`, click };
+  const button = h("button", { type: "button", "data-sound": sound.key, ...attributes }, icon("play"));
+  drawButton(button);
   return button;
 }
 
-export function silence() {
-  playing?.output.disconnect();
-  playing?.show(false);
-  playing = null;
-}
-
-const decoded = async (blob) =>
-  context.decodeAudioData(await blob.arrayBuffer()).catch(() => {
-    throw new Error("this browser cannot play that kind of file");
-  });
-
-function playRecording(buffer, output) {
-  const source = new AudioBufferSourceNode(context, { buffer });
-  source.connect(output);
-  source.start();
-  return source;
-}
-
-/** Schedule the notes from `start`, and return the last one's source. */
-function playNotes({ pitches, durations, onsets }, output, start) {
-  let tone;
-  for (let i = 0; i < pitches.length && onsets[i] - onsets[0] < LONGEST; i++) {
-    const [begin, seconds] = [start + onsets[i] - onsets[0], durations[i]];
-    tone = new OscillatorNode(context, { type: "triangle", frequency: hzOf(pitches[i]) });
-    const envelope = new GainNode(context, { gain: 0 });
-    envelope.gain.setTargetAtTime(VOLUME, begin, 0.004);
-    envelope.gain.setTargetAtTime(VOLUME / 2, begin + 0.1 * seconds, 0.25);
-    envelope.gain.setTargetAtTime(0, begin + 0.9 * seconds, 0.02);
-    tone.connect(envelope).connect(output);
-    tone.start(begin);
-    tone.stop(begin + seconds + 0.1);
+const play = reporting(async (sound) => {
+  set({ playing: null });
+  context ??= new AudioContext();
+  context.resume();
+  const { signal } = (current = { sound, stopper: new AbortController() }).stopper;
+  const output = new GainNode(context);
+  output.connect(context.destination);
+  signal.addEventListener("abort", () => output.disconnect());
+  set({ playing: { key: sound.key, title: sound.title, source: "Loading…" } });
+  try {
+    await perform(partsOf(sound, signal), output, signal);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    if (!signal.aborted) set({ playing: null });
   }
-  return tone;
+});
+
+async function perform(parts, output, signal) {
+  let began;
+  let due = 0;
+  async function reach(time) {
+    while (context.currentTime < time) {
+      const roll = $(".roll.playing");
+      if (roll) movePlayhead(roll, Math.max(0, context.currentTime - began));
+      await new Promise((resolve) => setTimeout(resolve, TICK_MS));
+      signal.throwIfAborted();
+    }
+  }
+  for await (const part of parts) {
+    signal.throwIfAborted();
+    due = Math.max(due, context.currentTime + LEAD_IN);
+    began ??= due;
+    part.play(output, due);
+    due += part.seconds;
+    await reach(due - AHEAD);
+  }
+  await reach(due + RELEASE);
 }
+
+async function* partsOf({ recording, notes }, signal) {
+  const announce = (more) => signal.aborted || set({ playing: { ...state.playing, ...more } });
+  let refusal = null;
+  if (recording) {
+    const parts = recordedParts(recording, signal);
+    const first = await parts.next().catch((error) => ({ error }));
+    if (first.value) {
+      announce({ source: "The recording" });
+      yield first.value;
+      return yield* parts;
+    }
+    refusal = first.error ?? {};
+  }
+  signal.throwIfAborted();
+  const melody = await notes();
+  const locked = refusal?.status === 401;
+  const why = locked ? "; the recording needs the token" : "; the recording is not available";
+  announce({ source: `The notes${refusal ? why : ""}`, locked });
+  yield* synthesisedParts(melody);
+}
+
+async function* recordedParts({ path, start, end }, signal) {
+  for (; start < end; start += PART) {
+    const query = { start, seconds: Math.min(PART, end - start) };
+    const wav = await send("GET", path, { query, signal, quietly: true });
+    // Past the recording's end, the server gives a file with no samples, which does not decode.
+    const buffer = await context.decodeAudioData(await wav.arrayBuffer()).catch(() => null);
+    if (!buffer) return;
+    yield {
+      seconds: buffer.duration,
+      play(output, when) {
+        const source = new AudioBufferSourceNode(context, { buffer });
+        source.connect(output);
+        source.start(when);
+      },
+    };
+  }
+}
+
+function* synthesisedParts({ pitches, durations, onsets }) {
+  const end = onsets.at(-1) + durations.at(-1);
+  for (let start = onsets[0]; start < end; start += PART) {
+    const notes = [...onsets.keys()].filter((i) => start <= onsets[i] && onsets[i] < start + PART);
+    yield {
+      seconds: Math.min(PART, end - start),
+      play(output, when) {
+        for (const i of notes) playNote(pitches[i], when + onsets[i] - start, durations[i], output);
+      },
+    };
+  }
+}
+
+function playNote(pitch, begin, seconds, output) {
+  const tone = new OscillatorNode(context, { type: "triangle", frequency: hzOf(pitch) });
+  const envelope = new GainNode(context, { gain: 0 });
+  envelope.gain.setTargetAtTime(VOLUME, begin, 0.004);
+  envelope.gain.setTargetAtTime(VOLUME / 2, begin + 0.1 * seconds, 0.25);
+  envelope.gain.setTargetAtTime(0, begin + 0.9 * seconds, 0.02);
+  tone.connect(envelope).connect(output);
+  tone.start(begin);
+  tone.stop(begin + seconds + RELEASE);
+}
+
+function drawButton(button) {
+  const on = button.dataset.sound === state.playing?.key;
+  button.setAttribute("aria-pressed", on);
+  setIcon(button, on ? "stop" : "play");
+  button.closest(".match > .row")?.nextElementSibling.classList.toggle("playing", on);
+}
+
+watch(["playing"], () => {
+  const { title, source, locked } = state.playing ?? {};
+  if (!state.playing) current?.stopper.abort();
+  document.querySelectorAll("[data-sound]").forEach(drawButton);
+  $("#player").hidden = !state.playing;
+  $("#player h3").textContent = title ?? "";
+  $("#player p").textContent = source ?? "";
+  $("#unlock-sound").hidden = !locked;
+});
+
+$("#stop").addEventListener("click", () => set({ playing: null }));
+$("#unlock-sound").addEventListener("click", async () => {
+  const { sound } = current;
+  if (await askForToken()) play(sound);
+});

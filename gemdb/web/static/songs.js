@@ -1,40 +1,34 @@
 // The page for a database of songs: its three views, and files that are dropped on it.
 
+import { addSongs } from "./adding.js";
 import { server } from "./api.js";
-import { addSongs, showCatalogue } from "./catalogue.js";
+import "./catalogue.js";
 import { $ } from "./dom.js";
-import { findFile, showIdeas } from "./finding.js";
-import { showKept } from "./kept.js";
-import { finish } from "./listening.js";
-import { silence } from "./player.js";
+import { onDropped } from "./files.js";
+import { findFile } from "./finding.js";
+import "./kept.js";
+import { set, state, watch } from "./state.js";
 
-const VIEWS = { find: showIdeas, catalogue: showCatalogue, kept: showKept };
+const VIEWS = ["find", "catalogue", "kept"];
 
-const currentView = () => Object.keys(VIEWS).find((name) => location.hash === `#${name}`) ?? "find";
+function followAddress() {
+  set({ view: VIEWS.find((name) => location.hash === `#${name}`) ?? "find" });
+}
 
-function showView() {
-  const view = currentView();
-  silence();
-  finish(); // The microphone is never on while its button is out of sight.
-  for (const name of Object.keys(VIEWS)) {
-    $(`#view-${name}`).hidden = name !== view;
-    $(`nav [href="#${name}"]`).ariaCurrent = name === view ? "page" : null;
+watch(["view"], () => {
+  for (const name of VIEWS) {
+    $(`#view-${name}`).hidden = name !== state.view;
+    $(`nav [href="#${name}"]`).ariaCurrent = name === state.view ? "page" : null;
   }
-  VIEWS[view]();
-}
+});
 
-for (const name of ["dragover", "dragleave", "drop"]) {
-  addEventListener(name, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.toggle("dropping", name === "dragover");
-    const files = [...event.dataTransfer.files];
-    if (name !== "drop" || !files.length) return;
-    if (currentView() === "find") findFile(files);
-    else if (currentView() === "catalogue") addSongs(files);
-  });
-}
+onDropped((dropped) => {
+  if (state.view === "find") findFile(dropped);
+  else if (state.view === "catalogue") addSongs(dropped);
+});
 
+// Leaving would stop the files that are still to be sent.
+addEventListener("beforeunload", (event) => state.report?.busy && event.preventDefault());
 document.body.classList.toggle("readonly", server.readonly);
-addEventListener("hashchange", showView);
-showView();
+addEventListener("hashchange", followAddress);
+followAddress();
