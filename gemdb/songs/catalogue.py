@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from itertools import islice
+from threading import Event
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gemdb.common.threads import cores
@@ -213,14 +214,16 @@ class StoredEditor(Editor):
 
     def read_files(self, files: "list[LoadedFile]") -> "Readings":
         """Recordings are transcribed on all cores. Scores hold the GIL, so they take turns."""
-        threads = ThreadPoolExecutor(cores())
+        threads, stop = ThreadPoolExecutor(cores()), Event()
         try:
             started = [
-                None if file.is_score else threads.submit(file.songs_or_error) for file in files
+                None if file.is_score else threads.submit(file.songs_or_error, stop)
+                for file in files
             ]
             for file, future in zip(files, started, strict=True):
                 yield file.songs_or_error() if future is None else future.result()
         finally:
+            stop.set()
             threads.shutdown(wait=False, cancel_futures=True)
 
     @contextmanager

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from threading import Event
 from typing import IO, Any, NamedTuple
 
 import xxhash
@@ -95,7 +96,8 @@ class LoadedFile(NamedTuple):
         """The version of the code that reads it."""
         return read.VERSION if self.is_score else RECORDING_VERSION
 
-    def songs(self) -> read.Reading:
+    def songs(self, stop: Event | None = None) -> read.Reading:
+        """Setting `stop` cancels the transcription of a recording, which may be hours long."""
         file = self.file
         if self.is_score and self.content is not None:
             encoding = file.encoding or self.encoding
@@ -103,15 +105,16 @@ class LoadedFile(NamedTuple):
         from gemdb.audio.decode import NotSoundError
         from gemdb.audio.recording import song_of_recording
 
+        recording = file.path if self.content is None else self.content
         try:
-            song = song_of_recording(file.path if self.content is None else self.content, file.path)
+            song = song_of_recording(recording, file.path, stop)
         except NotSoundError:
             raise InputError(f"{NOT_A_SONG} that can be read", file.path) from None
         return read.Reading([song], [])
 
-    def songs_or_error(self) -> read.Reading | InputError:
+    def songs_or_error(self, stop: Event | None = None) -> read.Reading | InputError:
         try:
-            return self.songs()
+            return self.songs(stop)
         except InputError as error:
             return error
 

@@ -1,5 +1,6 @@
 """A folder of recordings, as people keep them."""
 
+import queue
 import threading
 
 import numpy as np
@@ -60,7 +61,9 @@ def test_each_file_is_added_or_skipped_with_a_reason(db, tunes):
     (tunes / "clip.mp4").write_bytes(encode(voice(), format="mp4", codec="aac", video=True))
     report = db.add(tunes)
     assert report.added == ["clip"]
-    for (source, reason), (name, (_, cause)) in zip(report.skipped, files.items(), strict=True):
+    for (source, reason), (name, (_, cause)) in zip(
+        sorted(report.skipped), files.items(), strict=True
+    ):
         assert source.endswith(name) and cause in reason
 
 
@@ -94,3 +97,25 @@ def test_after_ctrl_c_the_next_run_goes_on_and_the_third_reads_nothing(db, tunes
     monkeypatch.delattr(recording, "song_of_recording")
     again = db.add(tunes)
     assert len(again.skipped) == 4 and not again.refused
+
+
+def test_ctrl_c_stops_a_long_recording_that_is_being_transcribed(db, tunes, monkeypatch):
+    begun, stopped, transcribe = threading.Event(), queue.Queue(), recording.song_of_recording
+
+    def the_second_is_long(file, name, stop):
+        if name.endswith("1.wav"):
+            begun.set()
+            stopped.put(stop.wait(60))
+        begun.wait(60)
+        return transcribe(file, name, stop)
+
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(catalogue, "cores", lambda: 2)
+    monkeypatch.setattr(recording, "song_of_recording", the_second_is_long)
+    write_recordings(tunes, 2)
+    with pytest.raises(KeyboardInterrupt):
+        db.add(tunes, progress=interrupt)
+    assert stopped.get(timeout=60) and [song.id for song in db] == ["0"]
