@@ -10,6 +10,7 @@ import lzma
 import math
 import tarfile
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import gemdb
@@ -19,6 +20,14 @@ FOLDER = Path(__file__).parents[1] / "tests" / "storage" / "formats"
 
 BOOK = "X:1\nT:Up\nC:Trad.\nK:C\nCDEF GABc|cBAG FEDC|\n\nX:2\nT:Down\nK:G\ngfed cBAG|GBdB G4|\n"
 BOOK_METADATA = {"book#2": {"title": "Corrected", "shelf": "B"}}
+#: Files whose songs are corrected, each in another way.
+CORRECTED = {
+    "replaced.abc": b"X:1\nT:Rise\nC:Anon\nK:C\nCDEF GABc|cBAG FEDC|EGEG FAFA|GBdB c4|\n",
+    "twice.abc": b"X:1\nT:Fall\nK:G\ngfed cBAG|GBdB G4|DGDG AGFE|DEFA G4|\n",
+    "latin.abc": b"X:1\nT:Valse \xe0 No\xebl\nK:D\nDFAd fdAF|EGBe geBG|AcBd ceaf|gecA d4|\n",
+    "notes.abc": b"X:1\nT:Turn\nK:F\nFFcc ddcA|BBAA GGF2|ccBB AAG2|FAcf F4|\n",
+    "untouched.abc": b"X:1\nT:Leap\nK:A\nAaAe cEcA|BbBf dFdB|ceac Bdfd|ecBE A4|\n",
+}
 SERIES = [[math.sin(row * sample / 5) for sample in range(16)] for row in range(1, 13)]
 SERIES_METADATA = [{"row": row, "even": row % 2 == 0} for row in range(12)]
 # Typed melodies, with the song and the singer of each. A spreadsheet would compute the last name.
@@ -95,6 +104,26 @@ def write_kept_hums(version: int) -> None:
             archive.add(hums.folder, hums.folder.name)
 
 
+def write_corrections(version: int) -> None:
+    """The data file of a catalogue whose songs came from files, and were then corrected."""
+    target = FOLDER / f"corrected-{version}.mdb.xz"
+    if target.exists():
+        return
+    with tempfile.TemporaryDirectory() as scratch, gemdb.open(Path(scratch, "songs.gem")) as db:
+        for name, content in CORRECTED.items():
+            Path(scratch, name).write_bytes(content)
+        db.add(scratch, metadata={"twice.abc": {"title": "First try", "shelf": "A", "junk": "x"}})
+        corrected = [
+            replace(db["replaced"], title="Mine", metadata={"composer": "Me", "year": 1824}),
+            gemdb.Song("twice", db["twice"].melody, "Second try", {"shelf": "B"}),
+            replace(db["latin"], title="Valse de Noël", metadata={"composer": "Fauré"}),
+            replace(db["notes"], melody=songs()[0].melody),
+        ]
+        db.add(corrected, replace=True)
+        db.backup(Path(scratch, "copy"))
+        target.write_bytes(lzma.compress(Path(scratch, "copy", "data.mdb").read_bytes()))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format that this checkout writes")
@@ -102,3 +131,4 @@ if __name__ == "__main__":
     write_data_files(version)
     write_folders(version)
     write_kept_hums(version)
+    write_corrections(version)

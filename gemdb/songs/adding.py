@@ -3,6 +3,7 @@
 import codecs
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import closing
 from pathlib import Path
@@ -17,6 +18,7 @@ from gemdb.songs.catalogue import Changes, Editor
 from gemdb.songs.edits import Given, GivenMetadata, edited, replace_song, update_song
 from gemdb.songs.files import KnownFile, TuneState
 from gemdb.songs.following import Follower, Restores, copy_skipped, unchanged_skipped
+from gemdb.songs.inheriting import complete_all
 from gemdb.songs.records import BATCH_NOTES, BATCH_SONGS
 from gemdb.songs.report import AddReport, SyncReport
 from gemdb.songs.sources import File, FileFilter, LoadedFile, Patterns, Skipped, Source
@@ -131,15 +133,21 @@ class Addition:
         self._begin(AddReport([], [], []), is_alone=False)
         found = [(song.id, song.source) for song in songs]
         self._metadata.assign(File(path, path, path) for _, path in found if path)
-        rows = {id: edits for id, path in found if (edits := self._metadata.edits_for(id, path))}
+        self._metadata.expect(id for id, _ in found)
+        songs_in = Counter(path for _, path in found)
         with self._editor.changing() as changes:
-            changes.look_up(rows)
-            for id, edits in rows.items():
-                if (old := changes.get(id)) and update_song(changes, id, edits) != old.song:
+            rows = {
+                id: self._metadata.edits_for(changes, id, path, is_alone=songs_in[path] == 1)
+                for id, path in found
+            }
+            changes.look_up(filter(rows.get, rows))
+            for id in filter(rows.get, rows):
+                if (old := changes.get(id)) and update_song(changes, id, rows[id]) != old.song:
                     self._report.updated.append(id)
         return self._finish()
 
     def _begin(self, report: AddReport, *, is_alone: bool) -> None:
+        complete_all(self._editor)
         restores: Restores = "always" if self._options.replace else "alone" if is_alone else "never"
         syncs = isinstance(report, SyncReport)
         self._follower = Follower(report, self._metadata, restores=restores, syncs=syncs)
@@ -161,7 +169,8 @@ class Addition:
     def _write_all(self, items: Iterable[Song | File | Skipped]) -> None:
         total = len(items) if isinstance(items, list) else None
         if total is not None:
-            self._metadata.assign(item for item in items if isinstance(item, File))
+            self._follower.moves.given = files = [item for item in items if isinstance(item, File)]
+            self._metadata.assign(files)
         try:
             with closing(self._read_all(items, is_stream=total is None)) as results:
                 for done, item in enumerate(results, 1):
@@ -225,8 +234,13 @@ class Addition:
         known, original = follower.moves.recognise(changes.files, loaded)
         if original is not None:
             return copy_skipped(original, loaded.file)
-        if known is not None:  # The options of an earlier call hold until others are given.
-            track, encoding = known.track if track is None else track, encoding or known.encoding
+        if known is not None:
+            # The options of an earlier call hold until others are given, and go with the content.
+            twins = (
+                [] if known.digest == loaded.digest else changes.files.with_content(loaded.digest)
+            )
+            last = next(iter(twins), known)
+            track, encoding = last.track if track is None else track, encoding or last.encoding
         loaded = loaded._replace(track=track, encoding=encoding)
         if known is None or follower.must_read(known, loaded) or (known.failure and self._is_alone):
             return loaded
@@ -271,7 +285,9 @@ class Addition:
             return
         with self._editor.changing() as changes:
             paths = [item.loaded.file.real for item in batch if isinstance(item, _ReadFile)]
-            changes.look_up([*_ids_in(changes, paths), *(s.id for i in batch for s in _songs(i))])
+            ids = [song.id for item in batch for song in _songs(item)]
+            changes.look_up([*_ids_in(changes, paths), *ids])
+            self._metadata.expect(ids)
             for item in batch:
                 if isinstance(item, Song):
                     self._write_song(changes, item)
@@ -279,7 +295,7 @@ class Addition:
                     self._follower.write(changes, *item)
 
     def _write_song(self, changes: Changes, song: Song) -> None:
-        song = edited(song, self._metadata.edits_for(song.id))
+        song = edited(song, self._metadata.edits_for(changes, song.id))
         old = changes.get(song.id)
         if old is None:
             changes.put(song)
@@ -320,7 +336,8 @@ def _vanished(known: list[KnownFile], found: list[Song | File | Skipped]) -> dic
 
     A file behind a link that leads nowhere, or in a folder that may not be read, could be there.
     """
-    present = {item.absolute for item in found if isinstance(item, File)}
+    files = [item for item in found if isinstance(item, File)]
+    present, reached = {file.absolute for file in files}, {file.real for file in files}
 
     def is_deleted(source: str) -> bool:
         if source in present or not present.isdisjoint(map(str, Path(source).parents)):
@@ -331,5 +348,5 @@ def _vanished(known: list[KnownFile], found: list[Song | File | Skipped]) -> dic
             return isinstance(error, FileNotFoundError | NotADirectoryError)
         return False
 
-    with_songs = (file for file in known if any(tune.has_song for tune in file.tunes))
+    with_songs = (f for f in known if f.path not in reached and any(t.has_song for t in f.tunes))
     return {file.path: None for file in with_songs if is_deleted(file.source)}

@@ -14,6 +14,7 @@ from gemdb.errors import InputError
 from gemdb.music.melody import Song
 from gemdb.songs.catalogue import Changes
 from gemdb.songs.files import TuneState
+from gemdb.songs.inheriting import completed
 from gemdb.songs.records import unknown_id
 from gemdb.songs.sources import File, Skipped
 
@@ -62,27 +63,27 @@ def update_song(changes: Changes, id: str, edits: Edits) -> Song:
 def replace_song(changes: Changes, old: Song, new: Song, edits: Edits | None = None) -> None:
     """Store `new` in place of `old`, so that the difference outlasts any change to its file."""
     changes.put(replace(new, source=old.source or new.source))
-    if found := changes.files.tune_of(old.id):
-        file, tune = found
-        kept = tune._replace(
-            edits={**tune.edits, **(edits_between(old, new) if edits is None else edits)},
-            has_own_notes=tune.has_own_notes or new.lines != old.lines,
-        )
-        changes.files.remember(file.with_tune(tune, kept))
+    edits = edits_between(old, new) if edits is None else edits
+    for found in changes.files.with_id(old.id):
+        if (tune := found.tune).has_song:
+            has_own_notes = tune.has_own_notes or new.lines != old.lines
+            kept = tune._replace(edits={**tune.edits, **edits}, has_own_notes=has_own_notes)
+            changes.files.replace_tune(found, kept)
 
 
 def remove_songs(changes: Changes, ids: list[str]) -> None:
     """Remove songs, so that adding their folders again does not bring them back."""
     changes.look_up(ids)
     unwanted = dict.fromkeys(ids)
+    found = {file.path: file for id in unwanted for file, _ in changes.files.with_id(id)}
+    files = [completed(changes, file) for file in found.values()]
     for id in unwanted:
         if changes.get(id) is None:
             raise unknown_id(id)
         changes.remove(id)
-    files = {file.path: file for id in unwanted for file in changes.files.with_id(id)}
-    for file in files.values():
+    for file in files:
         tunes = (
-            tune._replace(state=TuneState.REMOVED, edits={}, has_own_notes=False)
+            tune._replace(state=TuneState.REMOVED, edits={}, has_own_notes=False, inherited={})
             if tune.has_song and tune.id in unwanted
             else tune
             for tune in file.tunes
@@ -112,12 +113,19 @@ class GivenMetadata:
             self._loosely[_loose(key)].append(key)
         self._key_of_file: dict[str, str] = {}  # By the file's absolute path.
         self._unclear: dict[str, list[str]] = {}  # The files that each row could be for.
+        self._id_of_key: dict[str, str] = {}
         self._used: set[str] = set()
+        self._of_books: set[str] = set()  # The rows that give one title or text to a whole book.
+
+    def expect(self, ids: Iterable[str]) -> None:
+        """Keep the rows of these ids from any other that differs only in letter case or zeros."""
+        self._id_of_key |= {id: id for id in (ids if self.rows else ()) if id in self.rows}
 
     def assign(self, files: Iterable[File]) -> None:
         """Settle which of these files each row is for. No row is ever for two."""
         fitting: dict[str, dict[str, File]] = defaultdict(dict)
         for file in files if self.rows else ():
+            self.expect([file.stem])
             names = file.absolute.replace(os.sep, "/").split("/")
             endings = ("/".join(names[first:]) for first in range(len(names)))
             if key := next(filter(None, map(self._key, endings)), None):
@@ -130,17 +138,37 @@ class GivenMetadata:
             elif meant and key not in taken:
                 self._key_of_file[meant[0].absolute] = key
 
-    def edits_for(self, id: str, absolute_path: str | None = None) -> Edits:
-        """The row for a song's file, overlaid by the row for its id."""
-        keys = [self._key_of_file.get(absolute_path or ""), self._key(id)] if self.rows else []
-        self._used.update(filter(None, keys))
-        return {name: value for key in keys if key for name, value in self.rows[key].items()}
+    def edits_for(
+        self, changes: Changes, id: str, absolute_path: str | None = None, *, is_alone: bool = True
+    ) -> Edits:
+        """The row for a song's file, overlaid by the row for its id.
+
+        A file's row gives its title and lyrics only to a song that `is_alone` in that file.
+        """
+        if not self.rows:
+            return {}
+        edits: dict[str, Any] = {}
+        if key := self._key_of_file.get(absolute_path or ""):
+            self._used.add(key)
+            edits = {name: v for name, v in self.rows[key].items() if is_alone or name not in TEXTS}
+            if len(edits) < len(self.rows[key]):
+                self._of_books.add(key)
+        key = self._key(id)
+        if key and (key == id or (not changes.get(key) and self._id_of_key.get(key, id) == id)):
+            self._id_of_key[key] = id
+            self._used.add(key)
+            edits |= self.rows[key]
+        return edits
 
     def left_over(self) -> list[Skipped]:
         """What became of the rows that changed no song."""
         reasons = [
             f"the row {key!r} fits both {paths[0]} and {paths[1]}; give more of its path"
             for key, paths in self._unclear.items()
+        ]
+        reasons += [
+            f"{key} holds several tunes, so give a title or lyrics in a row with the tune's id"
+            for key in sorted(self._of_books)
         ]
         if unused := [
             key for key in self.rows if key not in self._used and key not in self._unclear

@@ -2,8 +2,10 @@
 
 import ntpath
 import os
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gemdb.songs.identity import Fingerprint
@@ -12,6 +14,8 @@ from gemdb.storage import Transaction
 #: Begins the made-up path of content that was given as bytes or text. No real path holds it.
 NO_PATH = "\0"
 UNREAD = 0  # As a reader's version, it has the file read again when it is next added.
+FORMAT_1_KEY = "format 1"  # The migration lists each file under this key, until it is completed.
+MOST_NAMESAKES = 100  # A title in more files than this, such as "Piano", points to none of them.
 
 
 class TuneState(IntEnum):
@@ -34,6 +38,8 @@ class KnownTune(NamedTuple):
     edits: Mapping[str, Any] = {}
     #: Whether the user replaced its notes too.
     has_own_notes: bool = False
+    #: Text that its song had, which may be the user's or the file's. The next reading tells which.
+    inherited: Mapping[str, Any] = {}
 
     @property
     def was_removed(self) -> bool:
@@ -46,6 +52,11 @@ class KnownTune(NamedTuple):
     @property
     def has_song(self) -> bool:
         return self.state in (TuneState.PRESENT, TuneState.DETACHED)
+
+    def lookup_keys(self) -> list[str]:
+        """The keys under which `KnownFiles` finds this tune."""
+        notes, title = _notes_key(self.fingerprint), _title_key(self.fingerprint)
+        return [key for key in (notes, title, "" if self.was_removed else _id_key(self.id)) if key]
 
 
 class KnownFile(NamedTuple):
@@ -64,7 +75,7 @@ class KnownFile(NamedTuple):
     tunes: tuple[KnownTune, ...] = ()
     #: Why a recording gave no song. It is kept so that the recording is not decoded again.
     failure: str = ""
-    #: For a file that format 1 knew, the number that its first song got.
+    #: For a file that format 1 knew, and until it is completed, the number that its first song got.
     first_number: int | None = None
 
     @classmethod
@@ -79,19 +90,19 @@ class KnownFile(NamedTuple):
         is_from_windows = ntpath.splitdrive(self.source)[0]  # The database may have moved since.
         return (ntpath if is_from_windows else os.path).basename(self.source)
 
-    def with_tune(self, old: KnownTune, new: KnownTune | None) -> "KnownFile":
-        """This file with `new` in place of the tune `old` or, for None, without that tune."""
-        tunes = (new if tune is old else tune for tune in self.tunes)
-        return self._replace(tunes=tuple(filter(None, tunes)))
-
-    def keys(self) -> set[str]:
+    def lookup_keys(self) -> set[str]:
         """The keys under which `KnownFiles` finds this file."""
-        keys = {_content_key(self.digest)} if self.digest else set()
-        for tune in self.tunes:
-            keys.update(_tune_keys(tune.fingerprint))
-            if not tune.was_removed:
-                keys.add(_id_key(tune.id))
+        keys = {key for tune in self.tunes for key in tune.lookup_keys()}
+        if self.digest:
+            keys.add(_content_key(self.digest))
+        if self.first_number is not None:
+            keys.add(FORMAT_1_KEY)
         return keys
+
+
+class TuneInFile(NamedTuple):
+    file: KnownFile
+    tune: KnownTune
 
 
 class KnownFiles:
@@ -104,7 +115,8 @@ class KnownFiles:
         self.by_path = transaction.table("file")
         self.paths = transaction.table("file keys")
         self._files: dict[str, KnownFile | None] = {}
-        self._paths: dict[str, list[str]] = {}
+        self._paths: dict[str, dict[str, None]] = {}  # Under the keys that have been changed.
+        self._tunes: dict[str, dict[str, list[KnownTune]]] = {}  # By path, and then by key.
         #: The paths whose files have been changed.
         self.changed: set[str] = set()
 
@@ -121,18 +133,43 @@ class KnownFiles:
     def with_content(self, digest: bytes) -> list[KnownFile]:
         return self._under(_content_key(digest))
 
-    def with_tune_like(self, tune: Fingerprint) -> list[KnownFile]:
-        """The files that have had a tune with this title, or with these notes."""
-        return self._under(*_tune_keys(tune))
+    def of_format_1(self, most: int) -> list[KnownFile]:
+        """Some of the files that are as the migration left them."""
+        return list(filter(None, map(self.at, islice(self._paths_under(FORMAT_1_KEY), most))))
 
-    def tune_of(self, id: str) -> tuple[KnownFile, KnownTune] | None:
-        """The file and the tune that the song with this id came from, if any."""
-        found = ((file, tune) for file in self.with_id(id) for tune in file.tunes)
-        return next((pair for pair in found if pair[1].id == id and pair[1].has_song), None)
+    def with_notes(self, tune: Fingerprint) -> list[TuneInFile]:
+        """The tunes, past ones included, that have these notes."""
+        return self._tunes_under(_notes_key(tune))
 
-    def with_id(self, id: str) -> list[KnownFile]:
-        """The files with a tune that has this id, or had it when it departed."""
-        return self._under(_id_key(id))
+    def with_exactly(self, tune: Fingerprint) -> list[TuneInFile]:
+        return [each for each in self.with_notes(tune) if tune.is_exactly(each.tune.fingerprint)]
+
+    def with_title(self, tune: Fingerprint) -> list[TuneInFile]:
+        """The tunes, past ones included, that have this title."""
+        key = _title_key(tune)
+        return self._tunes_under(key) if len(self._paths_under(key)) <= MOST_NAMESAKES else []
+
+    def with_id(self, id: str) -> list[TuneInFile]:
+        """The tunes that have this id, or had it when they departed."""
+        return self._tunes_under(_id_key(id))
+
+    def replace_tune(self, found: TuneInFile, new: KnownTune | None) -> None:
+        """Change one tune, but not its keys; or, for None, strike it from its file.
+
+        Unlike `remember`, this takes next to no time in a book of thousands.
+        """
+        file, old = found
+        at, by_key = file.tunes.index(old), self._tunes_by_key(file)
+        for key in old.lookup_keys():
+            by_key[key] = list(filter(None, (new if each == old else each for each in by_key[key])))
+            if not by_key[key]:
+                self._list(key, file.path, is_listed=False)
+        file = file._replace(tunes=file.tunes[:at] + ((new,) if new else ()) + file.tunes[at + 1 :])
+        if new is None:  # The file must be read again, whatever it turns out to hold.
+            self._list(_content_key(file.digest), file.path, is_listed=False)
+            file = file._replace(digest=b"")
+        self._files[file.path] = file if file.tunes else None
+        self.changed.add(file.path)
 
     def remember(self, file: KnownFile) -> None:
         self._set(file.path, file)
@@ -143,7 +180,7 @@ class KnownFiles:
     def replace_all(self, files: list[KnownFile]) -> None:
         self.by_path.clear()
         self.paths.clear()
-        self._files, self._paths = {}, {}
+        self._files, self._paths, self._tunes = {}, {}, {}
         for file in files:
             self.remember(file)
         self.save()
@@ -156,7 +193,7 @@ class KnownFiles:
                 self.by_path.put(path, file)
         for key, paths in self._paths.items():
             if paths:
-                self.paths.put(key, paths)
+                self.paths.put(key, list(paths))
             else:
                 self.paths.delete(key)
 
@@ -164,27 +201,50 @@ class KnownFiles:
         old = self.at(path)
         if file == old:
             return
-        before, after = old.keys() if old else set(), file.keys() if file else set()
+        before, after = old.lookup_keys() if old else set(), file.lookup_keys() if file else set()
         for key in before ^ after:
-            others = [other for other in self._paths_under(key) if other != path]
-            self._paths[key] = [*others, path] if key in after else others
+            self._list(key, path, is_listed=key in after)
         self._files[path] = file
+        self._tunes.pop(path, None)
         self.changed.add(path)
 
-    def _paths_under(self, key: str) -> list[str]:
-        return self._paths[key] if key in self._paths else self.paths.get(key, [])
+    def _list(self, key: str, path: str, *, is_listed: bool) -> None:
+        if key not in self._paths:
+            self._paths[key] = dict.fromkeys(self._paths_under(key))
+        if is_listed:
+            self._paths[key][path] = None
+        else:
+            self._paths[key].pop(path, None)
 
-    def _under(self, *keys: str) -> list[KnownFile]:
-        paths = dict.fromkeys(path for key in keys for path in self._paths_under(key))
-        return [file for path in paths if (file := self.at(path))]
+    def _paths_under(self, key: str) -> Collection[str]:
+        return self._paths[key] if key in self._paths else self.paths.get(key, []) if key else []
+
+    def _under(self, key: str) -> list[KnownFile]:
+        return [file for path in self._paths_under(key) if (file := self.at(path))]
+
+    def _tunes_under(self, key: str) -> list[TuneInFile]:
+        files = self._under(key)
+        return [TuneInFile(file, tune) for file in files for tune in self._tunes_by_key(file)[key]]
+
+    def _tunes_by_key(self, file: KnownFile) -> dict[str, list[KnownTune]]:
+        if file.path not in self._tunes:
+            self._tunes[file.path] = defaultdict(list)
+            for tune in file.tunes:
+                for key in tune.lookup_keys():
+                    self._tunes[file.path][key].append(tune)
+        return self._tunes[file.path]
 
 
 def _content_key(digest: bytes) -> str:
     return f"c{digest.hex()}"
 
 
-def _tune_keys(tune: Fingerprint) -> list[str]:
-    return [kind + key for kind, key in (("n", tune.digest.hex()), ("t", tune.title)) if key]
+def _notes_key(tune: Fingerprint) -> str:
+    return f"n{tune.digest.hex()}" if tune.digest else ""
+
+
+def _title_key(tune: Fingerprint) -> str:
+    return f"t{tune.title}" if tune.title else ""
 
 
 def _id_key(id: str) -> str:

@@ -10,9 +10,10 @@ from gemdb.music.melody import Song
 from gemdb.music.read import Reading
 from gemdb.songs import sources
 from gemdb.songs.catalogue import Changes
-from gemdb.songs.edits import Edits, GivenMetadata, edited, edits_between
+from gemdb.songs.edits import GivenMetadata, edited
 from gemdb.songs.files import NO_PATH, KnownFile, KnownTune, TuneState
-from gemdb.songs.identity import UNKNOWN, Fingerprint, pair_up
+from gemdb.songs.identity import UNKNOWN, Closeness, Fingerprint, pair_up
+from gemdb.songs.inheriting import adopted, with_inherited_edits
 from gemdb.songs.moves import Moves
 from gemdb.songs.report import UNCHANGED, AddReport
 from gemdb.songs.sources import File, LoadedFile, Skipped
@@ -38,7 +39,9 @@ class Follower:
         self._restores = restores
         self._syncs = syncs
         self.moves = Moves()
-        self._removals: dict[str, Skipped] = {}  # By id. A tune may yet turn up in a later file.
+        # These two are by id, and are reported last, since a tune may turn up in a later file.
+        self._removals: dict[str, Skipped] = {}
+        self._detachments: dict[str, str] = {}
         self._suffixes: dict[str, int] = {}  # The last one that was tried for each id.
 
     def must_read(self, known: KnownFile | None, loaded: LoadedFile) -> bool:
@@ -69,7 +72,7 @@ class Follower:
             return
         if reading is None and self.must_read(known, loaded):  # Another writer came in between.
             reading = loaded.songs_or_error()
-        old = _completed(changes, known) if known else KnownFile(file.real, file.absolute)
+        old = known or KnownFile(file.real, file.absolute)
         if old.path != file.real:  # It has moved.
             changes.files.forget(old.path)
         new = old._replace(path=file.real, source=file.absolute, stamp=loaded.stamp)
@@ -80,10 +83,11 @@ class Follower:
         if isinstance(reading, Reading):
             new = new._replace(tunes=self._follow(changes, old, loaded, reading))
         else:
-            new = new._replace(tunes=tuple(self._keep(changes, file, tune) for tune in old.tunes))
+            new = new._replace(tunes=tuple(self._keep(changes, file, t) for t in old.tunes))
         if isinstance(reading, InputError):
-            new = new._replace(failure=reading.detail, first_number=old.first_number)
+            new = new._replace(failure=reading.detail)
         changes.files.remember(new)
+        self.moves.written.add(new.path)
         if self._syncs:
             self.drop(changes, new)
         if self._changes_reported() == before:
@@ -91,7 +95,6 @@ class Follower:
 
     def drop(self, changes: Changes, known: KnownFile) -> None:
         """For a sync: remove the songs of a file that has vanished, or that it no longer holds."""
-        known = _completed(changes, known)
         is_gone = known.path in self.moves.vanished
         tunes = [
             self._depart(changes, known, tune)
@@ -104,6 +107,7 @@ class Follower:
 
     def finish(self) -> None:
         self._report.removed += self._removals
+        self._report.notices += self._detachments.values()
         if not self._syncs:
             self._report.skipped.extend(self._removals.values())
 
@@ -114,8 +118,8 @@ class Follower:
         file, songs = loaded.file, reading.songs
         labels = [song.id.removeprefix(file.stem) for song in songs]
         prints = [Fingerprint.of(song, file.name) for song in songs]
-        is_same_content = old.digest == loaded.digest
-        own, others = self._identify(changes, old, file, labels, prints, is_same_content)
+        is_same_content, is_same_track = old.digest == loaded.digest, old.track == loaded.track
+        own, others = self._identify(changes, old, loaded, songs, labels, prints)
         restores = self._restores == "always" or (
             self._restores == "alone"
             and (is_same_content or not any(tune.has_song for tune in old.tunes))
@@ -127,21 +131,23 @@ class Follower:
                 reason = f"{song.id}: the catalogue has this tune already, as {twin}"
                 self._report.skipped.append(Skipped(file.path, reason))
                 continue
-            if position in own and tune and _was_rewritten(changes, old, own[position]):
-                tune = _with_stored_edits(changes, tune, song, reading)
-            tune = tune or _adopted(changes, song, reading) or KnownTune("", "", UNKNOWN)
+            tune = tune or adopted(changes, song) or KnownTune("", "", UNKNOWN)
+            # Inherited notes may be the user's too, so they stand for as long as the file does.
+            if tune.has_own_notes or (tune.inherited and is_same_content and is_same_track):
+                song = _with_stored_notes(changes, tune, song)
+            tune = with_inherited_edits(tune, song, reading.encoding)
             tune = tune._replace(label=labels[position], fingerprint=prints[position])
             if tune.was_removed and not restores:
                 tunes.append(tune._replace(state=TuneState.REMOVED))
             else:
-                tunes.append(self._store(changes, file, tune, song, is_alone=len(songs) == 1))
+                tunes.append(self._store(changes, file, tune, song))
         failed = {failure.id.removeprefix(file.stem) for failure in reading.failures}
         for position in sorted(set(range(len(old.tunes))) - set(own.values())):
             tune = old.tunes[position]
             if tune.is_in_file and tune.label in failed:
                 tune = self._keep(changes, file, tune)
             elif tune.state == TuneState.PRESENT and not (own or self._syncs):
-                tune = self._detach(changes, file, tune)
+                tune = self._detach(changes, tune, f"{file.path} now holds another tune")
             elif tune.state != TuneState.DETACHED:
                 tune = self._depart(changes, old, tune)
             tunes.append(tune)
@@ -151,73 +157,56 @@ class Follower:
         self,
         changes: Changes,
         old: KnownFile,
-        file: File,
+        loaded: LoadedFile,
+        songs: list[Song],
         labels: list[str],
         prints: list[Fingerprint],
-        is_same_content: bool,
     ) -> tuple[dict[int, int], dict[int, KnownTune]]:
         """Find out which known tune each of a file's tunes is.
 
         Returns, by position in the file, the position among the file's own `old` tunes, and the
-        tunes that were taken from other files.
+        tunes that were taken from other files. The closest matches come first, wherever they are.
         """
-        # A label is trusted if the tune under it is unchanged, or if the whole file is. That may
-        # still give other notes, with another track or reader.
-        by_label = {tune.label: at for at, tune in enumerate(old.tunes) if tune.is_in_file}
-        own = {
-            at: by_label.pop(label)
-            for at, label in enumerate(labels)
-            if label in by_label
-            and (is_same_content or old.tunes[by_label[label]].fingerprint in (prints[at], UNKNOWN))
-        }
-        paired = set(own.values())
-        similar = pair_up(
-            {at: tune.fingerprint for at, tune in enumerate(old.tunes) if at not in paired},
-            {at: fingerprint for at, fingerprint in enumerate(prints) if at not in own},
-        )
-        others = {}
-        for at, fingerprint in enumerate(prints):
-            if at in own:
-                continue
-            # An exact match in another file is better than a similar tune in this one.
-            is_exact = at in similar and old.tunes[similar[at]].fingerprint.is_exactly(fingerprint)
-            moved = None
-            if not is_exact:
-                moved = self.moves.take(changes.files, file, fingerprint, only_exact=at in similar)
-            if moved is not None:
-                has_song = _song_of(changes, *moved) is not None
-                others[at] = moved[1]._replace(state=TuneState.PRESENT) if has_song else moved[1]
-            elif at in similar:
-                own[at] = similar[at]
+        file, files, moves = loaded.file, changes.files, self.moves
+        own = _paired_by_label(old, loaded, labels, prints)
+        others: dict[int, KnownTune] = {}
+        new = {at: fingerprint for at, fingerprint in enumerate(prints) if at not in own}
+        for closeness in Closeness.EXACT, Closeness.NEAR, Closeness.SIMILAR:
+            paired = set(own.values())
+            left = {at: tune.fingerprint for at, tune in enumerate(old.tunes) if at not in paired}
+            for at, was, how_close in _pairs(left, new, songs, file.name):
+                if how_close >= max(closeness, Closeness.NEAR) or (
+                    how_close == closeness and moves.is_free(files, file, old.tunes[was], closeness)
+                ):
+                    own[at] = was
+                    del new[at]
+            for at in list(new):
+                if moved := moves.find(files, file, new[at], closeness):
+                    files.replace_tune(moved, None)
+                    state = TuneState.PRESENT if _song_of(changes, *moved) else moved.tune.state
+                    others[at] = moved.tune._replace(state=state)
+                    del new[at]
         return own, others
 
     def _twin(self, changes: Changes, file: File, wanted: Fingerprint) -> str | None:
         """For a tune that was given without a path, the id of a song that is exactly that tune."""
-        files = changes.files.with_tune_like(wanted) if file.content is not None else []
-        tunes = (tune for known in files for tune in known.tunes if tune.has_song)
-        return next((tune.id for tune in tunes if tune.fingerprint.is_exactly(wanted)), None)
+        found = changes.files.with_exactly(wanted) if file.content is not None else []
+        return next((tune.id for _, tune in found if tune.has_song), None)
 
-    def _store(
-        self, changes: Changes, file: File, tune: KnownTune, song: Song, *, is_alone: bool
-    ) -> KnownTune:
+    def _store(self, changes: Changes, file: File, tune: KnownTune, song: Song) -> KnownTune:
         """Write the song that a tune now gives, under its id and with its edits."""
         entry = changes.get(tune.id) if tune.id and tune.has_song else None
         if entry or (tune.id and not tune.was_removed and not changes.get(tune.id)):
             id = tune.id
         else:
             id = self._free_id(changes, sources.named_by_title(song, file).id)
-        given = self._metadata.edits_for(id, file.absolute)
-        if entry is None and is_alone and "id" in given and str(given["id"]) != id:
+        given = self._metadata.edits_for(changes, id, file.absolute, is_alone=not tune.label)
+        if entry is None and not tune.label and "id" in given and str(given["id"]) != id:
             id = self._free_id(changes, str(given["id"]))
         edits = {name: value for name, value in {**tune.edits, **given}.items() if name != "id"}
         if id != song.id:
             is_untitled = song.title == song.id and tune.label
             song = replace(song, id=id, title="" if is_untitled else song.title)
-        if entry is not None and tune.has_own_notes:
-            kept = entry.song
-            song = replace(
-                song, melody=kept.melody, alternatives=kept.alternatives, chosen=kept.chosen
-            )
         self._put(changes, file, edited(song, edits))
         return tune._replace(id=id, state=TuneState.PRESENT, edits=edits)
 
@@ -225,7 +214,7 @@ class Follower:
         """Leave a tune's song as it is, but for its source and any metadata that was given."""
         if tune.state != TuneState.PRESENT or (entry := changes.get(tune.id)) is None:
             return tune
-        given = self._metadata.edits_for(tune.id, file.absolute)
+        given = self._metadata.edits_for(changes, tune.id, file.absolute, is_alone=not tune.label)
         self._put(changes, file, edited(entry.song, given))
         return tune._replace(edits={**tune.edits, **given})
 
@@ -235,7 +224,7 @@ class Follower:
         if entry is not None and (entry.song, entry.song.source) == (song, song.source):
             return
         changes.put(song)
-        if self._removals.pop(song.id, None):
+        if self._removals.pop(song.id, None) or self._detachments.pop(song.id, None):
             self._report.moved.append(song.id)
         elif entry is None:
             self._report.added.append(song.id)
@@ -244,16 +233,20 @@ class Follower:
         elif entry.song.source is not None:
             self._report.moved.append(song.id)
 
-    def _detach(self, changes: Changes, file: File, tune: KnownTune) -> KnownTune:
-        """To save another tune over a file is to delete the file, and `add` then keeps its song."""
-        if entry := changes.get(tune.id):
+    def _detach(self, changes: Changes, tune: KnownTune, why: str) -> KnownTune:
+        """Keep the song of a tune that is no longer in its file."""
+        if (entry := changes.get(tune.id)) and entry.song.source is not None:
             changes.put(replace(entry.song, source=None))
-            self._report.notices.append(
-                f"{file.path} now holds another tune. The song {tune.id!r} is kept without a file"
-            )
+            self._detachments[tune.id] = f"{why}. The song {tune.id!r} is kept without a file"
+        if tune.is_in_file:
+            self.moves.departed.add(tune.id)
         return tune._replace(state=TuneState.DETACHED)
 
     def _depart(self, changes: Changes, known: KnownFile, tune: KnownTune) -> KnownTune:
+        if tune.has_song and tune.has_own_notes:  # No file could bring those back.
+            return self._detach(changes, tune, f"A tune has left {known.source}")
+        if tune.is_in_file:
+            self.moves.departed.add(tune.id)
         if _song_of(changes, known, tune) is not None:
             changes.remove(tune.id)
             reason = f"{tune.id}: no longer in the file, so its song was removed"
@@ -275,7 +268,7 @@ class Follower:
         """The lengths of the report's lists. For `add`, a file that only moved is unchanged."""
         report = self._report
         moved = report.moved if self._syncs else []
-        lists: list[Sized] = [*report, report.notices, self._removals, moved]
+        lists: list[Sized] = [*report, self._removals, self._detachments, moved]
         return tuple(map(len, lists))
 
 
@@ -296,50 +289,41 @@ def _song_of(changes: Changes, known: KnownFile, tune: KnownTune) -> Song | None
     return entry.song if entry and (tune.has_song or entry.song.source == known.source) else None
 
 
-def _adopted(changes: Changes, song: Song, reading: Reading) -> KnownTune | None:
-    """A song with no file that has a tune's id and notes becomes that tune's song."""
-    entry = changes.get(song.id)
-    if entry is None or entry.song.lines != song.lines or changes.files.with_id(song.id):
-        return None
-    return _with_stored_edits(changes, KnownTune("", song.id, UNKNOWN), song, reading)
+def _paired_by_label(
+    old: KnownFile, loaded: LoadedFile, labels: list[str], prints: list[Fingerprint]
+) -> dict[int, int]:
+    """A label is trusted if the tune under it is unchanged, or if the whole file is.
+
+    An unchanged file may still give other notes, with another track or reader.
+    """
+    by_label = {tune.label: at for at, tune in enumerate(old.tunes) if tune.is_in_file}
+    pairs = {}
+    for at, label in enumerate(labels):
+        if (was := by_label.pop(label, None)) is not None:
+            tune = old.tunes[was]
+            is_unread = tune.has_song and tune.fingerprint == UNKNOWN
+            if old.digest == loaded.digest or tune.fingerprint == prints[at] or is_unread:
+                pairs[at] = was
+    return pairs
 
 
-def _with_stored_edits(
-    changes: Changes, tune: KnownTune, song: Song, reading: Reading
-) -> KnownTune:
-    """Take as edits whatever text a stored song has and its file lacks."""
-    entry = changes.get(tune.id)
-    stored: Edits = edits_between(song, entry.song) if entry else {}
-    edits = {
-        name: value
-        for name, value in stored.items()
-        # Text that differs in a file with a legacy code page was most likely misread.
-        if value not in (None, "", tune.id) and not (reading.encoding and not str(value).isascii())
-    }
-    return tune._replace(edits={**edits, **tune.edits})
+def _pairs(
+    old: dict[int, Fingerprint], new: dict[int, Fingerprint], songs: list[Song], file_name: str
+) -> list[tuple[int, int, Closeness]]:
+    """The position of each `new` tune that may be an `old` one, that one's, and how close it is."""
+    if not old or not new:
+        return []
+    pairs = pair_up(old, new)
+    found = [(at, was, old[was].closeness(new[at])) for at, was in pairs.items()]
+    if len(songs) == 1 and not found:  # After an edit, another part may be taken for the melody.
+        lines = (replace(songs[0], melody=line) for line in songs[0].alternatives)
+        parts = dict(enumerate(Fingerprint.of(song, file_name) for song in lines))
+        return [(0, was, Closeness.SIMILAR) for was in pair_up(old, parts).values()][:1]
+    return found
 
 
-# Format 1 kept neither the fingerprints of tunes, nor the edits that were made with `replace=True`.
-
-
-def _completed(changes: Changes, known: KnownFile) -> KnownFile:
-    """Take the fingerprints that are missing from the stored songs."""
-
-    def completed(tune: KnownTune) -> KnownTune:
-        if tune.fingerprint != UNKNOWN or tune.state != TuneState.PRESENT:
-            return tune
-        entry = changes.get(tune.id)
-        if entry is None or not (entry.song.source or entry.song.chosen):  # Not from a file.
-            return tune._replace(state=TuneState.REMOVED) if known.digest else tune
-        song = replace(entry.song, title="") if "title" in tune.edits else entry.song
-        return tune._replace(fingerprint=Fingerprint.of(song, known.name))
-
-    return known._replace(tunes=tuple(map(completed, known.tunes)))
-
-
-def _was_rewritten(changes: Changes, known: KnownFile, position: int) -> bool:
-    """Whether a song may have been edited. Each change gave a song of format 1 a new number."""
-    if known.first_number is None or not known.tunes[position].has_song:
-        return False
-    entry = changes.get(known.tunes[position].id)
-    return entry is not None and entry.number != known.first_number + position
+def _with_stored_notes(changes: Changes, tune: KnownTune, song: Song) -> Song:
+    if not tune.has_song or (entry := changes.get(tune.id)) is None:
+        return song
+    kept = entry.song
+    return replace(song, melody=kept.melody, alternatives=kept.alternatives, chosen=kept.chosen)

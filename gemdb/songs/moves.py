@@ -1,18 +1,18 @@
-"""Recognising a file that was moved, renamed or copied, and a tune that changed its file."""
+"""Recognising a file that was moved, renamed or copied, and a tune that changed its file.
+
+A known tune goes to the closest of the tunes that could be it, in whichever order the files come.
+"""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from gemdb.errors import InputError
 from gemdb.songs import sources
-from gemdb.songs.files import NO_PATH, KnownFile, KnownFiles, KnownTune, TuneState
-from gemdb.songs.identity import Fingerprint, pair_up
+from gemdb.songs.files import NO_PATH, KnownFile, KnownFiles, KnownTune, TuneInFile, TuneState
+from gemdb.songs.identity import Closeness, Fingerprint, GramIndex, pair_up
 from gemdb.songs.sources import File, LoadedFile
-
-# In a sync, a new tune is compared with those of all vanished files, unless there are more.
-MOST_VANISHED = 200
 
 
 class Recognised(NamedTuple):
@@ -22,13 +22,42 @@ class Recognised(NamedTuple):
     original: KnownFile | None = None
 
 
+class Difference(NamedTuple):
+    """How a file differs from what is known of it."""
+
+    #: By id, what each of its known tunes has become, unless it has left.
+    successors: dict[str, Fingerprint]
+    #: The tunes that are near to none that it had.
+    arrivals: list[Fingerprint]
+
+
+class TunesByPath:
+    """Many tunes, each with the path of its file."""
+
+    def __init__(self, tunes: Iterable[tuple[str, Fingerprint]]):
+        self._tunes = list(tunes)
+        self._index = GramIndex(tune for _, tune in self._tunes)
+
+    def like(self, wanted: Fingerprint) -> list[tuple[str, Fingerprint]]:
+        return [self._tunes[position] for position in self._index.candidates(wanted)]
+
+
 class Moves:
-    """For one call of `add` or `sync`. It looks on the disk for where things no longer are."""
+    """For one call of `add` or `sync`. It looks on the disk for where things now are."""
 
     def __init__(self) -> None:
+        #: The files of the call, unless they come as a stream.
+        self.given: list[File] = []
         #: In a sync, the paths of the known files that are no longer in the folder.
         self.vanished: dict[str, None] = {}
-        self._changed: dict[str, list[Fingerprint] | None] = {}
+        #: The ids of the tunes that have left their files during the call.
+        self.departed: set[str] = set()
+        #: The paths of the files that the call has written.
+        self.written: set[str] = set()
+        # These look ahead at all the files, so they wait until a tune is in doubt.
+        self._differences: dict[str, Difference | None] = {}
+        self._leavers: TunesByPath | None = None
+        self._arrivals: TunesByPath | None = None
 
     def recognise(self, files: KnownFiles, loaded: LoadedFile) -> Recognised:
         """A file is known by its path or, if it was moved or renamed, by its content."""
@@ -43,72 +72,133 @@ class Moves:
             if not _is_still_there(twin, file):
                 return Recognised(twin)
         # A copy is not remembered, so that editing it does not replace the original's song.
-        copied = (t for t in twins if t.name == file.name and self._tunes_if_changed(t) is None)
+        copied = (t for t in twins if t.name == file.name and not self._difference(files, t.path))
         return Recognised(original=next(copied, None))
 
-    def take(
-        self, files: KnownFiles, file: File, wanted: Fingerprint, *, only_exact: bool
-    ) -> tuple[KnownFile, KnownTune] | None:
-        """Find the tune that has come to `file` from another, and strike it from the other."""
-        found = next(self._origins(files, file, wanted, only_exact), None)
-        if found is not None:
-            known, tune = found
-            rest = known.with_tune(tune, None)._replace(digest=b"")
-            if rest.tunes:
-                files.remember(rest)
-            else:
-                files.forget(known.path)
-        return found
+    def find(
+        self, files: KnownFiles, file: File, wanted: Fingerprint, closeness: Closeness
+    ) -> TuneInFile | None:
+        """The tune of another file that has come to `file` as `wanted`, and is so close to it."""
+        for known, tune in self._candidates(files, file, wanted, closeness):
+            if (
+                known.path != file.real
+                and self._has_left(files, known, tune, file, closeness)
+                and tune.fingerprint.closeness(wanted) >= closeness
+                and self.is_free(files, file, tune, closeness)
+            ):
+                return TuneInFile(known, tune)
+        return None
 
-    def _origins(
-        self, files: KnownFiles, file: File, wanted: Fingerprint, only_exact: bool
-    ) -> Iterator[tuple[KnownFile, KnownTune]]:
-        """The tunes of other files that `wanted` may be, the likeliest first."""
-        alike = [
-            (known, tune)
-            for known in files.with_tune_like(wanted)
-            if known.path != file.real
-            for tune in known.tunes
-            if wanted.digest == tune.fingerprint.digest
-            or wanted.title == tune.fingerprint.title != ""
-        ]
-        left = [(known, tune) for known, tune in alike if self._has_left(known, tune, file)]
-        yield from (pair for pair in left if wanted.is_exactly(pair[1].fingerprint))
-        if only_exact:
+    def is_free(self, files: KnownFiles, file: File, tune: KnownTune, closeness: Closeness) -> bool:
+        """Whether a known tune may go to one in `file` that is only so close to it.
+
+        It may not if a later file has a closer one. And if it has been gone since an earlier call,
+        a tune that is only similar is another version.
+        """
+        if closeness == Closeness.EXACT:
+            return True
+        if closeness == Closeness.SIMILAR and not (tune.is_in_file or tune.id in self.departed):
+            return False
+        if self._arrivals is None:
+            self._arrivals = TunesByPath(self._arriving(files, file))
+        return not any(
+            tune.fingerprint.closeness(arrival) > closeness
+            for path, arrival in self._arrivals.like(tune.fingerprint)
+            if path != file.real and path not in self.written
+        )
+
+    def _candidates(
+        self, files: KnownFiles, file: File, wanted: Fingerprint, closeness: Closeness
+    ) -> Iterator[TuneInFile]:
+        """The less close that two tunes are, the more else must speak for their being one."""
+        if closeness == Closeness.EXACT:
+            yield from files.with_exactly(wanted)
             return
-        for known, tune in left:
-            if not known.path.startswith(NO_PATH) and wanted.is_nearly(tune.fingerprint):
-                yield known, tune
-        # A tune that is only similar may be another version. So it takes over only a song that
-        # would otherwise be removed, or one whose content was last given under the same name.
-        loose = [
-            (known, tune)
-            for known, tune in alike
-            if tune.state == TuneState.DEPARTED
-            or (known.path.startswith(NO_PATH) and known.name == file.name and not file.is_unnamed)
-        ]
-        vanished = map(files.at, self.vanished if len(self.vanished) <= MOST_VANISHED else ())
-        loose += [(known, tune) for known in vanished if known for tune in known.tunes]
-        old = {position: tune.fingerprint for position, (_, tune) in enumerate(loose)}
-        yield from (loose[position] for position in pair_up(old, {0: wanted}).values())
+        if self._leavers is None:
+            self._leavers = TunesByPath(self._leaving(files, file))
+        is_near = closeness == Closeness.NEAR
+        for path, leaver in self._leavers.like(wanted):
+            # `add` keeps the song of a deleted file, so no other version may replace it.
+            if is_near or path in self.vanished or os.path.exists(path):
+                yield from (each for each in files.with_notes(leaver) if each.file.path == path)
+        for known, tune in (*files.with_title(wanted), *files.with_notes(wanted)):
+            if known.path.startswith(NO_PATH):
+                is_candidate = known.name == file.name and not file.is_unnamed
+            else:
+                is_due = tune.state == TuneState.DEPARTED or tune.fingerprint.title == wanted.title
+                is_candidate = (is_near and is_due) or known.path in self.vanished
+            if is_candidate or tune.id in self.departed:
+                yield TuneInFile(known, tune)
 
-    def _has_left(self, known: KnownFile, tune: KnownTune, file: File) -> bool:
-        """Whether a tune is no longer in the `known` file, which is read if it has changed."""
+    def _leaving(self, files: KnownFiles, file: File) -> Iterator[tuple[str, Fingerprint]]:
+        """The tunes that leave the files and folders of the call, or have left them during it."""
+        paths = {other.real: None for other in self.given if other.content is None}
+        if folders := tuple(
+            {each.absolute[: -len(each.within)] for each in self.given if each.within}
+        ):
+            paths |= {known.path: None for known in files if known.source.startswith(folders)}
+        for known in filter(None, map(files.at, paths | self.vanished)):
+            if known.stamp and os.path.exists(known.path):
+                continue  # A recording is not transcribed twice for this.
+            for tune in known.tunes:
+                is_due = tune.is_in_file or tune.id in self.departed
+                if is_due and self._has_left(files, known, tune, file, Closeness.NEAR):
+                    yield known.path, tune.fingerprint
+
+    def _has_left(
+        self, files: KnownFiles, known: KnownFile, tune: KnownTune, file: File, closeness: Closeness
+    ) -> bool:
+        """Whether the `known` file has no better claim to its tune than one that is so close."""
         if not tune.is_in_file or not _is_still_there(known, file):
             return True
-        held = self._tunes_if_changed(known)
-        return held is not None and not pair_up({0: tune.fingerprint}, dict(enumerate(held)))
+        if (difference := self._difference(files, known.path)) is None:
+            return False
+        if (successor := difference.successors.get(tune.id)) is None:
+            return True
+        claim = tune.fingerprint.closeness(successor)
+        # A near successor is an edit, even if there is a copy from before it, unless it is itself
+        # a known tune.
+        is_swapped = claim < Closeness.EXACT and bool(files.with_exactly(successor))
+        return is_swapped or claim < min(closeness, Closeness.NEAR)
 
-    def _tunes_if_changed(self, known: KnownFile) -> list[Fingerprint] | None:
-        """What a file holds now, or None if it is unchanged or cannot be read."""
-        if known.path not in self._changed:
-            self._changed[known.path] = None
+    def _arriving(self, files: KnownFiles, file: File) -> Iterator[tuple[str, Fingerprint]]:
+        """The tunes that come to the other files of the call."""
+        for path in (other.real for other in self.given if other.real != file.real):
+            if difference := self._difference(files, path):
+                yield from ((path, tune) for tune in difference.arrivals)
+
+    def _difference(self, files: KnownFiles, path: str) -> Difference | None:
+        """None if the file is unchanged or cannot be read."""
+        if path in self.written:
+            return None
+        if path not in self._differences:
+            self._differences[path] = None
             with suppress(InputError):
-                loaded = sources.load(File.named(known.path), lambda path: known)
-                if loaded.digest != known.digest:
-                    now = loaded._replace(track=known.track, encoding=known.encoding).songs()
-                    self._changed[known.path] = [Fingerprint.of(s, known.name) for s in now.songs]
-        return self._changed[known.path]
+                self._differences[path] = _compare(files, path)
+        return self._differences[path]
+
+
+def _compare(files: KnownFiles, path: str) -> Difference | None:
+    if path.startswith(NO_PATH):
+        return None
+    known = files.at(path) or KnownFile(path, path)
+    loaded = sources.load(File.named(path), files.at)
+    if loaded.digest == known.digest:
+        return None
+    if twins := files.with_content(loaded.digest):
+        new = [tune.fingerprint for tune in twins[0].tunes if tune.is_in_file]
+    elif loaded.is_score or known.tunes:
+        songs = loaded._replace(track=known.track, encoding=known.encoding).songs().songs
+        new = [Fingerprint.of(song, known.name) for song in songs]
+    else:
+        return None  # A new recording is not transcribed twice for this.
+    old = {at: tune.fingerprint for at, tune in enumerate(known.tunes) if tune.is_in_file}
+    pairs = pair_up(old, dict(enumerate(new)))
+    stayed = {at for at, was in pairs.items() if old[was].closeness(new[at]) >= Closeness.NEAR}
+    return Difference(
+        {known.tunes[was].id: new[at] for at, was in pairs.items()},
+        [tune for at, tune in enumerate(new) if at not in stayed],
+    )
 
 
 def _is_still_there(known: KnownFile, file: File) -> bool:

@@ -257,7 +257,8 @@ def _walk(
             yield Skipped(entry.path, "labelled hums, not songs")
         elif is_folder:
             yield from _walk(file, ignored, wanted, seen)
-        elif real not in ignored:
+        elif real not in ignored and real not in seen:  # Several links may lead to one file.
+            seen.add(real)
             yield file
 
 

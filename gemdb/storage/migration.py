@@ -95,6 +95,8 @@ def _convert_files(transaction: Transaction) -> dict[int, str]:
         files.put(path, [path, path, digest, "", 0, track, None, tunes, "", number])
         keys.put(f"c{digest.hex()}", [*keys.get(f"c{digest.hex()}", []), path])
         paths[number] = path
+    if paths:
+        keys.put("format 1", list(paths.values()))  # `gemdb.songs.inheriting` completes them.
     transaction.table("content").clear()
     unsettled.clear()
     return paths

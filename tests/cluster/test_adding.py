@@ -6,7 +6,7 @@ import pytest
 
 import gemdb
 from gemdb import starter
-from tests.songs.test_following import follow_random_changes
+from tests.songs.test_random_changes import follow_random_changes
 
 
 def tune(notes, number=1):

@@ -2,8 +2,6 @@
 
 import dataclasses
 import io
-import os
-import random
 import shutil
 
 import pytest
@@ -11,28 +9,7 @@ import pytest
 import gemdb
 from gemdb.songs import sources
 from tests.conftest import needs_links
-from tests.songs.songs import melody, song, write_midi
-
-LETTERS = ["G,", "A,", "B,", *"CDEFGABcdefg"]
-
-
-def notes_of(seed):
-    return random.Random(seed).choices(LETTERS, k=32)
-
-
-def abc(*tunes):
-    """A book of tunes, each a seed for its title and notes, or a title and its notes."""
-    pairs = [(f"The {each}th", notes_of(each)) if isinstance(each, int) else each for each in tunes]
-    return "".join(
-        f"X:{number}\nT:{title}\nL:1/4\nK:C\n{' '.join(notes)}\n\n"
-        for number, (title, notes) in enumerate(pairs, 1)
-    )
-
-
-def write(path, *tunes):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(abc(*tunes))
-    return path
+from tests.songs.songs import abc, melody, notes_of, song, write, write_midi
 
 
 def changed(seed, title=None):
@@ -261,70 +238,3 @@ def test_songs_keep_the_order_of_their_fields(db):
     db.add(song(str(seed), seed, metadata=each) for seed, each in enumerate(fields))
     assert [list(each.metadata) for each in db] == [list(each) for each in fields]
     assert db.check().ok
-
-
-def follow_random_changes(db, folder, seed, steps):
-    """Change a folder and its catalogue at random, and hold every song to the tune that it was."""
-    dice = random.Random(seed)
-    books = {}  # By file name, the numbers of its tunes.
-    tunes, ids, marked, removed = {}, {}, {}, set()
-
-    def save(name):
-        if books[name]:
-            write(folder / name, *(tunes[number] for number in books[name]))
-        else:
-            del books[name]
-            (folder / name).unlink(missing_ok=True)
-
-    def change_a_file():
-        name, other = (
-            dice.choice([*books, "new.abc"]),
-            f"{dice.randrange(4)}/{dice.randrange(3)}.abc",
-        )
-        book = books.setdefault(name, [])
-        action = dice.choice(["insert", "edit", "shuffle", "delete", "rename", "move", "overwrite"])
-        if action in ("insert", "overwrite") or not book:
-            number = len(tunes)
-            tunes[number] = (f"Number {number} air", notes_of(f"{seed} {number}"))
-            if action == "overwrite":
-                book.clear()
-            book.insert(dice.randint(0, len(book)), number)
-        elif action == "edit":
-            tunes[dice.choice(book)][1][dice.randrange(32)] = dice.choice(LETTERS)
-        elif action == "shuffle":
-            dice.shuffle(book)
-        elif action == "delete":
-            book.pop(dice.randrange(len(book)))
-        elif other != name:
-            moving = book[:] if action == "rename" else book[:1]
-            books[name] = book[len(moving) :]
-            books[other] = moving + (books.get(other, []) if action == "move" else [])
-            save(other)
-        save(name)
-
-    write(folder / "always.abc", ("Number -1 air", notes_of(0)))
-    for step in range(steps):
-        for _ in range(dice.randint(1, 3)):
-            change_a_file()
-        if dice.random() < 0.4:
-            db.add(dice.choice([folder, [folder / name for name in books][:2]]))
-        db.sync(folder)
-        songs = {int(each.title.split()[1]): each for each in db}
-        assert len(songs) == len(db)
-        assert set(songs) == {-1, *(number for book in books.values() for number in book)} - removed
-        for number, each in songs.items():
-            assert ids.setdefault(number, each.id) == each.id
-            assert each.metadata.get("mark") == marked.get(number)
-        number = dice.choice([number for number in songs if number >= 0] or [-1])
-        if number >= 0 and dice.random() < 0.15:
-            db.remove(ids[number])
-            removed.add(number)
-        else:
-            marked[number] = step
-            db.update(ids[number], metadata={"mark": step})
-    assert db.check().ok
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GEMDB_TRIALS", 4))))
-def test_no_field_ever_lands_on_another_tune_or_is_lost(db, tunes, seed):
-    follow_random_changes(db, tunes, seed, steps=25)
