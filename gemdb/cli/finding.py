@@ -20,6 +20,7 @@ from gemdb.cli.opening import (
     starter_database,
 )
 from gemdb.common.display import count
+from gemdb.common.threads import cores
 from gemdb.common.where import parse_where
 from gemdb.errors import reading
 
@@ -100,7 +101,7 @@ def search(
     names = _rejoined(hums) if hums else ["microphone"]
     loaded = gemdb.load_pipeline(pipeline)
     failed = False
-    with open_songs(path) as database, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with open_songs(path) as database, ThreadPoolExecutor(cores()) as pool:
         fields = parse_where(where or (), database)
         grouped = not as_json if group is None else group
         recording = _record(seconds) if listen else None

@@ -22,6 +22,7 @@ from gemdb.cli.opening import (
 from gemdb.common.display import clock, count
 
 MOST_NOTICES = 5
+_TEXTS = ("title", "lyrics")
 
 commands = typer.Typer()
 
@@ -204,7 +205,7 @@ def _field_and_value(given: str) -> tuple[str, str | int]:
     field, equals, value = given.partition("=")
     if not field.strip() or not equals:
         raise typer.BadParameter(f"write FIELD=VALUE, not {given!r}", param_hint="--set")
-    is_number = re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value) and field not in ("title", "lyrics")
+    is_number = re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value) and field.lower() not in _TEXTS
     return field.strip(), int(value) if is_number else value
 
 
@@ -226,7 +227,7 @@ def _print_song(song: "gemdb.Song", as_json: bool) -> None:
     if as_json:
         output.json_line(song.to_json() | {"lyrics": song.lyrics})
         return
-    rows = [("id", song.id), ("source", song.source or "none"), *song.metadata.items()]
+    rows = [("id", song.id), ("file", song.source or "none"), *song.metadata.items()]
     for number, (line, chosen) in enumerate(
         zip_longest(song.lines, song.chosen[: len(song.lines)])
     ):

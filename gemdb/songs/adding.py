@@ -16,7 +16,7 @@ from gemdb.music.read import Reading
 from gemdb.songs import sources
 from gemdb.songs.catalogue import Changes, Editor
 from gemdb.songs.edits import Given, GivenMetadata, edited, replace_song, update_song
-from gemdb.songs.files import KnownFile, TuneState
+from gemdb.songs.files import NO_PATH, KnownFile, TuneState
 from gemdb.songs.following import Follower, Restores, copy_skipped, unchanged_skipped
 from gemdb.songs.inheriting import complete_all
 from gemdb.songs.records import BATCH_NOTES, BATCH_SONGS
@@ -132,10 +132,13 @@ class Addition:
         """Apply the metadata to `songs`, which are those of the catalogue."""
         self._begin(AddReport([], [], []), is_alone=False)
         found = [(song.id, song.source) for song in songs]
-        self._metadata.assign(File(path, path, path) for _, path in found if path)
         self._metadata.expect(id for id, _ in found)
         songs_in = Counter(path for _, path in found)
         with self._editor.changing() as changes:
+            # The row of a removed song must not pass to another file of that name.
+            paths = {known.source for known in changes.files if NO_PATH not in known.path}
+            paths.update(filter(None, songs_in))
+            self._metadata.assign(File(path, path, path) for path in sorted(paths))
             rows = {
                 id: self._metadata.edits_for(changes, id, path, is_alone=songs_in[path] == 1)
                 for id, path in found
@@ -170,7 +173,10 @@ class Addition:
         total = len(items) if isinstance(items, list) else None
         if total is not None:
             self._follower.moves.given = files = [item for item in items if isinstance(item, File)]
-            self._metadata.assign(files)
+            with self._editor.viewing() as changes:
+                # The row of a deleted file must not pass to another file of that name.
+                known = sources.known_beside(files, changes.files if self._metadata.rows else ())
+                self._metadata.assign([*known, *files])
         try:
             with closing(self._read_all(items, is_stream=total is None)) as results:
                 for done, item in enumerate(results, 1):

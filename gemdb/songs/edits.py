@@ -55,6 +55,13 @@ def update_song(changes: Changes, id: str, edits: Edits) -> Song:
     entry = changes.get(id)
     if entry is None:
         raise unknown_id(id)
+    # A name stands for the song's field of that name in any letter case, as it does in `where`.
+    names = [*TEXTS, *entry.song.metadata]
+    spelled = {name.lower(): name for name in reversed(names)}
+    edits = {
+        name if name in names else spelled.get(str(name).lower(), name): value
+        for name, value in edits.items()
+    }
     song = edited(entry.song, edits)
     replace_song(changes, entry.song, song, edits)
     return song

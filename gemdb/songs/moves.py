@@ -132,11 +132,8 @@ class Moves:
 
     def _leaving(self, files: KnownFiles, file: File) -> Iterator[tuple[str, Fingerprint]]:
         """The tunes that leave the files and folders of the call, or have left them during it."""
-        paths = {other.real: None for other in self.given if other.content is None}
-        if folders := tuple(
-            {each.absolute[: -len(each.within)] for each in self.given if each.within}
-        ):
-            paths |= {known.path: None for known in files if known.source.startswith(folders)}
+        nearby = (*self.given, *sources.known_beside(self.given, files))
+        paths = {other.real: None for other in nearby if other.content is None}
         for known in filter(None, map(files.at, paths | self.vanished)):
             if known.stamp and os.path.exists(known.path):
                 continue  # A recording is not transcribed twice for this.

@@ -171,6 +171,15 @@ def expand(source: Any, ignored: set[str], wanted: FileFilter) -> Iterator[Song 
             )
 
 
+def known_beside(given: list[File], known: Iterable[KnownFile]) -> Iterator[File]:
+    """The `known` files, deleted ones included, of the folders that the `given` ones came from."""
+    folders = {file.absolute[: -len(file.within)] for file in given if file.within}
+    for each in known if folders else ():
+        for folder in filter(each.source.startswith, folders):
+            within = each.source.removeprefix(folder).replace(os.sep, "/")
+            yield File(each.source, each.source, each.path, within)
+
+
 def load(
     file: File, find_known: Callable[[str], KnownFile | None] = lambda path: None
 ) -> LoadedFile:

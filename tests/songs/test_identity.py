@@ -180,3 +180,24 @@ def test_the_row_of_an_id_is_not_for_an_id_that_is_spelled_alike(db, tunes):
     for source in tunes, None, tunes / "007.abc":
         db.add(source, metadata=rows)
         assert sorted(song.id for song in marked(db)) == ["08", "7", "ode"]
+
+
+@pytest.mark.parametrize("how", ["deleted", "removed"])
+def test_the_row_of_a_song_that_is_gone_is_not_for_its_namesake(db, tunes, how):
+    rows = {"ode.abc": {"mark": "x"}}
+    write(tunes / "folk" / "ode.abc", 2)
+    db.sync(write(tunes / "ode.abc", 1).parent, metadata=rows)
+    if how == "deleted":
+        (tunes / "ode.abc").unlink()
+    else:
+        db.remove(marked(db)[0].id)
+    for _ in range(2):
+        db.sync(tunes, metadata=rows)
+        db.add(metadata=rows)
+    assert len(db) == 1 and marked(db) == []
+
+
+def test_a_field_is_edited_under_its_name_in_any_letter_case(db, tunes):
+    db.add(write(tunes / "a.abc", 1), metadata={"a": {"artist": "x"}})
+    song = db.update("a", metadata={"Artist": "y", "KEY": None, "Title": "Mine"})
+    assert (song.title, song.metadata) == ("Mine", {"artist": "y"})
