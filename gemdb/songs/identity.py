@@ -22,6 +22,7 @@ COMPARED_NOTES = 256  # A tune's opening is enough to tell it from another.
 GRAM_NOTES = 6  # Unrelated tunes seldom share this many notes in a row.
 SHORT_NOTES = 48  # In a tune as short as this, one changed note spoils many of its n-grams.
 TELLING_GRAMS = 20  # Tunes that share this many different n-grams do not do so by chance.
+HINTING_GRAMS = 0.15  # With this share of n-grams in common, it is worth aligning two tunes.
 MOST_CANDIDATES = 10  # That a `GramIndex` gives for one tune.
 MOST_PAIRS = 400  # Up to this many pairs are all compared. Of more, a `GramIndex` picks some.
 # Titles that say nothing about which tune it is.
@@ -105,7 +106,7 @@ class GramIndex:
             return []
         keys = wanted.digest, *_grams(wanted.pitches, any_key=True)
         shared = Counter(chain.from_iterable(self._positions.get(key, ()) for key in keys))
-        least = min(UNDER_ONE_TITLE.grams * len(keys), TELLING_GRAMS)
+        least = min(HINTING_GRAMS * len(keys), TELLING_GRAMS)
         return [at for at, count in shared.most_common(MOST_CANDIDATES) if count >= least]
 
 
@@ -160,7 +161,7 @@ def _likeness(a: Fingerprint, b: Fingerprint, threshold: Threshold | None = None
     threshold = threshold or (titled if a.title and b.title else WITHOUT_A_TITLE)
     first, second = _grams(a.pitches, any_key=True), _grams(b.pitches, any_key=True)
     shared = len(first & second)
-    is_telling = shared >= TELLING_GRAMS
+    is_telling, is_hinting = shared >= TELLING_GRAMS, shared >= HINTING_GRAMS * len(first)
     if a.title != b.title and not is_telling:  # Scales and the like are the same in every key.
         first, second = _grams(a.pitches, any_key=False), _grams(b.pitches, any_key=False)
         shared = len(first & second)
@@ -168,7 +169,7 @@ def _likeness(a: Fingerprint, b: Fingerprint, threshold: Threshold | None = None
     if is_telling and shared >= NEARLY_EQUAL.grams * min(len(first), len(second)):
         likeness = max(likeness, 1)
     is_short = max(len(a.pitches), len(b.pitches)) <= SHORT_NOTES
-    if is_telling or is_short or a.title == b.title != "":  # Aligning notes is slow.
+    if is_telling or is_hinting or is_short or a.title == b.title != "":  # Aligning is slow.
         matcher = SequenceMatcher(None, a.pitches, b.pitches, autojunk=False)
         if matcher.quick_ratio() >= threshold.notes:  # An upper bound on the ratio.
             likeness = max(likeness, matcher.ratio() / threshold.notes)

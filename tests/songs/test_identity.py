@@ -100,6 +100,9 @@ CHANGES = {
     "its title and key": abc(("Kesh in D", KESH)).replace("K:C", "K:C transpose=2"),
     "its title and a second part": abc(("Kesh, whole", KESH + notes_of(3) + notes_of(4))),
     "no title, and half of its notes": abc(("", KESH[:32])),
+    "no title, and every eighth note, as when a recording is encoded again": abc(
+        ("", ["a" if at % 8 == 3 else note for at, note in enumerate(KESH)])
+    ),
 }
 
 
