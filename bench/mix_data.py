@@ -46,6 +46,15 @@ def karaoke_file(song: str, part: str) -> Path:
     return corpora() / "mixes" / "karaoke" / f"{song}.{part}"
 
 
+def karaoke_sound(song: str, part: str) -> NDArray[np.float32]:
+    """The "voice" or the "band" of a karaoke recording.
+
+    It is clipped as a player would clip it. FFmpeg decodes a tenth of a second of one voice at
+    thousands of times full scale, which would be nearly all of its RMS.
+    """
+    return np.clip(decode(karaoke_file(song, f"{part}.opus")).samples, -1, 1)
+
+
 def sung_queries() -> list[Example]:
     """Clips of one singer's voice, each with another singer's recording of the same words."""
     return read_examples(corpora() / "mixes" / "sung.csv")
@@ -100,7 +109,7 @@ def karaoke() -> MixBenchmark:
     """Each voice and its band at equal RMS, to be found by other singers' voices."""
 
     def mix(song: str) -> NDArray[np.float32]:
-        parts = [decode(karaoke_file(song, f"{part}.opus")).samples for part in ("voice", "band")]
+        parts = [karaoke_sound(song, part) for part in ("voice", "band")]
         return sum(part[: min(map(len, parts))] / part.std() for part in parts)[None]
 
     tunes = karaoke_tunes()

@@ -133,7 +133,7 @@ def train(folder: Path, steps: int, out: Path) -> None:
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--steps", type=int, default=30_000, help="batches to learn from")
+    options.add_argument("--steps", type=int, default=16_000, help="batches to learn from")
     folder = Path(tempfile.gettempdir()) / "gemdb-mix-network"
     options.add_argument("--folder", type=Path, default=folder, help="for material and checkpoints")
     options.add_argument("--out", type=Path, default=SHIPPED, help="the ONNX file to write")

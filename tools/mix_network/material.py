@@ -84,10 +84,10 @@ def load_material(folder: Path) -> Material:
 
 
 def _singer(song: str) -> RecordedVoice:
-    samples = decode(mix_data.karaoke_file(song, "voice.opus")).samples
+    samples = mix_data.karaoke_sound(song, "voice")
     labels = np.loadtxt(mix_data.karaoke_file(song, "pitch"), np.float32)
     at = np.rint(np.arange(len(samples) // HOP) * LABEL_RATE / FRAME_RATE).astype(np.int64)
-    band = decode(mix_data.karaoke_file(song, "band.opus")).samples
+    band = mix_data.karaoke_sound(song, "band")
     return _voice(samples, labels[np.minimum(at, len(labels) - 1)], band)
 
 
