@@ -124,9 +124,9 @@ def studio(each: int) -> MixBenchmark:
     return MixBenchmark(recordings, _hums(charts, each), {})
 
 
-def instrumentals(each: int) -> MixBenchmark:
-    """The held-out arrangements in the held-out sound font, and `each` hums of each melody."""
-    files = {file.stem: file for file in arrangement_files(held_out=True)}
+def instrumentals(each: int, step: int = 1) -> MixBenchmark:
+    """Every `step`th held-out arrangement in the held-out sound font, and `each` hums of each."""
+    files = {file.stem: file for file in arrangement_files(held_out=True)[::step]}
 
     def play(song: str) -> NDArray[np.float32]:
         return synthesise(files[song], TEST_FONT, SYNTHESIS_RATE, effects=True)

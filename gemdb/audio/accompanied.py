@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gemdb.audio.decode import RATE, Audio, resample
 from gemdb.audio.hum import LEAST_SECONDS
-from gemdb.audio.lines import LEAD_CUT, VOICE_CUTS, is_sung
+from gemdb.audio.lines import LEAD, LEAD_CUTS, VOICE, VOICE_CUTS, is_sung
 from gemdb.audio.notes import NEAR, cut_notes
 from gemdb.audio.pitch import FRAME_RATE, HOP, PitchTrack
 from gemdb.audio.salience import Salience, hear_melody
@@ -73,8 +73,8 @@ def track_melody(audio: Audio) -> PitchTrack:
     """
     samples = resample(audio, RATE)
     heard = Salience.joined(hear_melody([np.stack([samples, np.zeros_like(samples)])]))
-    voice = cut_notes(heard.voice, heard.onsets, VOICE_CUTS["voice"])
-    lead = cut_notes(heard.lead, heard.onsets, LEAD_CUT)
+    voice = cut_notes(heard.voice, heard.onsets, VOICE_CUTS[VOICE])
+    lead = cut_notes(heard.lead, heard.onsets, LEAD_CUTS[LEAD])
     notes, chances = (voice, heard.voice) if is_sung(voice, lead) else (lead, heard.lead)
     pitches, onsets, confidence = np.zeros((3, len(chances)))
     for first, end, pitch, chance in notes.tolist():

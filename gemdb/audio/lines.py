@@ -17,19 +17,31 @@ from gemdb.music.melody import MAX_NOTES, Melody
 
 FEWEST_NOTES = 6  # In a line: the shortest window that the index holds.
 
+VOICE, LEAD, SECOND = "voice", "lead instrument", "second instrument"
+# No cut is much better than another, but they fail in different places. The first of each table
+# distrusts leaps and faint notes, which are mostly octave errors and the band between phrases.
 VOICE_CUTS = {
-    "voice": NoteCut(),
-    "voice in fine notes": NoteCut(note_cost=1.5, rest_weight=0.5, repeat=0.2),
-    "voice in coarse notes": NoteCut(note_cost=6, rest_weight=3, repeat=0.4),
+    VOICE: NoteCut(rest_weight=2, leap_cost=0.5, octave_weight=0.2, least_chance=0.02),
+    "voice in fine notes": NoteCut(note_cost=1.5, rest_weight=0.5, repeat_onset=0.2),
+    "voice in coarse notes": NoteCut(note_cost=6, rest_weight=3, repeat_onset=0.4),
 }
-LEAD, SECOND = "lead instrument", "second instrument"
-LEAD_CUT = NoteCut(rest_weight=0.3, width=1.6)
-SECOND_CUT = NoteCut(rest_weight=0.03, width=1.6, floor=0.002)
+FINE_LEAD = "lead instrument in fine notes"
+LEAD_CUTS = {
+    LEAD: NoteCut(rest_weight=2, width=1.6, leap_cost=0.3, octave_weight=0.1),
+    FINE_LEAD: NoteCut(note_cost=2, rest_weight=0.3, width=1.6, repeat_onset=0.2),
+    "lead instrument in small steps": NoteCut(
+        rest_weight=0.6, width=1.6, leap_cost=0.8, octave_weight=0.5
+    ),
+}
+SECOND_CUT = NoteCut(rest_weight=0.03, width=1.6, least_chance=0.002)
+# The lines that are kept, the main one first. In a song, the lead is the voice once more, with
+# what the network did not take for a voice and the riffs between the verses.
+_SUNG_LINES = (*VOICE_CUTS, FINE_LEAD)
+_PLAYED_LINES = (*LEAD_CUTS, SECOND, VOICE)
 
 _SECTION_CHUNKS = 10  # Of `hear_melody`, or five minutes, are cut into notes at once.
 _AROUND = int(8 * STEP_RATE) | 1  # Frames by which each moment is judged as speech or song.
 _SPOKEN = 0.5  # The mean chance of speech from which a passage is left out.
-_SUNG = 0.5  # Where the voice has this share of the lead, no second instrument is looked for.
 # The voice is the main line if it sounds for this share of the lead's time, and if the network is
 # nearly as sure of it. It takes some instruments for a voice, but without conviction.
 _LEAST_SUNG, _AS_SURE = 0.3, 0.9
@@ -61,8 +73,8 @@ def lines_of(chunks: Iterable[Salience]) -> dict[str, Melody]:
             found.setdefault(name, []).append(notes)
         frames, spoken_frames = frames + len(spoken), spoken_frames + int(spoken.sum())
     lines = {name: np.concatenate(parts)[:MAX_NOTES] for name, parts in found.items()}
-    if not is_sung(lines["voice"], lines[LEAD]):
-        lines = {name: lines[name] for name in (LEAD, SECOND, "voice")}
+    wanted = _SUNG_LINES if is_sung(lines[VOICE], lines[LEAD]) else _PLAYED_LINES
+    lines = {name: lines[name] for name in wanted}
     kept = {name: _melody(notes) for name, notes in lines.items() if len(notes) >= FEWEST_NOTES}
     if kept:
         return kept
@@ -92,11 +104,9 @@ def _sections(chunks: Iterator[Salience]) -> Iterator[Salience]:
 def _readings(heard: Salience) -> Iterator[tuple[str, Notes]]:
     for name, cut in VOICE_CUTS.items():
         yield name, cut_notes(heard.voice, heard.onsets, cut)
-    lead = cut_notes(heard.lead, heard.onsets, LEAD_CUT)
-    yield LEAD, lead
-    second = cut_notes(_without(heard.lead, lead), heard.onsets, SECOND_CUT)
-    voice, tune = (moving_mean(1 - chances[:, -1], _AROUND) for chances in heard[:2])
-    yield SECOND, second[(voice < _SUNG * tune)[second["first"]]]
+    leads = {name: cut_notes(heard.lead, heard.onsets, cut) for name, cut in LEAD_CUTS.items()}
+    yield from leads.items()
+    yield SECOND, cut_notes(_without(heard.lead, leads[FINE_LEAD]), heard.onsets, SECOND_CUT)
 
 
 def _without(chances: NDArray[np.float32], notes: Notes) -> NDArray[np.float32]:
@@ -110,6 +120,7 @@ def _without(chances: NDArray[np.float32], notes: Notes) -> NDArray[np.float32]:
 
 
 def _trusted(notes: Notes) -> Notes:
+    """The notes of those passages that are not guesswork."""
     return notes[moving_mean(notes["chance"], _NEIGHBOURS) > _LEAST_CHANCE] if len(notes) else notes
 
 

@@ -18,18 +18,22 @@ HEARD_NOTE = np.dtype([("first", "i8"), ("end", "i8"), ("pitch", "f4"), ("chance
 OCTAVE = 12 * BINS_A_SEMITONE
 NEAR = 2  # Bins. A note's pitch is the mean of the chances so near its state.
 
+# A note costs less where the network hears an onset, and more where it hears none.
+_USUAL_ONSET_ODDS = 0.25  # At these odds it costs its `note_cost`.
+_SUREST_ONSET = 0.02  # The chance of an onset is trusted no nearer to 0 or 1 than this.
+_LEAST_NOTE_COST = 0.1  # A note that cost nothing would begin again in every frame.
+
 
 class NoteCut(NamedTuple):
     """A way to cut notes. Costs are in nats, and a frame that is a semitone off costs about 1."""
 
     note_cost: float = 3.0  # Of each note. With more, ornaments are left out.
-    onset_weight: float = 1.0
-    rest_weight: float = 1.0  # What the chance of no pitch is multiplied by.
     leap_cost: float = 0.2  # For each semitone between two notes.
-    octave: float = 0.05
-    floor: float = 0.01
-    width: float = 2.5
-    repeat: float = 0.3
+    rest_weight: float = 1.0  # What the chance of no pitch is multiplied by.
+    octave_weight: float = 0.05  # How much a pitch speaks for the notes an octave from it.
+    width: float = 2.5  # Bins. A pitch this far from a note speaks for it a quarter as much.
+    least_chance: float = 0.01  # Added to every chance, so that no one frame can end a note.
+    repeat_onset: float = 0.3  # The chance of an onset at which a note begins again.
 
 
 def cut_notes(
@@ -47,16 +51,15 @@ def cut_notes(
     """
     reach = np.arange(-3 * BINS_A_SEMITONE, 3 * BINS_A_SEMITONE + 1)
     closeness = (1 / (1 + (reach / cut.width) ** 2) ** 2).astype(np.float32)
-    costs = -np.log(_support(chances, closeness, cut.octave) + np.float32(cut.floor))
-    rests = -np.log(chances[:, -1] * np.float32(cut.rest_weight) + np.float32(cut.floor))
-    chance = np.clip(onsets, 0.02, 0.98)
-    entries = np.float32(cut.note_cost) - np.float32(cut.onset_weight) * np.log(
-        chance / (1 - chance) * 4
-    )
+    least = np.float32(cut.least_chance)
+    costs = -np.log(_support(chances, closeness, cut.octave_weight) + least)
+    rests = -np.log(chances[:, -1] * np.float32(cut.rest_weight) + least)
+    chance = np.clip(onsets, _SUREST_ONSET, 1 - _SUREST_ONSET)
+    entries = np.float32(cut.note_cost) - np.log(chance / (1 - chance) / _USUAL_ONSET_ODDS)
     states, begins = _likeliest(
-        costs, rests, np.maximum(entries, np.float32(0.1)), cut.leap_cost / BINS_A_SEMITONE
+        costs, rests, np.maximum(entries, _LEAST_NOTE_COST), cut.leap_cost / BINS_A_SEMITONE
     )
-    _split_repeats(states, begins, onsets, cut.repeat)
+    _split_repeats(states, begins, onsets, cut.repeat_onset)
     notes = np.zeros(np.count_nonzero(begins), HEARD_NOTE)
     _describe(states, begins, chances, notes)
     notes["pitch"] = pitch_of_bin(notes["pitch"])
@@ -65,7 +68,7 @@ def cut_notes(
 
 @kernel
 def _support(
-    chances: NDArray[np.float32], closeness: NDArray[np.float32], octave: float
+    chances: NDArray[np.float32], closeness: NDArray[np.float32], octave_weight: float
 ) -> NDArray[np.float32]:
     """For each frame and pitch, the chance that a note of that pitch is being aimed at."""
     support = np.zeros((len(chances), PITCHES), np.float32)
@@ -76,9 +79,9 @@ def _support(
         for at in range(PITCHES):
             padded[reach + at] = row[at]
         for at in range(PITCHES - OCTAVE):
-            padded[reach + at] += np.float32(octave) * row[at + OCTAVE]
+            padded[reach + at] += np.float32(octave_weight) * row[at + OCTAVE]
         for at in range(PITCHES - OCTAVE):
-            padded[reach + at + OCTAVE] += np.float32(octave) * row[at]
+            padded[reach + at + OCTAVE] += np.float32(octave_weight) * row[at]
         for offset in range(len(closeness)):
             weight, shifted = closeness[offset], padded[offset:]
             for at in range(PITCHES):
