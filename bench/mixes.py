@@ -6,7 +6,7 @@ Some rows need other programs, and are left out without them: see docs/benchmark
 import importlib.util
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -17,18 +17,19 @@ from numpy.typing import NDArray
 
 import gemdb
 from bench import mix_data
-from bench.common import heading, parser, row
+from bench.adding import peak_memory
+from bench.common import heading, hum_files, parser, row, scratch
 from bench.hum_data import NAMES, catalogue, rank_of
 from bench.mix_data import MixBenchmark, transcribed
 from gemdb.audio.accompanied import best_track
 from gemdb.audio.decode import RATE, decode, resample
 from gemdb.audio.pitch import track_pitch
 from gemdb.audio.query import read_query
-from gemdb.audio.recording import song_of_recording
 from gemdb.audio.transcribe import transcribe
 from gemdb.lab.examples import Example
 from gemdb.music.melody import midi_of
 
+PARTS = ("accuracy", "speed", "long", "others", "solos", "queries")
 LAST_RANK = 20
 MELODIA_RATE, MELODIA_HOP = 44_100, 128  # Its defaults.
 
@@ -69,28 +70,45 @@ def mean_reciprocal_rank(db: gemdb.Database, benchmark: MixBenchmark) -> float:
     return total / len(benchmark.queries)
 
 
-def accuracy(benchmarks: dict[str, MixBenchmark], transcribers: dict[str, Transcriber]) -> None:
-    heading("recordings", "songs", "queries", *(f"MRR, {name}" for name in transcribers))
+def accuracy(benchmarks: dict[str, MixBenchmark], for_melodia: Container[str]) -> None:
+    heading("recordings", "songs", "queries", "MRR", "MRR, Melodia")
     with catalogue(["mir"]) as db:
+
+        def score(benchmark: MixBenchmark, transcriber: Transcriber) -> float:
+            added = db.add(transcriber(benchmark.recordings.values())).added
+            found = mean_reciprocal_rank(db, benchmark)
+            db.remove(added)
+            return found
+
         for name, benchmark in benchmarks.items():
-            scores = []
-            for transcriber in transcribers.values():
-                songs = transcriber(benchmark.recordings.values())
-                db.add(songs)
-                scores.append(mean_reciprocal_rank(db, benchmark))
-                db.remove([song.id for song in songs])
-            row(name, len(benchmark.recordings), len(benchmark.queries), *scores)
+            sizes = len(benchmark.recordings), len(benchmark.queries)
+            melodia = score(benchmark, by_melodia) if name in for_melodia else ""
+            row(name, *sizes, score(benchmark, transcribed), melodia)
 
 
 def speed(files: list[Path]) -> None:
     heading("released song", "times real time, on one core", "decoding alone")
-    song_of_recording(str(files[0]), files[0].name)  # Loads the network and the kernels.
-    for file in files:
-        start = time.process_time()
-        seconds = len(decode(file).samples) / RATE
-        decoded = time.process_time()
-        song_of_recording(str(file), file.name)
-        row(file.name, seconds / (time.process_time() - decoded), seconds / (decoded - start))
+    with catalogue([]) as db:
+        db.add(hum_files("mir")[0].query)  # Loads the network and the kernels.
+        for file in files:
+            start = time.process_time()
+            seconds = len(decode(file).samples) / RATE
+            decoded = time.process_time()
+            db.add(file)
+            row(file.name, seconds / (time.process_time() - decoded), seconds / (decoded - start))
+
+
+def long_mix(files: list[Path]) -> None:
+    """MP3 files that are joined end to end are one long recording."""
+    heading("minutes of a mix", "notes", "peak of memory, MB")
+    songs = b"".join(file.read_bytes() for file in files if file.suffix == ".mp3")
+    for copies in (2, 29):
+        with scratch() as folder, gemdb.open(folder / "songs.gem") as db:
+            (folder / "mix.mp3").write_bytes(songs * copies)
+            with peak_memory() as peak:
+                db.add(folder / "mix.mp3")
+            melody = db["mix"].melody
+            row(round(melody.seconds / 60), len(melody), round(peak[0] / 1e6))
 
 
 def other_recordings(benchmarks: dict[str, MixBenchmark], hums: int) -> None:
@@ -148,25 +166,29 @@ def _some(examples: list[Example], count: int) -> list[Example]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--only", choices=["accuracy", "speed", "others", "solos", "queries"])
+    options.add_argument("--only", choices=PARTS)
     args = options.parse_args()
     hums = 4 if args.quick else 1000 if args.full else 100
     benchmarks = {"studio": mix_data.studio(2 if args.quick else 40)}
-    transcribers: dict[str, Transcriber] = {"gemdb": transcribed}
+    released = list(benchmarks["studio"].recordings.values())
+    samples: dict[str, MixBenchmark] = {}
     parts = {
-        "accuracy": lambda: accuracy(benchmarks, transcribers),
-        "speed": lambda: speed(list(benchmarks["studio"].recordings.values())),
+        "accuracy": lambda: accuracy(benchmarks | samples, for_melodia),
+        "speed": lambda: speed(released),
         "solos": lambda: solos(hums),
     }
     if not args.quick:
+        parts["long"] = lambda: long_mix(released)
         benchmarks["karaoke"] = mix_data.karaoke()
-        if importlib.util.find_spec("essentia"):
-            transcribers["Melodia"] = by_melodia
         if shutil.which("fluidsynth") and mix_data.TEST_FONT.exists():
             benchmarks["instrumentals"] = mix_data.instrumentals(4)
+            samples["every fourth instrumental"] = mix_data.instrumentals(8, step=4)
             parts["queries"] = lambda: accompanied_queries(hums // 2)
             if shutil.which("espeak-ng") and mix_data.READINGS.exists():
                 parts["others"] = lambda: other_recordings(benchmarks, 2 * hums)
+    for_melodia = {*benchmarks, *samples} if importlib.util.find_spec("essentia") else set()
+    if not args.full:
+        for_melodia -= {*benchmarks} if args.quick else {"instrumentals"}  # They take 11 minutes.
     for name in [args.only] if args.only else parts:
         if name not in parts:
             options.error(f"{name} needs the programs in docs/benchmarks/mixes.md, and no --quick")

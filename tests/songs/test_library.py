@@ -47,7 +47,7 @@ def test_a_mix_finds_the_written_tune(db):
     assert db.search(encode(mixed(db["greensleeves"].melody)))[0].song.id == "greensleeves"
 
 
-def test_each_file_is_added_or_skipped_with_a_reason(db, tunes):
+def test_each_file_is_added_or_skipped_with_a_reason(db, tunes, capfd):
     bought = encode(voice(), format="ipod", codec="aac").replace(b"mp4a", b"drms")
     files = {
         "bought.m4p": (bought, "copy-protected"),
@@ -60,7 +60,7 @@ def test_each_file_is_added_or_skipped_with_a_reason(db, tunes):
         (tunes / name).write_bytes(content)
     (tunes / "clip.mp4").write_bytes(encode(voice(), format="mp4", codec="aac", video=True))
     report = db.add(tunes)
-    assert report.added == ["clip"]
+    assert report.added == ["clip"] and not capfd.readouterr().err
     for (source, reason), (name, (_, cause)) in zip(
         sorted(report.skipped), files.items(), strict=True
     ):
@@ -119,3 +119,20 @@ def test_ctrl_c_stops_a_long_recording_that_is_being_transcribed(db, tunes, monk
     with pytest.raises(KeyboardInterrupt):
         db.add(tunes, progress=interrupt)
     assert stopped.get(timeout=60) and [song.id for song in db] == ["0"]
+
+
+def test_real_hums_find_themselves(db, data):
+    paths = sorted((data / "hums" / "ioacas").glob("*.flac"))[::50]
+    db.add([*paths, *starter.songs()])
+    assert [db.search(path)[0].song.id for path in paths] == [path.stem for path in paths]
+
+
+def test_lines_of_random_notes_do_not_take_a_hum_from_its_song(db, tunes):
+    random = np.random.default_rng(0)
+    for number in range(4):
+        walk = 60 + np.cumsum(random.integers(-3, 4, 200)) % 14
+        (tunes / f"{number}.wav").write_bytes(encode(voice(walk)))
+    songs = list(starter.songs())
+    assert len(db.add([tunes, *songs]).added) == len(songs) + 4
+    for song in songs[::8]:
+        assert db.search(simulate_track(song.melody, start=0))[0].song.id == song.id
