@@ -18,8 +18,8 @@ from gemdb.music.melody import MAX_NOTES, Melody
 FEWEST_NOTES = 6  # In a line: the shortest window that the index holds.
 
 VOICE, LEAD, SECOND = "voice", "lead instrument", "second instrument"
-# No cut is much better than another, but they fail in different places. The first of each table
-# distrusts leaps and faint notes, which are mostly octave errors and the band between phrases.
+# No cut is much better than another, but they fail in different places. Dear leaps avoid octave
+# errors, and heavy rests leave out the band between phrases; both also lose some true notes.
 VOICE_CUTS = {
     VOICE: NoteCut(rest_weight=2, leap_cost=0.5, octave_weight=0.2, least_chance=0.02),
     "voice in fine notes": NoteCut(note_cost=1.5, rest_weight=0.5, repeat_onset=0.2),
@@ -27,10 +27,10 @@ VOICE_CUTS = {
 }
 FINE_LEAD = "lead instrument in fine notes"
 LEAD_CUTS = {
-    LEAD: NoteCut(rest_weight=2, width=1.6, leap_cost=0.3, octave_weight=0.1),
+    LEAD: NoteCut(rest_weight=1, width=1.6, leap_cost=0.3, octave_weight=0.1),
     FINE_LEAD: NoteCut(note_cost=2, rest_weight=0.3, width=1.6, repeat_onset=0.2),
     "lead instrument in small steps": NoteCut(
-        rest_weight=0.6, width=1.6, leap_cost=0.8, octave_weight=0.5
+        rest_weight=3, width=1.6, leap_cost=0.6, octave_weight=0.5
     ),
 }
 SECOND_CUT = NoteCut(rest_weight=0.03, width=1.6, least_chance=0.002)
@@ -106,17 +106,21 @@ def _readings(heard: Salience) -> Iterator[tuple[str, Notes]]:
         yield name, cut_notes(heard.voice, heard.onsets, cut)
     leads = {name: cut_notes(heard.lead, heard.onsets, cut) for name, cut in LEAD_CUTS.items()}
     yield from leads.items()
-    yield SECOND, cut_notes(_without(heard.lead, leads[FINE_LEAD]), heard.onsets, SECOND_CUT)
+    yield SECOND, _second_line(heard, leads[FINE_LEAD])
 
 
-def _without(chances: NDArray[np.float32], notes: Notes) -> NDArray[np.float32]:
-    """The `chances` if it is known that `notes` are not the melody, in any octave."""
-    chances = chances.copy()
-    offsets = (np.arange(PITCHES) - np.rint(bin_of_pitch(notes["pitch"]))[:, None]) % OCTAVE
+def _second_line(heard: Salience, lead: Notes) -> Notes:
+    """The likeliest notes if it is known that `lead` is not the melody, in any octave."""
+    chances = heard.lead.copy()
+    offsets = (np.arange(PITCHES) - np.rint(bin_of_pitch(lead["pitch"]))[:, None]) % OCTAVE
     allowed = np.minimum(offsets, OCTAVE - offsets) >= BINS_A_SEMITONE
-    for first, end, keep in zip(notes["first"], notes["end"], allowed, strict=True):
+    for first, end, keep in zip(lead["first"], lead["end"], allowed, strict=True):
         chances[first:end, :-1] *= keep
-    return chances / (chances.sum(axis=1, keepdims=True) + np.float32(1e-9))
+    left = chances.sum(axis=1) + np.float32(1e-9)
+    notes = cut_notes(chances / left[:, None], heard.onsets, SECOND_CUT)
+    # They are judged by what the network itself gave them, or a solo's overtones would be a line.
+    notes["chance"] *= left[(notes["first"] + notes["end"]) // 2]
+    return notes
 
 
 def _trusted(notes: Notes) -> Notes:

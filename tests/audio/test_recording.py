@@ -23,8 +23,9 @@ def test_the_network_is_small():
 
 @pytest.mark.parametrize(("shift", "harmonics"), [(-12, 6), (0, 4), (24, 1), (36, 1)])
 def test_one_voice_or_whistle_gives_its_notes(shift, harmonics):
-    melody = song(voice(TUNE + shift, harmonics=harmonics)).melody
-    assert melody.pitches == pytest.approx(TUNE + shift, abs=0.2)
+    found = song(voice(TUNE + shift, harmonics=harmonics))
+    assert found.melody.pitches == pytest.approx(TUNE + shift, abs=0.2)
+    assert "recording, second instrument" not in found.chosen
 
 
 @pytest.mark.parametrize("level", [0.1, 0.3, 0.6])
