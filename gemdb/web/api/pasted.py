@@ -51,6 +51,9 @@ def routes(database: gemdb.BaseSeriesDatabase, pools: ThreadPools) -> APIRouter:
                 "series": [row.tolist() for row in table.rows[:MAX_SERIES]],
             }
 
-        return await pools.query(read)
+        try:
+            return await pools.query(read)
+        except gemdb.InputError as error:
+            raise gemdb.InputError(error.detail) from None  # Pasted text has no name to give.
 
     return router

@@ -17,9 +17,9 @@ let queue = Promise.resolve(); // Files that are dropped meanwhile wait their tu
 const report = (changes) => set({ report: { lines: [], ...state.report, ...changes } });
 const isTrouble = ({ reason }) => reason !== UNCHANGED;
 
-const counts = (answer) =>
+const counts = (answer, tense = "") =>
   OUTCOMES.filter((each) => answer[each]?.length).map(
-    (each) => `${count(answer[each].length, "song")} ${each}`,
+    (each) => `${count(answer[each].length, "song")} ${tense}${each}`,
   );
 
 /** Run `work()`, which gives the report's last changes, after whatever is under way. */
@@ -80,8 +80,8 @@ const sync = (dryRun) =>
         return { name, outcome: "skipped", details: [sentence(reason)], trouble: true };
       }),
     ];
-    const changes = counts(answer).join(", ");
-    const title = `${dryRun ? "Preview" : "Synced"}: ${changes || "no changes"}`;
+    const changes = counts(answer, tense).join(", ");
+    const title = changes ? (dryRun ? changes : `Synced: ${changes}`) : "Nothing has changed";
     return { title, lines, canApply: dryRun && Boolean(changes) };
   });
 

@@ -43,7 +43,7 @@ export const count = (number, noun) =>
 
 /** The server's messages are written to follow "error:", so they need a capital and a stop. */
 export const sentence = (text) =>
-  text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/[^.]$/, "$&.");
+  text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/[^.,?]$/, "$&.");
 
 /** Set the heading over the results, and what the user can do: lines of text, or buttons. */
 export function conclude(verdict, ...advice) {

@@ -98,16 +98,18 @@ function drawRead({ asked, read, position }) {
 
 watch(["search"], () => {
   const { busy, error, read, query, found } = state.search;
+  const namesAnOption = error?.message.includes(" --");
+  const where = namesAnOption && "Those options are under “How to read the text”.";
   if (busy) conclude("Searching…");
   else if (error?.status === 404) conclude("No such series", sentence(error.message));
   else if (error?.status !== 422 && error) conclude("The search failed", sentence(error.message));
   else if (error && read) conclude("This cannot be searched for", sentence(error.message));
-  else if (error) conclude("Check what you pasted", sentence(error.message));
+  else if (error) conclude("Check what you pasted", sentence(error.message), where);
   else if (!found) conclude("Which series is the query?", "Choose one, or say how to read the text.");
   else if (!found.matches.length) conclude("Nothing was found");
   else if (found.total === found.matches.length) conclude("Nearest first");
   else conclude(`The nearest ${found.matches.length} of ${found.total.toLocaleString("en")}`);
-  if (error?.message.includes(" --") || (read?.total > 1 && !found)) $("#reading").open = true;
+  if (namesAnOption || (read?.total > 1 && !found)) $("#reading").open = true;
   drawRead(state.search);
   $("#matches").replaceChildren(...(found?.matches ?? []).map((m, rank) => card(m, query, !rank)));
   $("#funnel").hidden = !found;

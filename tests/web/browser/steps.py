@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 TYPED_ODE = "E4 E4 F4 G4 G4 F4 E4 D4 C4 C4 D4 E4"
 TOKEN = "a-token-for-tests"
 #: Notes what the page plays: the Hz of its `tones`, and the seconds and peak of its `clips`.
+#: `notesHeard` has the names of the notes that it showed while it recorded.
 LISTEN = """
     window.tones = [];
     window.clips = [];
@@ -22,6 +23,12 @@ LISTEN = """
         const peak = buffer.getChannelData(0).reduce((a, b) => Math.max(a, b));
         clips.push([buffer.duration, peak]);
     });
+    window.notesHeard = new Set();
+    new MutationObserver((changes) => {
+        for (const { target, addedNodes } of changes) {
+            if (target.id === "note") notesHeard.add(addedNodes[0]?.data);
+        }
+    }).observe(document, { childList: true, subtree: true });
 """
 #: Replaces what the microphone gives with what `sing(base64, from, to)` is given. In real time,
 #: a busy machine would drop some of the sound, and a test could miss a passing state.

@@ -27,7 +27,7 @@ def test_the_list_pages_sorts_and_filters(visit, db):
     expect(titles).to_have_count(len(db))
     page.get_by_label("Sort by").select_option("heard")
     expect(titles.first).to_have_text("Greensleeves")
-    page.get_by_label("Direction").select_option("Descending")
+    page.get_by_label("Direction").select_option("Down")
     expect(titles.first).to_contain_text("Happy Birthday")
 
     button(page, "Add filter").click()

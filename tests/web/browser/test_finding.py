@@ -27,6 +27,12 @@ ABC_ODE = "X:1\nT:Guess\nM:4/4\nL:1/4\nK:D\nFFGA|AGFE|\nDDEF|F>EE2|"
 TYPED_BIRTHDAY = "G4 G4 A4 G4 C5 B4 G4 G4 A4 G4 D5 C5"
 
 
+def test_the_microphone_is_heard_at_its_pitch(visit, tunes):
+    page = visit(tunes, sings=False)
+    button(page, "Start recording").click()
+    page.wait_for_function("() => notesHeard.has('A4')")
+
+
 def test_from_the_button_to_the_title_the_playback_and_the_label(visit, db, data):
     hums = read_records(data / "hums" / "mir.csv", required=["query", "song"])
     birthday = [row.fields["query"] for row in hums if row.fields["song"] == "mir-00020"]
