@@ -97,6 +97,7 @@ def test_refusals(client, path, sent, message):
     [
         {"query": ["a"] * 50_000},
         {"query": [["a"]] * 30_000},
+        {"query": [[]] * 60_000},
         {"query": QUERY, "exclude": ["a"] * 50_000},
         {"query": QUERY, "where": [1] * 100_000},
         {"query": QUERY, "where": {"subject": [None] * 40_000}},

@@ -23,9 +23,10 @@ DEFAULT_K = 10
 MAX_SAMPLES = 100_000  # Of a recording, in one answer.
 
 T = TypeVar("T")
+_Sample = Annotated[ListJson[T], Field(min_length=1)]
 #: One series or recording: numbers or, with several channels, a list of numbers for each sample.
 _Samples = Annotated[
-    Annotated[ListJson[T], Tag("numbers")] | Annotated[ListJson[ListJson[T]], Tag("samples")],
+    Annotated[ListJson[T], Tag("numbers")] | Annotated[ListJson[_Sample[T]], Tag("samples")],
     Discriminator(
         lambda sent: (
             "samples" if isinstance(sent, list) and sent and type(sent[0]) is list else "numbers"

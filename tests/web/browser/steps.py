@@ -89,13 +89,6 @@ def pick_song(page, keyword):
     button(page, "This one").first.click()
 
 
-def held(page, address):
-    """Hold back the requests to `address`, and return the list in which they gather."""
-    routes = []
-    page.route(address, lambda route: routes.append(route))
-    return routes
-
-
 def fits_a_phone(page):
     page.set_viewport_size({"width": 320, "height": 640})
     return page.evaluate("document.documentElement.scrollWidth") == 320

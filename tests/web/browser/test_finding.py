@@ -16,7 +16,6 @@ from tests.web.browser.steps import (
     button,
     drop,
     fits_a_phone,
-    held,
     sing,
     type_melody,
     upload,
@@ -25,6 +24,20 @@ from tests.web.running import running
 
 ABC_ODE = "X:1\nT:Guess\nM:4/4\nL:1/4\nK:D\nFFGA|AGFE|\nDDEF|F>EE2|"
 TYPED_BIRTHDAY = "G4 G4 A4 G4 C5 B4 G4 G4 A4 G4 D5 C5"
+# Each request waits in `held` until the test lets it `fail` or gives its `answer`, aborted or not.
+HOLD_REQUESTS = """() => {
+    const send = fetch;
+    window.held = [];
+    window.fetch = (address, { signal, ...options }) =>
+        new Promise((succeed, fail) => {
+            async function answer() {
+                const response = await send(address, options);
+                const json = await response.json();
+                succeed(Object.assign(response, { json: () => json }));
+            }
+            held.push({ signal, fail, answer });
+        });
+}"""
 
 
 def test_the_microphone_is_heard_at_its_pitch(visit, tunes):
@@ -95,19 +108,18 @@ def test_a_hum_outlives_a_double_click_and_a_dropped_network(visit, tunes, hum):
 def test_a_hung_search_ends_and_a_late_answer_is_dropped(visit, tunes):
     page = visit(tunes)
     page.clock.install()
-    waiting = held(page, "**/api/search")
-    with page.expect_request("**/api/search"):
-        type_melody(page, TYPED_ODE)
+    expect(page.locator("#ideas")).to_contain_text("Searching")
+    page.evaluate(HOLD_REQUESTS)
+    type_melody(page, TYPED_ODE)
+    page.evaluate("held[0].signal.onabort = held[0].fail; 0")
     page.clock.fast_forward(31_000)
     expect(page.locator("#verdict")).to_have_text("The search took too long")
 
-    with page.expect_request("**/api/search"):
-        button(page, "Try again").click()
-    with page.expect_event("requestfailed"), page.expect_request("**/api/search"):
-        type_melody(page, TYPED_BIRTHDAY)
-    page.evaluate("0")  # Lets the handler of the last request run.
-    for route in reversed(waiting[1:]):
-        route.continue_()
+    button(page, "Try again").click()
+    type_melody(page, TYPED_BIRTHDAY)
+    page.evaluate("held[2].answer()")
+    expect(page.locator(".match h3").first).to_contain_text("Happy Birthday")
+    page.evaluate("held[1].answer()")
     expect(page.locator(".match h3").first).to_contain_text("Happy Birthday")
     expect(page.locator("#asked")).to_have_text(f"For “{TYPED_BIRTHDAY}”")
 
