@@ -33,18 +33,18 @@ LISTEN = """
 #: Replaces what the microphone gives with what `sing(base64, from, to)` is given. In real time,
 #: a busy machine would drop some of the sound, and a test could miss a passing state.
 SING = """
-    let listener;
-    Object.defineProperty(MessagePort.prototype, "onmessage", { set: (to) => (listener = to) });
+    const port = {};
+    Object.defineProperty(AudioWorkletNode.prototype, "port", { value: port });
     window.sing = async (base64, from, to) => {
         const room = new AudioContext();
         const rate = room.sampleRate / Math.floor(room.sampleRate / 16000);
         room.close();
         const wav = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt());
         const sound = await new OfflineAudioContext(1, 1, rate).decodeAudioData(wav.buffer);
-        for (let at = from * rate; listener && at < to * rate; at += 512) {
+        for (let at = from * rate; port.onmessage && at < to * rate; at += 512) {
             const data = new Float32Array(512);
             data.set(sound.getChannelData(0).subarray(at, at + 512));
-            listener({ data });
+            port.onmessage({ data });
         }
     };
 """
