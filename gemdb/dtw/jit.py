@@ -11,6 +11,8 @@ from typing import Any
 import numba
 from numba import extending
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 Function = Callable[..., Any]
@@ -35,17 +37,42 @@ def lean_kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A function that allocates nothing and is inlined in kernels. Python must not call it."""
-    return numba.njit(**HELPER_OPTIONS)(function)
+    return numba.njit(pipeline_class=_HelperCompiler, **HELPER_OPTIONS)(function)
 
 
 def strict_helper(function: Function) -> Function:
     """A `helper` whose arithmetic is done as written, so it rounds alike in every kernel."""
-    return numba.njit(**STRICT_OPTIONS)(function)
+    return numba.njit(pipeline_class=_HelperCompiler, **STRICT_OPTIONS)(function)
 
 
 def intrinsic(definition: Function) -> Function:
     """Instructions for kernels. `definition` takes types, and gives a signature and an emitter."""
     return extending.intrinsic(definition)
+
+
+class _HelperLibrary(JITCodeLibrary):
+    """A helper's code, which is optimised and assembled only as part of the kernels that call it.
+
+    numba would do both for each helper too, and so once more for each level of nested calls.
+    """
+
+    _shared_module: Any
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),  # What kernels link to.
+            (self._final_module, "available_externally"),  # This gets no machine code.
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Function) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
 
 def _cached(dispatcher: Any) -> Function:
