@@ -114,7 +114,7 @@ class _Neighbours(base.BaseEstimator):
     def _checked(self, X: Any, *, reset: bool) -> Padded:
         """Check the series `X`: those for training if `reset`, and otherwise queries."""
         is_table = getattr(X, "ndim", None) == 2
-        if is_table and not np.ma.is_masked(X):
+        if is_table and not _is_plain(X, "f") and not np.ma.is_masked(X):
             with _own_errors():  # For the refusals that scikit-learn's callers expect.
                 check_array(X, ensure_all_finite=False, dtype=(np.float64, np.float32))
         given = given_series(X, "X", one=False, column=False)
@@ -172,13 +172,8 @@ class KNeighborsClassifier(base.ClassifierMixin, _Neighbours):
         """Index the n training series `X` with the classes `y` (n,), and return self."""
         _require_choice(self.weights, "weights", ("uniform", "distance"))
         series = self._checked(X, reset=True)
-        with _own_errors():
-            if y is None:
-                raise ValueError("fit requires y to be passed, but the target y is None")
-            labels = column_or_1d(y, warn=True)
-            assert_all_finite(labels, input_name="y")
-            check_consistent_length(series.lengths, labels)
-            check_classification_targets(labels)
+        is_plain = _is_plain(y, "biuU") and np.shape(y) == series.lengths.shape
+        labels = y if is_plain else _checked_classes(y, series)
         self._fit(series)
         self.classes_, self.class_of_row_ = np.unique(labels, return_inverse=True)
         return self
@@ -248,6 +243,25 @@ class KNeighborsTransformer(
         values = distances.ravel() if has_distances else np.ones(rows.size)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return csr_matrix((values, rows.ravel(), starts), shape=(len(rows), self.n_samples_fit_))
+
+
+def _is_plain(given: Any, kinds: str) -> bool:
+    """Whether `given` is an array of one of numpy's `kinds` that scikit-learn would not refuse.
+
+    Its checks take as long as classifying a small set.
+    """
+    return type(given) is np.ndarray and given.dtype.kind in kinds and given.size > 0
+
+
+def _checked_classes(y: ArrayLike | None, series: Padded) -> NDArray[Any]:
+    with _own_errors():
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        labels: NDArray[Any] = column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
+        check_consistent_length(series.lengths, labels)
+        check_classification_targets(labels)
+    return labels
 
 
 def _require_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
