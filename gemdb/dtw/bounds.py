@@ -19,7 +19,7 @@ Floats = NDArray[np.float64]
 # A series and the two sides of its envelope, or the PAA of each, are kept as the three *planes* of
 # one array, in this order.
 VALUES, LOWER, UPPER = range(3)
-LOOK_AHEAD_BYTES = 2048  # How far ahead of their use samples are fetched from memory.
+LOOK_AHEAD_BYTES = 4096  # How far ahead of their use samples are fetched from memory.
 
 
 @helper

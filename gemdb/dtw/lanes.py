@@ -4,6 +4,7 @@ LLVM splits a wide vector into the registers that the CPU has, so one kernel ser
 Integer lanes are unsigned and saturate: `+` stops at the type's maximum, and `-` at zero.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,19 +22,20 @@ _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 # Four registers of float64 hide the latency of a row's chain of cells. More would be spilled.
 FLOAT_LANES = 32 if "+avx512f" in _FEATURES else 16
+FEW_LANES = 8  # For work that has no such chain, and often no more cells than this.
 TILE = 8  # The side of the squares in which rows are transposed.
 
 Emit = Callable[..., ir.Value]  # Takes an `ir.IRBuilder`, and then the operands.
 
 
 class Lanes(types.Type):
-    """numba's type for a vector of `FLOAT_LANES` floats or of `BYTE_LANES` integers."""
+    """numba's type for a vector, by default of `FLOAT_LANES` floats or `BYTE_LANES` integers."""
 
-    def __init__(self, dtype: types.Type):
+    def __init__(self, dtype: types.Type, count: int | None = None):
         self.dtype = dtype
         self.floating = isinstance(dtype, types.Float)
-        self.count = FLOAT_LANES if self.floating else BYTE_LANES
-        super().__init__(f"Lanes({dtype})")
+        self.count = count or (FLOAT_LANES if self.floating else BYTE_LANES)
+        super().__init__(f"Lanes({dtype}, {self.count})")
 
 
 @register_model(Lanes)
@@ -43,11 +45,10 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _pointer(context: Any, builder: Any, memory: Any, value: Any, offset: Any) -> Any:
+def _pointer(context: Any, builder: Any, memory: Any, lanes: Lanes, value: Any, offset: Any) -> Any:
     if isinstance(memory, types.Array):
         value = context.make_array(memory)(context, builder, value).data
-    vector = context.get_value_type(Lanes(memory.dtype))
-    return builder.bitcast(builder.gep(value, [offset]), vector.as_pointer())
+    return builder.bitcast(builder.gep(value, [offset]), context.get_value_type(lanes).as_pointer())
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -56,14 +57,21 @@ def _broadcast(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None))
 
 
-@intrinsic
-def load(typing: Any, memory: Any, offset: Any) -> Any:
-    """The lanes that start `offset` elements into a pointer or a contiguous array."""
+def _loader(count: int | None) -> Any:
+    @intrinsic
+    def load(typing: Any, memory: Any, offset: Any) -> Any:
+        lanes = Lanes(memory.dtype, count)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, memory, *args), align=1)
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_pointer(context, builder, memory, lanes, *args), align=1)
 
-    return Lanes(memory.dtype)(memory, types.int64), emit
+        return lanes(memory, types.int64), emit
+
+    return load
+
+
+#: The lanes from `offset` elements into a pointer or a contiguous array, or `FEW_LANES` of them.
+load, load_few = _loader(None), _loader(FEW_LANES)
 
 
 @intrinsic
@@ -71,26 +79,28 @@ def store(typing: Any, memory: Any, offset: Any, lanes: Any) -> Any:
     """Write `lanes` to where `load` would read them."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, memory, *args[:2]), align=1)
+        builder.store(args[2], _pointer(context, builder, memory, lanes, *args[:2]), align=1)
 
-    return types.none(memory, types.int64, Lanes(memory.dtype)), emit
+    return types.none(memory, types.int64, Lanes(memory.dtype, lanes.count)), emit
 
 
 @intrinsic
-def transpose(typing: Any, rows: Any, lane: Any, column: Any, tile: Any) -> Any:
-    """Copy the square at `rows[lane, column]` to `tile[0, lane]`, turning rows into lanes."""
+def transpose(typing: Any, rows: Any, members: Any, lane: Any, column: Any, tile: Any) -> Any:
+    """Copy the square at `rows[members[lane:], column]` to `tile[0, lane]`: rows become lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def vector(kind: Any, array: Any, *position: Any) -> Any:
-            array = context.make_array(kind)(context, builder, array)
-            pointer = cgutils.get_item_pointer(context, builder, kind, array, position)
-            return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), TILE).as_pointer())
+        def item(argument: int, *position: Any) -> Any:
+            kind = signature.args[argument]
+            array = context.make_array(kind)(context, builder, args[argument])
+            return cgutils.get_item_pointer(context, builder, kind, array, position)
+
+        def vector(first: Any) -> Any:
+            element = context.get_value_type(rows.dtype)
+            return builder.bitcast(first, ir.VectorType(element, TILE).as_pointer())
 
         whole = ir.IntType(64)
-        square = [
-            builder.load(vector(rows, args[0], builder.add(args[1], whole(i)), args[2]), align=1)
-            for i in range(TILE)
-        ]
+        numbers = [builder.load(item(1, builder.add(args[2], whole(i)))) for i in range(TILE)]
+        square = [builder.load(vector(item(0, row, args[3])), align=1) for row in numbers]
         # Swap the corners of squares of side 2, then 4, then 8.
         for half in (1, 2, 4):
             firsts = [j if not j & half else TILE + j - half for j in range(TILE)]
@@ -103,9 +113,9 @@ def transpose(typing: Any, rows: Any, lane: Any, column: Any, tile: Any) -> Any:
                 for i in range(TILE)
             ]
         for i, values in enumerate(square):
-            builder.store(values, vector(tile, args[3], whole(i), args[1]), align=1)
+            builder.store(values, vector(item(4, whole(i), args[2])), align=1)
 
-    return types.none(rows, types.int64, types.int64, tile), emit
+    return types.none(rows, members, types.int64, types.int64, tile), emit
 
 
 @intrinsic
@@ -116,6 +126,34 @@ def broadcast(typing: Any, value: Any) -> Any:
         return _broadcast(builder, args[0], signature.return_type.count)
 
     return Lanes(value)(value), emit
+
+
+@intrinsic
+def lane_count(typing: Any, memory: Any) -> Any:
+    """How many lanes `load` reads from `memory`, which the compiler sees as a constant."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_constant(types.int64, Lanes(memory.dtype).count)
+
+    return types.int64(memory), emit
+
+
+def _constant(of_floats: float, of_integers: int) -> Any:
+    @intrinsic
+    def constant(typing: Any, memory: Any) -> Any:
+        lanes = memory if isinstance(memory, Lanes) else Lanes(memory.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = of_floats if lanes.floating else of_integers
+            return context.get_value_type(lanes)([value] * lanes.count)
+
+        return lanes(memory), emit
+
+    return constant
+
+
+#: Lanes like others, or like those in some memory: zero, and infinity or else the highest integer.
+zero_like, highest_like = _constant(0.0, 0), _constant(math.inf, -1)
 
 
 @intrinsic
@@ -143,30 +181,41 @@ def at_most(typing: Any, lanes: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def add_square(typing: Any, total: Any, step: Any) -> Any:
-    """`total + step * step` for floats or their lanes, in one instruction where the CPU has it."""
+def add_square(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + (a - b) ** 2`. Floats are rounded alike wherever this is used.
+
+    For uint16, the difference wraps around to an int16, and its square loses its low 16 bits.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _llvm("fmuladd")(builder, args[1], args[1], args[0])
+        if total.floating:
+            step = builder.fsub(*args[1:])
+            return _llvm("fmuladd")(builder, step, step, args[0])
+        wide = ir.VectorType(ir.IntType(32), total.count)
+        step = builder.sext(builder.sub(*args[1:]), wide)
+        top = builder.lshr(builder.mul(step, step), wide([16] * total.count))
+        return _llvm("uadd.sat")(builder, args[0], builder.trunc(top, args[0].type))
 
-    return total(total, total), emit
+    return total(total, total, total), emit
 
 
 @intrinsic
-def absolute(typing: Any, lanes: Any) -> Any:
-    """The absolute value of each float."""
+def add_absolute(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + abs(a - b)`. For uint16, the difference wraps around to an int16."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _llvm("fabs")(builder, args[0])
+        if total.floating:
+            return builder.fadd(args[0], _llvm("fabs")(builder, builder.fsub(*args[1:])))
+        step = builder.sub(*args[1:])
+        return _llvm("uadd.sat")(builder, args[0], _llvm("umin")(builder, step, builder.neg(step)))
 
-    return lanes(lanes), emit
+    return total(total, total, total), emit
 
 
 def _llvm(name: str) -> Emit:
     def emit(builder: Any, *operands: Any) -> Any:
         of = operands[0].type
-        is_vector = isinstance(of, ir.VectorType)
-        suffix = f"v{of.count}{of.element.intrinsic_name}" if is_vector else of.intrinsic_name
+        suffix = f"v{of.count}{of.element.intrinsic_name}"
         kind = ir.FunctionType(of, [of] * len(operands))
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
         return builder.call(function, operands)

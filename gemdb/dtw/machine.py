@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gemdb.dtw.jit import intrinsic
+from gemdb.dtw.jit import helper, intrinsic
 from gemdb.dtw.metric import Metric, OneChannelMetric
 
 CACHE_LINE = 64
@@ -59,6 +60,12 @@ def ticks(typing: Any) -> Any:
         return _call(builder, "llvm.readcyclecounter", ir.IntType(64))
 
     return types.int64(), emit
+
+
+@helper
+def first_bits(count: int) -> np.uint64:
+    """A mask of the lowest `count` bits, which are from 1 to 64."""
+    return ~np.uint64(0) >> np.uint64(64 - count)
 
 
 @intrinsic

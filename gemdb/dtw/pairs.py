@@ -1,24 +1,29 @@
-"""LDTW with no index: between all pairs of series, and the distance and the path of one pair."""
+"""LDTW with no index, between two sets of series: all distances, or just the nearest."""
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import VALUES, Floats, read_series
-from gemdb.dtw.jit import helper, kernel, lean_kernel, strict_helper
-from gemdb.dtw.lanes import FLOAT_LANES, add_square
-from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, band_of, ldtw_block
-from gemdb.dtw.machine import channels_of, take_bit
-from gemdb.dtw.metric import FLOAT64, LARGEST, Metric, Padded
+from gemdb.dtw.bounds import Floats, read_series
+from gemdb.dtw.coarse import CoarseBlock, coarse_ldtw
+from gemdb.dtw.jit import helper, lean_kernel
+from gemdb.dtw.lanes import FEW_LANES, FLOAT_LANES
+from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, build_walls, ldtw_block
+from gemdb.dtw.machine import channels_of, first_bits, take_bit
+from gemdb.dtw.metric import BYTE_LANES, Metric, Padded
+from gemdb.dtw.one_pair import Pair, Steps, reverse, summed_cost, table_size
 
 Ints = NDArray[np.int64]
 
-# The nearest in a band this many times narrower is quick to find, and leaves most cells of the
-# wide band dead from the start.
-NARROWER = 32
-LEAST_RADIUS_TO_NARROW = 32
+# Each neighbour that is wanted takes a few pairs that are computed singly. That is as much work as
+# this many series are in a full scan, and more in a narrow band, which leaves a pair's lanes idle.
+SERIES_A_NEIGHBOUR, NARROW_BAND = 4, 160
+# The cost in a band this many times narrower is quick to find, and as a limit it leaves most cells
+# of the wide band dead from the start.
+NARROWER = 16
+LEAST_RADIUS_TO_NARROW = 64
+PROBES = 24  # The samples by which the first neighbours are guessed.
 
 
 def ldtw_matrix(queries: NDArray[Any], rows: NDArray[Any], metric: Metric) -> Floats:
@@ -38,13 +43,14 @@ def distances(queries: Padded, series: Padded, metric: Metric, k: int = 0) -> Fl
     lengths = {*queries.lengths.tolist(), *series.lengths.tolist()}
     spread = max(lengths) - min(lengths)
     block, query = LdtwBlock.empty(metric, spread), np.empty(queries.values[0].size)
-    order, nearest = series.lengths.argsort(kind="stable"), np.full((len(sums), k), np.inf)
-    arguments = _source(queries), _source(series), order, query, block, nearest, sums
-    # Between unequal lengths, even a radius of 0 leaves a wide band.
-    if k and not spread and metric.radius >= LEAST_RADIUS_TO_NARROW:
-        _fill(metric._replace(radius=metric.radius // NARROWER), *arguments)
-        nearest[:] = nearest[:, -1:]  # A wider band can only lower a cost.
-    _fill(metric, *arguments)
+    order = series.lengths.argsort(kind="stable")
+    arguments = metric, _source(queries), _source(series), order, query, block, sums
+    band = 2 * metric.radius + 1 + spread
+    if 0 < k * SERIES_A_NEIGHBOUR * (1 + NARROW_BAND / band) <= len(order):
+        sums[:], lowest = np.inf, np.full((len(sums), k), np.inf)
+        _fill_nearest(*arguments, lowest, _NearestScratch.empty(metric, spread, len(query)))
+    else:
+        _fill(*arguments)
     return np.sqrt(sums, out=sums) if metric.squared else sums
 
 
@@ -63,138 +69,125 @@ def _read(source: Source, number: int, metric: Metric, out: Floats) -> None:
     read_series(address, stride, pitch, lengths[number], metric, out)
 
 
+@helper
+def _read_rows(series: Source, numbers: Ints, metric: Metric, rows: Floats, lengths: Ints) -> None:
+    for lane, number in enumerate(numbers):
+        _read(series, number, metric, rows[lane, : channels_of(metric) * metric.length])
+        lengths[lane] = series[-1][number]
+
+
 @lean_kernel
 def _fill(
     metric: Metric,
     queries: Source,
     series: Source,
     order: Ints,
-    scratch: Floats,
+    room: Floats,
     block: LdtwBlock,
-    nearest: Floats,
     sums: Floats,
 ) -> None:
-    """Fill `sums`, taking the series in `order`. `nearest[query]` is its lowest sums, sorted."""
+    """Fill `sums`, taking the series in `order`. `room` is scratch space for a query."""
     for first in range(0, len(order), FLOAT_LANES):
         numbers = order[first : first + FLOAT_LANES]
-        for lane, number in enumerate(numbers):
-            _read(series, number, metric, block.rows[lane, : channels_of(metric) * metric.length])
-            block.lengths[lane] = series[-1][number]
-        for query in range(len(sums)):
-            planes, lowest = (
-                scratch[None, : channels_of(metric) * queries[-1][query]],
-                nearest[query],
-            )
-            _read(queries, query, metric, planes[VALUES])
-            limit = lowest[-1] * (1 + ROUNDING) if len(lowest) else np.inf
-            passed = ldtw_block(planes, block, metric, len(numbers), limit, False)
-            for number in numbers:
-                sums[query, number] = np.inf
-            while passed:
-                lane, passed = take_bit(passed)
-                cost = sums[query, numbers[lane]] = block.sums[lane]
-                for rank in range(len(lowest)):
-                    lowest[rank], cost = min(lowest[rank], cost), max(lowest[rank], cost)
+        _read_rows(series, numbers, metric, block.rows, block.lengths)
+        for query, columns in enumerate(queries[-1]):
+            values = room[: channels_of(metric) * columns]
+            _read(queries, query, metric, values)
+            walled = build_walls(block, len(numbers), columns, metric.radius)
+            ldtw_block(values, block, metric, len(numbers), np.inf, walled)
+            for lane, number in enumerate(numbers):
+                sums[query, number] = block.sums[lane]
 
 
-# What follows is for one pair, which would leave all lanes but one idle. Its sums are made in the
-# same order as those of `ldtw_block`, so both give the same distance to the last bit. It takes the
-# fields of a `Metric` one by one, since numba needs a microsecond to look into a named tuple.
+class _NearestScratch(NamedTuple):
+    """Scratch space for `coarse_ldtw`, and for `summed_cost` on a query that is `reversed`."""
 
-BOTH, FIRST, SECOND = range(3)  # Which of the series moved on to reach a cell.
+    coarse: CoarseBlock
+    reversed: Floats
+    table: Floats
+    no_steps: Steps
+
+    @classmethod
+    def empty(cls, metric: Metric, spread: int, query_size: int) -> "_NearestScratch":
+        reversed, table = np.zeros(query_size + FEW_LANES), np.zeros(table_size(metric.length))
+        return cls(CoarseBlock.empty(metric, spread), reversed, table, np.empty((0, 0, 2), "u1"))
 
 
 @lean_kernel
-def are_whole(first: Floats, second: Floats) -> bool:
-    """Whether two series of one channel have samples, and all of them are in range."""
-    wrong = not (first.size and second.size)
-    for sample in first[0]:
-        wrong |= not abs(sample) <= LARGEST
-    for sample in second[0]:
-        wrong |= not abs(sample) <= LARGEST
-    return not wrong
+def _fill_nearest(
+    metric: Metric,
+    queries: Source,
+    series: Source,
+    order: Ints,
+    room: Floats,
+    block: LdtwBlock,
+    sums: Floats,
+    lowest: Floats,
+    scratch: _NearestScratch,
+) -> None:
+    """Like `_fill`, but only with the sums that may be among `lowest[query]`, which stay sorted.
 
-
-@kernel
-def pair_distance(
-    first: Floats, second: Floats, radius: int, squared: bool, centred: bool, scaled: bool
-) -> float:
-    """The distance between two series, which are contiguous and `[channel, sample]`."""
-    metric = Metric(0, radius, squared, centred, scaled, len(first))
-    total = _summed_cost(first, second, metric, np.empty((0, 0), np.uint8))
-    return math.sqrt(total) if squared else total
-
-
-@kernel
-def pair_path(
-    first: Floats, second: Floats, radius: int, squared: bool, centred: bool, scaled: bool
-) -> Ints:
-    """A cheapest warping path between two such series. A tie goes to the diagonal step.
-
-    Each row of the result is a position in the first series and its match in the second.
+    The first few series are guessed, to give a limit. The coarse LDTW then bounds the others, and
+    they are computed from the lowest bound on, until the next is beyond the limit.
     """
-    rows, columns = first.shape[1], second.shape[1]
-    below, above = band_of(rows, columns, radius)
-    steps = np.empty((rows, min(columns, below + above + 1)), np.uint8)
-    _summed_cost(first, second, Metric(0, radius, squared, centred, scaled, len(first)), steps)
-    cells = np.empty((rows + columns - 1, 2), np.int64)
-    i, j, start = rows - 1, columns - 1, len(cells)
-    while i >= 0:
-        start -= 1
-        cells[start, 0], cells[start, 1] = i, j
-        step = steps[i, j - max(0, i - below)]
-        i, j = i - (step != SECOND), j - (step != FIRST)
-    return cells[start:]
-
-
-@kernel
-def _summed_cost(first: Floats, second: Floats, metric: Metric, steps: NDArray[np.uint8]) -> float:
-    """The cost of the cheapest path. If `steps` has rows, note each cell's best step there."""
-    rows, columns = first.shape[1], second.shape[1]
-    below, above = band_of(rows, columns, metric.radius)
-    ones, twos = np.empty((len(first), rows)), np.empty((len(first), columns))
-    read_series(np.int64(first.ctypes.data), FLOAT64, rows, rows, metric, ones.reshape(-1))
-    read_series(np.int64(second.ctypes.data), FLOAT64, columns, columns, metric, twos.reshape(-1))
-    # `table[j + 1]` is column j of the latest row. `others` is a row's costs in the other channels.
-    table, others = np.full(columns + 1, np.inf), np.empty(columns if len(first) > 1 else 0)
-    table[0] = 0.0
-    for i in range(rows):
-        start, stop = max(0, i - below), min(columns, i + above + 1)
-        for channel in range(1, len(first)):
-            _add_costs(ones[channel, i], twos[channel, start:stop], metric.squared, channel, others)
-        cells = table[start : stop + 1]
-        _next_cells(ones[0, i], twos[0, start:stop], others, metric.squared, cells, steps, i)
-    return float(table[columns])
-
-
-@strict_helper
-def _add_step(total: float, step: float, squared: bool) -> float:
-    return add_square(total, step) if squared else total + abs(step)
+    rows, lengths, bounds = block.rows, scratch.coarse.codes.lengths, scratch.coarse.bounds
+    for first in range(0, len(order), BYTE_LANES):
+        numbers = order[first : first + BYTE_LANES]
+        _read_rows(series, numbers, metric, rows, lengths)
+        for query, columns in enumerate(queries[-1]):
+            values, nearest = room[: channels_of(metric) * columns], lowest[query]
+            _read(queries, query, metric, values)
+            reverse(values, scratch.reversed)
+            if nearest[-1] == np.inf:
+                _guess(values, rows, lengths[: len(numbers)], metric, bounds)
+            left, is_bounded = first_bits(len(numbers)), False
+            while left:
+                limit = nearest[-1] * (1 + ROUNDING)
+                if limit < np.inf and not is_bounded:
+                    left &= coarse_ldtw(values, rows, scratch.coarse, metric, len(numbers), limit)
+                    is_bounded = True
+                    continue
+                lane = _lowest_of(bounds, left)
+                if bounds[lane] > limit:
+                    break
+                left ^= np.uint64(1) << np.uint64(lane)
+                pair = Pair(rows[lane], lengths[lane], metric.length, scratch.reversed, columns)
+                cost = sums[query, numbers[lane]] = _cost_within(limit, pair, metric, scratch)
+                for rank in range(len(nearest)):
+                    nearest[rank], cost = min(nearest[rank], cost), max(nearest[rank], cost)
 
 
 @helper
-def _add_costs(one: float, twos: Floats, squared: bool, channel: int, others: Floats) -> None:
-    for j in range(len(twos)):
-        others[j] = _add_step(others[j] if channel > 1 else 0.0, one - twos[j], squared)
+def _cost_within(limit: float, pair: Pair, metric: Metric, scratch: _NearestScratch) -> float:
+    """`summed_cost`. For want of a `limit`, a wide band takes the cost in a narrow one as that."""
+    is_narrowed = limit == np.inf and metric.radius >= LEAST_RADIUS_TO_NARROW
+    radius = metric.radius // NARROWER if is_narrowed else metric.radius
+    while True:  # A loop, so that the call is compiled once.
+        cost = summed_cost(pair, metric, radius, limit, scratch.table, scratch.no_steps)
+        if radius == metric.radius:
+            return cost
+        radius, limit = metric.radius, cost
 
 
-@strict_helper
-def _next_cells(
-    one: float,
-    twos: Floats,
-    others: Floats,
-    squared: bool,
-    cells: Floats,
-    steps: NDArray[np.uint8],
-    i: int,
-) -> None:
-    """DTW's recurrence for row `i`, whose `cells` begin with the one to the left of its band."""
-    diagonal, left, cells[0] = cells[0], np.inf, np.inf
-    for j in range(len(twos)):
-        above = cells[j + 1]
-        before = above if above < diagonal else diagonal
-        if len(steps):
-            steps[i, j] = SECOND if left < before else FIRST if above < diagonal else BOTH
-        before = left if left < before else before
-        left = _add_step(before + others[j] if len(others) else before, one - twos[j], squared)
-        cells[j + 1], diagonal = left, above
+@helper
+def _guess(query: Floats, rows: Floats, lengths: Ints, metric: Metric, guesses: Floats) -> None:
+    """How far each of `rows` seems from `query`, by a few samples spread over their lengths."""
+    columns, probes = len(query) // channels_of(metric), min(PROBES, len(query))
+    for lane in range(len(lengths)):
+        guesses[lane] = 0.0
+    for probe in range(probes):
+        channel, share = probe % channels_of(metric), (probe + 0.5) / probes
+        value = query[channel * columns + int(share * columns)]
+        for lane, length in enumerate(lengths):
+            position = channel * metric.length + int(share * length)
+            guesses[lane] += (rows[lane, np.uint64(position)] - value) ** 2
+
+
+@helper
+def _lowest_of(bounds: Floats, lanes: np.uint64) -> int:
+    """Which of the `lanes` in a bit mask has the lowest of `bounds`."""
+    best, lanes = take_bit(lanes)
+    while lanes:
+        lane, lanes = take_bit(lanes)
+        best = lane if bounds[lane] < bounds[best] else best
+    return best

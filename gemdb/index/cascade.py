@@ -27,10 +27,11 @@ from gemdb.dtw.bounds import (
     prefetch_series,
     read_series,
 )
+from gemdb.dtw.coarse import CoarseBlock, coarse_ldtw
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, ldtw_block
-from gemdb.dtw.machine import pointer, prefetch, take_bit, ticks
+from gemdb.dtw.machine import first_bits, pointer, prefetch, take_bit, ticks
 from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Metric
 from gemdb.index import ids
 from gemdb.index.codes import (
@@ -59,7 +60,7 @@ from gemdb.index.route import (
 )
 from gemdb.index.views import ROW_ID_BYTES, Ints, PageDirectory, SampleSource
 
-QUEUE = 32  # Segments that gather for LB_Keogh, while their samples load from memory.
+QUEUE = 64  # Segments that gather for LB_Keogh, while their samples load from memory.
 # Series are read twice as fast in the order of their rows. So when this share of a page passes
 # LB_PAA, its rows are deferred: they are read after all pages, in order, so many at a time.
 DEFER_SHARE = 0.8
@@ -68,7 +69,7 @@ DEFERRED_QUEUE = 1024
 # LB_Keogh can take the envelope of the query or that of the candidate. Each way has a credit of
 # tries, and earns more by the LDTW that it saves. Its cost is given as a width of LDTW's band.
 QUERY_ENVELOPE, CANDIDATE_ENVELOPE = range(2)
-QUERY_ENVELOPE_CELLS, CANDIDATE_ENVELOPE_CELLS = 2.0, 16.0
+QUERY_ENVELOPE_CELLS, CANDIDATE_ENVELOPE_CELLS = 6.0, 48.0
 FREE_TRIES = 200  # The credit at the start.
 RETRY_SHARE = 0.03  # Out of credit, it is still tried this often, since the limit tightens.
 
@@ -108,7 +109,7 @@ class Refiner(NamedTuple):
     Its caller queues candidates in `addresses` and `strides`, which with `pitch` are as
     `read_series` takes them, and in `ids`. Candidates that are `in_rows` need no entry in `ids`,
     since a row begins with its id.
-    Those that pass LB_Keogh wait in the lanes of `block`, and their ids in `lane_ids`.
+    Those that pass LB_Keogh wait in the rows of `block`, and their ids in `row_ids`.
     """
 
     metric: Metric
@@ -121,7 +122,8 @@ class Refiner(NamedTuple):
     candidate: Floats
     envelope_scratch: Floats
     block: LdtwBlock
-    lane_ids: Ints
+    coarse: CoarseBlock
+    row_ids: Ints
 
     @classmethod
     def empty(cls, metric: Metric, samples: SampleSource, pitch: int, queue: int) -> "Refiner":
@@ -137,7 +139,8 @@ class Refiner(NamedTuple):
             candidate=np.empty((3, metric.size)),
             envelope_scratch=envelope_scratch(metric),
             block=LdtwBlock.empty(metric),
-            lane_ids=np.empty(FLOAT_LANES, np.int64),
+            coarse=CoarseBlock.empty(metric),
+            row_ids=np.empty(BYTE_LANES, np.int64),
         )
 
 
@@ -315,18 +318,15 @@ def refine(
                 fetched += 1
             address, values = refiner.addresses[item], refiner.block.rows[waiting, :size]
             read_series(address, refiner.strides[item], refiner.pitch, length, metric, values)
-            limit = heaps.limits[query]
-            bound = _adaptive_lb_keogh(values, planes, refiner, limit)
-            if bound <= limit:
-                refiner.block.sums[waiting] = bound
+            if _passes_lb_keogh(values, planes, refiner, heaps.limits[query]):
                 if refiner.in_rows:
-                    refiner.lane_ids[waiting] = pointer(address - ROW_ID_BYTES, np.int64)[0]
+                    refiner.row_ids[waiting] = pointer(address - ROW_ID_BYTES, np.int64)[0]
                 else:
-                    refiner.lane_ids[waiting] = refiner.ids[item]
+                    refiner.row_ids[waiting] = refiner.ids[item]
                 waiting += 1
-        if waiting == FLOAT_LANES or (item == queued and waiting > 0 and not more):
+        if waiting == BYTE_LANES or (item == queued and waiting > 0 and not more):
             ldtw_ticks -= ticks()
-            _ldtw_into_heap(planes, refiner, waiting, heaps, query)
+            _ldtw_into_heap(planes[VALUES], refiner, waiting, heaps, query)
             ldtw_ticks += ticks()
             counts[AT_LDTW] += waiting
             waiting = 0
@@ -337,44 +337,55 @@ def refine(
 
 
 @helper
-def _adaptive_lb_keogh(values: Floats, query: Floats, refiner: Refiner, limit: float) -> float:
-    """LB_Keogh of `values` from the query's envelope, or 0 if it is not worth computing.
-
-    The result is infinite if LB_Keogh, either way round, shows that LDTW is beyond `limit`.
-    """
+def _passes_lb_keogh(values: Floats, query: Floats, refiner: Refiner, limit: float) -> bool:
+    """Whether LB_Keogh, each way round in which it is worth computing, is within `limit`."""
     metric, credits, candidate = refiner.metric, refiner.credits, refiner.candidate
-    band, bound = 2 * metric.radius + 1, 0.0
+    band = 2 * metric.radius + 1
     if limit == np.inf:
-        return bound
+        return True
     credits[QUERY_ENVELOPE] += RETRY_SHARE
     if credits[QUERY_ENVELOPE] >= 1:
         credits[QUERY_ENVELOPE] -= 1
-        bound = lb_keogh(values, query[LOWER], query[UPPER], metric.squared)
-        if bound > limit:
+        if lb_keogh(values, query[LOWER], query[UPPER], metric.squared) > limit:
             credits[QUERY_ENVELOPE] += (band + QUERY_ENVELOPE_CELLS) / QUERY_ENVELOPE_CELLS
-            return np.inf
+            return False
     credits[CANDIDATE_ENVELOPE] += RETRY_SHARE
     if band > CANDIDATE_ENVELOPE_CELLS and credits[CANDIDATE_ENVELOPE] >= 1:
         credits[CANDIDATE_ENVELOPE] -= 1
         fill_envelope(values, metric, refiner.envelope_scratch, candidate)
         if lb_keogh(query[VALUES], candidate[LOWER], candidate[UPPER], metric.squared) > limit:
             credits[CANDIDATE_ENVELOPE] += band / CANDIDATE_ENVELOPE_CELLS
-            return np.inf
-    return bound
+            return False
+    return True
 
 
 @helper
 def _ldtw_into_heap(
-    planes: Floats, refiner: Refiner, lanes: int, heaps: NeighbourHeaps, query: int
+    values: Floats, refiner: Refiner, count: int, heaps: NeighbourHeaps, query: int
 ) -> None:
-    """Compute LDTW for the first `lanes` of the block, keep the nearest, and lower the limit."""
-    metric, sums = refiner.metric, refiner.block.sums
+    """Take the first `count` rows of the block through the coarse LDTW, and then the exact one."""
+    metric, block = refiner.metric, refiner.block
+    limit, left = heaps.limits[query], first_bits(count)
+    if limit < np.inf:
+        left = coarse_ldtw(values, block.rows, refiner.coarse, metric, count, limit)
+    while left:
+        lanes = 0
+        while left and lanes < FLOAT_LANES:
+            block.members[lanes], left = take_bit(left)
+            lanes += 1
+        passed = ldtw_block(values, block, metric, lanes, heaps.limits[query], False)
+        _keep_nearest(refiner, passed, heaps, query)
+
+
+@helper
+def _keep_nearest(refiner: Refiner, passed: np.uint64, heaps: NeighbourHeaps, query: int) -> None:
+    """Offer the heap each lane of the block that has a bit in `passed`, and lower the limit."""
+    metric, block = refiner.metric, refiner.block
     distances, ids, size = heaps.distances[query], heaps.ids[query], heaps.sizes[query]
-    passed = ldtw_block(planes, refiner.block, metric, lanes, heaps.limits[query], True)
     while passed:
         lane, passed = take_bit(passed)
-        distance = math.sqrt(sums[lane]) if metric.squared else sums[lane]
-        id = refiner.lane_ids[lane]
+        distance = math.sqrt(block.sums[lane]) if metric.squared else block.sums[lane]
+        id = refiner.row_ids[block.members[lane]]
         if distance <= heaps.farthest and not _is_among(id, heaps.excluded[query]):
             size = _push(distances, ids, size, distance, id)
     heaps.sizes[query] = size

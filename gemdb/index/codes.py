@@ -19,7 +19,7 @@ from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, gap_cost
 from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.dtw.lanes import at_most, broadcast, load, maximum, widen
 from gemdb.dtw.ldtw import ROUNDING
-from gemdb.dtw.machine import channels_of, count_bits, pointer, prefetch
+from gemdb.dtw.machine import CACHE_LINE, channels_of, count_bits, first_bits, pointer, prefetch
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index import ids
 from gemdb.index.layout import Bytes, PageLayout, blocks_of
@@ -32,6 +32,7 @@ BOX_CODES = 200  # The codes across a box's widest side. The rest are for querie
 TOP_CODE = 255
 MAX_SUM = 65535  # Where a sum of codes' costs saturates.
 LANES_FOR_ENVELOPES = 3  # A block's envelopes take about as long to read as this many series.
+IDS_A_LINE = CACHE_LINE // 8
 
 _owner_of = helper(ids.owner_of)
 
@@ -179,7 +180,7 @@ def filter_by_lb_paa(
     while 1 << halvings < channels_of(layout.metric):
         halvings += 1
     plane_bytes = page.blocks * block_bytes
-    masks[page.blocks - 1] &= ~np.uint64(0) >> np.uint64(page.blocks * BYTE_LANES - page.count)
+    masks[page.blocks - 1] &= first_bits(page.count - (page.blocks - 1) * BYTE_LANES)
     for box in range(len(paa.unit_costs)):
         code_limit = limit * (1 + ROUNDING) / (paa.unit_costs[box] * (1 << halvings))
         if not code_limit < MAX_SUM:
@@ -193,10 +194,10 @@ def filter_by_lb_paa(
         for block in range(first, end):
             if count_bits(masks[block]) < fewest:
                 continue
-            following = block + 1
-            while following < end - 1 and count_bits(masks[following]) < fewest:
+            following = block + (2 if box == POINTS else 1)
+            while following < page.blocks and count_bits(masks[following]) < fewest:
                 following += 1
-            ahead = (following + (1 if box == POINTS else 0)) * block_bytes
+            ahead = (following if following < page.blocks else block) * block_bytes
             low = pointer(lows + block * block_bytes, np.uint8)
             high = pointer(highs + block * block_bytes, np.uint8)
             total = broadcast(np.uint16(0))
@@ -215,4 +216,7 @@ def filter_by_lb_paa(
     left = 0
     for block in range(first, end):
         left += count_bits(masks[block])
+        for lane in range(0, BYTE_LANES, IDS_A_LINE):  # Fetch the ids of those left, all at once.
+            is_needed = masks[block] >> np.uint64(lane) & first_bits(IDS_A_LINE)
+            prefetch(page.ids + (8 * (block * BYTE_LANES + lane) if is_needed else 0))
     return left

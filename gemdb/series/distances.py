@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gemdb.common.checks import whole_number
 from gemdb.common.threads import map_threads
-from gemdb.dtw import pairs
+from gemdb.dtw import one_pair, pairs
 from gemdb.dtw.bounds import Floats
 from gemdb.dtw.metric import Cost, Metric, Normalize, Values
 from gemdb.errors import InputError
@@ -47,7 +47,7 @@ def ldtw(
     """
     first, second = _pair(a, b, channels_first)
     _, radius, squared, centred, scaled, _ = _metric(first, radius, cost, normalize)
-    return pairs.pair_distance(first, second, radius, squared, centred, scaled)
+    return one_pair.pair_distance(first, second, radius, squared, centred, scaled)
 
 
 def warping_path(
@@ -87,7 +87,7 @@ def _path(first: Floats, second: Floats, metric: Metric) -> NDArray[np.int64]:
             f"a path over {rows:,} by {columns:,} samples would take over 2 GB; "
             "it needs a lower radius, or shorter series"
         )
-    return pairs.pair_path(first, second, radius, squared, centred, scaled)
+    return one_pair.pair_path(first, second, radius, squared, centred, scaled)
 
 
 def ldtw_matrix(
@@ -140,7 +140,7 @@ def _pair(a: ArrayLike, b: ArrayLike, channels_first: bool | None) -> tuple[Floa
     first, second = numbers_of(a, "a"), numbers_of(b, "b")
     if first.ndim == 1 == second.ndim:  # The checks further down take far longer than short DTW.
         rows = np.asarray(first, np.float64)[None], np.asarray(second, np.float64)[None]
-        if pairs.are_whole(*rows):
+        if one_pair.are_whole(*rows):
             return rows
     given = [given_series(first, "a", one=True), given_series(second, "b", one=True)]
     if not all(each.single for each in given):

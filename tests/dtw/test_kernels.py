@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,8 +7,8 @@ from hypothesis import strategies as st
 
 import gemdb
 from gemdb.dtw.bounds import LOWER, UPPER, VALUES, with_envelopes
-from gemdb.dtw.metric import Metric, rescale
-from gemdb.dtw.pairs import ldtw_matrix
+from gemdb.dtw.metric import Metric, Padded, rescale
+from gemdb.dtw.pairs import distances, ldtw_matrix
 from tests.dtw import naive
 
 shapes = {
@@ -20,9 +22,9 @@ shapes = {
 @given(**shapes, count=st.integers(1, 70))
 def test_ldtw_is_the_formula(length, radius, cost, normalize, count):
     rows, queries = naive.walks(count, length), naive.walks(2, length, seed=1)
-    distances = ldtw_matrix(queries, rows, Metric.of(length, radius, cost, normalize))
+    matrix = ldtw_matrix(queries, rows, Metric.of(length, radius, cost, normalize))
     expected = [naive.ldtw(query, rows, radius, cost, normalize) for query in queries]
-    np.testing.assert_allclose(distances, expected, rtol=1e-10, atol=1e-12)
+    np.testing.assert_allclose(matrix, expected, rtol=1e-10, atol=1e-12)
 
 
 @given(**shapes, frames=st.integers(1, 12))
@@ -43,6 +45,37 @@ def test_each_bound_is_the_formula_and_at_most_the_next(length, radius, cost, no
         )
         assert (transformed * -(-length // frames) <= envelope + 1e-9).all()
         assert (envelope <= summed + 1e-9).all()
+
+
+KINDS = {
+    "walks": lambda rows: rows,
+    "far from zero": lambda rows: rows + 1e13,
+    "tiny": lambda rows: rows * 1e-160,
+    "huge": lambda rows: rows * 1e35,
+    "ties": lambda rows: np.round(rows / 8),
+    "zeros": lambda rows: rows * (rows > 9),
+    "nearly the same": lambda rows: rows[0] + rows * 1e-9,
+    "of all sizes": lambda rows: rows * np.logspace(-30, 30, len(rows))[:, None, None],
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("cost", ["squared", "absolute"])
+def test_coarse_ldtw_and_dead_cells_lose_no_neighbour(kind, cost):
+    random = np.random.default_rng(0)
+    for length, radius, channels, spread, k in itertools.product(
+        (5, 90), (2, 20, None), (1, 2), (1, 4), (1, 2)
+    ):
+        values = KINDS[kind](random.standard_normal((700, channels, length)).cumsum(axis=2))
+        series = Padded(values, length - random.integers(spread, size=700))
+        queries, series = series.take(slice(3)), series.take(slice(2, None))  # One is in both.
+        metric = Metric.of(length, radius, cost, None, channels)
+        every, some = distances(queries, series, metric), distances(queries, series, metric, k)
+        wanted = every <= np.sort(every)[:, k - 1, None]
+        assert (some[wanted] == every[wanted]).all()
+        assert ((some == every) | (some == np.inf)).all()
+        if kind == "walks" and length > 5:
+            assert np.isfinite(some).mean() < 0.05
 
 
 def test_the_radius_is_inclusive():

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats
 from gemdb.dtw.jit import lean_kernel
-from gemdb.dtw.lanes import FLOAT_LANES
-from gemdb.dtw.metric import FLOAT64, Metric, Values
+from gemdb.dtw.metric import BYTE_LANES, FLOAT64, Metric, Values
 from gemdb.index import route
 from gemdb.index.cascade import NeighbourHeaps, Refiner, limit_of
 from gemdb.index.results import Stats
@@ -44,7 +43,7 @@ def best_places(
     source = SampleSource(in_rows=False, stride=FLOAT64)
     refiner = Refiner.empty(metric, source, tile.samples.shape[1], len(tile.floors))
     # The heap has room for all that one scan can find, since any window may be in the answer.
-    found = NeighbourHeaps.empty(1, QUOTA + 2 * len(tile.floors) + FLOAT_LANES, math.inf, metric)
+    found = NeighbourHeaps.empty(1, QUOTA + 2 * len(tile.floors) + BYTE_LANES, math.inf, metric)
     contenders = _Contenders(metric.length, k, farthest)
     began = perf_counter()
     for stretch in stretches:

@@ -1,0 +1,173 @@
+"""The distance and the warping path of one pair of series.
+
+The cells of a row wait for each other, but those of an antidiagonal do not, so they fill the lanes.
+Sums are made in the same order as in `ldtw_block`, so both give the same distance to the last bit.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from gemdb.dtw.bounds import Floats, read_series
+from gemdb.dtw.jit import helper, kernel, lean_kernel, strict_helper
+from gemdb.dtw.lanes import FEW_LANES, at_most, load_few, minimum, store, zero_like
+from gemdb.dtw.ldtw import ROWS_A_TRIM, add_cost, band_of
+from gemdb.dtw.machine import channels_of
+from gemdb.dtw.metric import FLOAT64, LARGEST, Metric
+
+# For each vector of cells, `steps[antidiagonal, vector]` has two masks of the best steps into them.
+# In a cell's bit, they say that the diagonal step is no worse than the one from above, and that the
+# better of those two is no worse than the one from the left.
+Steps = NDArray[np.uint8]
+NOT_ABOVE, NOT_LEFT = range(2)
+
+
+class Pair(NamedTuple):
+    """Two normalised series as flat rows, each with room for a vector after its end.
+
+    `first` has so many `rows`, in channels that are `pitch` samples apart. The second series has so
+    many `columns`, and its whole flat row is `reversed`, since an antidiagonal meets it backwards.
+    """
+
+    first: Floats
+    rows: int
+    pitch: int
+    reversed: Floats
+    columns: int
+
+
+@register_jitable
+def table_size(rows: int) -> int:
+    """The floats of scratch space that `summed_cost` needs, for three antidiagonals."""
+    return 3 * (rows + FEW_LANES + 2)
+
+
+@helper
+def reverse(samples: Floats, out: Floats) -> None:
+    """Write `samples` backwards to the start of `out`."""
+    for i in range(len(samples)):
+        out[i] = samples[np.uint64(len(samples) - 1 - i)]
+
+
+@helper
+def _top_row(antidiagonal: int, columns: int, above: int) -> int:
+    """The first row in which an antidiagonal is within the band."""
+    return max(0, antidiagonal - columns + 1, (antidiagonal - above + 1) >> 1)
+
+
+@strict_helper
+def summed_cost(
+    pair: Pair, metric: Metric, radius: int, limit: float, table: Floats, steps: Steps
+) -> float:
+    """The cost of the cheapest path within `radius`, or infinity if that is beyond `limit`.
+
+    If `steps` is not empty, note each cell's best step there. That needs an infinite limit.
+    """
+    first, rows, pitch, second, columns = pair
+    below, above = band_of(rows, columns, radius)
+    # Three antidiagonals take turns in `table`, from these offsets. The cell of row i is at i + 1.
+    older, old, new = 0, len(table) // 3, 2 * (len(table) // 3)
+    table[older], table[old], table[old + 1] = 0.0, np.inf, np.inf
+    first_row = first_column = 0  # Before these, all cells that are still to come are dead.
+    for antidiagonal in range(rows + columns - 1):
+        top = max(_top_row(antidiagonal, columns, above), first_row)
+        end = min(rows, antidiagonal + 1 - first_column, ((antidiagonal + below) >> 1) + 1)
+        for i in range(top, end, FEW_LANES):
+            corner, upper = load_few(table, older + i), load_few(table, old + i)
+            left, before = load_few(table, old + i + 1), minimum(upper, corner)
+            if len(steps):
+                masks = steps[antidiagonal, (i - top) // FEW_LANES]
+                masks[NOT_ABOVE], masks[NOT_LEFT] = at_most(corner, upper), at_most(before, left)
+            before, j = minimum(left, before), channels_of(metric) * columns - 1 - antidiagonal + i
+            if channels_of(metric) > 1:
+                others = zero_like(before)
+                for channel in range(1, channels_of(metric)):
+                    a, b = (
+                        load_few(first, channel * pitch + i),
+                        load_few(second, j - channel * columns),
+                    )
+                    others = add_cost(others, a, b, metric.squared)
+                before = before + others
+            cells = add_cost(before, load_few(first, i), load_few(second, j), metric.squared)
+            store(table, new + i + 1, cells)
+        table[np.uint64(new + top)] = table[np.uint64(new + end + 1)] = np.inf  # Outside the band.
+        if antidiagonal % ROWS_A_TRIM == 0 and limit < np.inf:
+            # Every path goes through this antidiagonal or the last. Trim where both are dead.
+            while top <= end and min(table[new + top + 1], table[old + top]) > limit:
+                top += 1
+            if top > end:
+                return np.inf
+            while end > top and min(table[new + end], table[old + end]) > limit:
+                end -= 1
+            first_row, first_column = top, antidiagonal + 1 - end
+        older, old, new = old, new, older
+    return table[old + rows] if table[old + rows] <= limit else np.inf
+
+
+# The kernels for users' calls take the fields of a `Metric` one by one, since numba needs a
+# microsecond to look into a named tuple.
+
+
+@lean_kernel
+def are_whole(first: Floats, second: Floats) -> bool:
+    """Whether two series of one channel have samples, and all of them are in range."""
+    wrong = not (first.size and second.size)
+    for sample in first[0]:
+        wrong |= not abs(sample) <= LARGEST
+    for sample in second[0]:
+        wrong |= not abs(sample) <= LARGEST
+    return not wrong
+
+
+@kernel
+def pair_distance(
+    first: Floats, second: Floats, radius: int, squared: bool, centred: bool, scaled: bool
+) -> float:
+    """The distance between two series, which are contiguous and `[channel, sample]`."""
+    metric = Metric(0, radius, squared, centred, scaled, len(first))
+    total = _normalise_and_sum(first, second, metric, np.empty((0, 0, 2), np.uint8))
+    return math.sqrt(total) if squared else total
+
+
+@kernel
+def pair_path(
+    first: Floats, second: Floats, radius: int, squared: bool, centred: bool, scaled: bool
+) -> NDArray[np.int64]:
+    """A cheapest warping path between two such series. A tie goes to the diagonal step.
+
+    Each row of the result is a position in the first series and its match in the second.
+    """
+    rows, columns = first.shape[1], second.shape[1]
+    below, above = band_of(rows, columns, radius)
+    vectors = min(rows, columns, (below + above) // 2 + 1) // FEW_LANES + 1
+    steps = np.empty((rows + columns - 1, vectors, 2), np.uint8)
+    metric = Metric(0, radius, squared, centred, scaled, len(first))
+    _normalise_and_sum(first, second, metric, steps)
+    cells = np.empty((rows + columns - 1, 2), np.int64)
+    i, j, start = rows - 1, columns - 1, len(cells)
+    while i >= 0:
+        start -= 1
+        cells[start, 0], cells[start, 1] = i, j
+        vector, lane = divmod(i - _top_row(i + j, columns, above), FEW_LANES)
+        not_above = steps[i + j, vector, NOT_ABOVE] >> lane & 1
+        not_left = steps[i + j, vector, NOT_LEFT] >> lane & 1
+        i, j = (i - 1, j - not_above) if not_left else (i, j - 1)
+    return cells[start:]
+
+
+@kernel
+def _normalise_and_sum(first: Floats, second: Floats, metric: Metric, steps: Steps) -> float:
+    rows, columns = first.shape[1], second.shape[1]
+    room = first.size + second.size + FEW_LANES
+    memory = np.zeros(room + second.size + table_size(rows))
+    ones, backwards = memory[: first.size], memory[first.size : room]
+    twos, table = memory[room : room + second.size], memory[room + second.size :]
+    for series, out in ((first, ones), (second, twos)):
+        length = series.shape[1]
+        read_series(np.int64(series.ctypes.data), FLOAT64, length, length, metric, out)
+    reverse(twos, backwards)
+    pair = Pair(ones, rows, rows, backwards, columns)
+    return summed_cost(pair, metric, metric.radius, np.inf, table, steps)
