@@ -14,7 +14,8 @@ import numpy as np
 from gemdb.dtw.metric import LARGEST, Padded, Values, as_values
 from gemdb.errors import InputError
 
-# More channels than this, and than there are samples, are a sign that the axes were mixed up.
+# More channels than samples are a sign that the axes were mixed up. But up to this many are usual
+# in one pair, or among series of unequal lengths, where a few may well be that short.
 USUAL_CHANNELS = 12
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -93,7 +94,8 @@ def channel_axis(
         return ChannelAxis(channels, rows == {channels} and (bool(first) or columns != rows))
     if first is None:
         first = len(rows) == 1 < len(columns) and max(rows) <= max(columns)
-        if len(columns) == 1 and max(columns) > max(USUAL_CHANNELS, *rows):
+        usual = USUAL_CHANNELS if len(rows) > 1 or given[0].single else 0
+        if len(columns) == 1 and max(columns) > max(usual, *rows):
             raise InputError(
                 f"the series of {names} have the shape {shown}; pass channels_first=True if that "
                 "is (channels, length), or channels_first=False if it is (length, channels)"

@@ -148,6 +148,8 @@ def test_layouts_are_told_apart_or_refused():
     assert gemdb.ldtw(a.T, b[:25].T, radius=2) == gemdb.ldtw(a, b[:25], radius=2)
     with pytest.raises(gemdb.InputError, match="channels_first"):
         gemdb.ldtw(a.T, b.T, radius=2)
+    with pytest.raises(gemdb.InputError, match="channels_first"):
+        gemdb.ldtw_matrix(np.zeros((5, 2, 8)), radius=2)  # Pen strokes, as aeon holds them.
     with pytest.raises(gemdb.InputError, match="same channels"):
         gemdb.ldtw(a, b[:, :2], radius=2)
     b[-1, 0] = np.nan  # Padding ends all channels together.
