@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.jit import helper, lean_kernel, strict_helper
+from gemdb.dtw.jit import helper, lean_kernel, outer_helper, strict_helper
 from gemdb.dtw.lanes import FLOAT_LANES, load, maximum, store
 from gemdb.dtw.machine import CACHE_LINE, channels_of, pointer, prefetch
 from gemdb.dtw.metric import FLOAT32, FLOAT64, Metric, Values, as_values
@@ -22,7 +22,7 @@ VALUES, LOWER, UPPER = range(3)
 LOOK_AHEAD_BYTES = 4096  # How far ahead of their use samples are fetched from memory.
 
 
-@helper
+@outer_helper
 def read_series(
     address: int, stride: int, pitch: int, length: int, metric: Metric, out: Floats
 ) -> None:
@@ -37,7 +37,7 @@ def read_series(
         )
 
 
-@helper
+@outer_helper
 def _read_channel(address: int, stride: int, length: int, metric: Metric, out: Floats) -> None:
     # Measured from the first sample, a huge offset costs no precision and a constant is all zeros.
     if stride == FLOAT32:
@@ -89,7 +89,7 @@ def lb_keogh(values: Floats, lower: Floats, upper: Floats, squared: bool) -> flo
     return total
 
 
-@helper
+@outer_helper
 def fill_envelope(values: Floats, metric: Metric, scratch: Floats, planes: Floats) -> None:
     """Fill `planes[LOWER]` and `planes[UPPER]` with the envelope of the row `values`.
 

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats
-from gemdb.dtw.jit import helper, strict_helper
+from gemdb.dtw.jit import outer_helper, strict_helper
 from gemdb.dtw.ldtw import LdtwBlock, ldtw_block
 from gemdb.dtw.machine import channels_of, take_bit
 from gemdb.dtw.metric import BYTE_LANES, Metric
@@ -48,7 +48,7 @@ class CoarseBlock(NamedTuple):
         return cls(query, LdtwBlock.empty(metric, spread, np.uint16), np.empty(BYTE_LANES))
 
 
-@helper
+@outer_helper
 def coarse_ldtw(
     query: Floats, rows: Floats, block: CoarseBlock, metric: Metric, lanes: int, limit: float
 ) -> Any:

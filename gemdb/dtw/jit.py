@@ -45,23 +45,31 @@ def strict_helper(function: Function) -> Function:
     return numba.njit(pipeline_class=_HelperCompiler, **STRICT_OPTIONS)(function)
 
 
+def outer_helper(function: Function) -> Function:
+    """A `helper` that mostly calls others. It compiles sooner, as only its callers optimise it.
+
+    An inner loop may need more rounds of optimisation than that, so it belongs in a `helper`.
+    """
+    return numba.njit(pipeline_class=_OuterHelperCompiler, **HELPER_OPTIONS)(function)
+
+
 def intrinsic(definition: Function) -> Function:
     """Instructions for kernels. `definition` takes types, and gives a signature and an emitter."""
     return extending.intrinsic(definition)
 
 
 class _HelperLibrary(JITCodeLibrary):
-    """A helper's code, which is optimised and assembled only as part of the kernels that call it.
+    """A helper's code. numba would make machine code of it, though only inlined copies ever run."""
 
-    numba would do both for each helper too, and so once more for each level of nested calls.
-    """
-
+    is_optimised: bool
     _shared_module: Any
 
     def _optimize_final_module(self) -> None:
+        if self.is_optimised:
+            super()._optimize_final_module()
         self._shared_module = self._final_module.clone()
         for module, linkage in (
-            (self._shared_module, "linkonce_odr"),  # What kernels link to.
+            (self._shared_module, "linkonce_odr"),  # What its callers link to.
             (self._final_module, "available_externally"),  # This gets no machine code.
         ):
             for function in module.functions:
@@ -70,9 +78,16 @@ class _HelperLibrary(JITCodeLibrary):
 
 
 class _HelperCompiler(Compiler):
+    is_optimised = True
+
     def compile_extra(self, function: Function) -> Any:
         self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.is_optimised = self.is_optimised
         return super().compile_extra(function)
+
+
+class _OuterHelperCompiler(_HelperCompiler):
+    is_optimised = False
 
 
 def _cached(dispatcher: Any) -> Function:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gemdb.dtw.jit import helper, strict_helper
+from gemdb.dtw.jit import helper, outer_helper, strict_helper
 from gemdb.dtw.lanes import (
     FLOAT_LANES,
     TILE,
@@ -88,7 +88,7 @@ def band_of(rows: int, columns: int, radius: int) -> tuple[int, int]:
     return min(below, rows - 1), min(above, columns - 1)
 
 
-@helper
+@outer_helper
 def ldtw_block(
     query: Numbers, block: LdtwBlock, metric: Metric, lanes: int, limit: Any, walled: bool
 ) -> Any:
@@ -156,7 +156,7 @@ class _Row(NamedTuple):
     running: np.uint64
 
 
-@helper
+@outer_helper
 def _next_row(
     query: Numbers, block: LdtwBlock, metric: Metric, row: _Row, limit: Any, squared: bool
 ) -> tuple[int, int]:

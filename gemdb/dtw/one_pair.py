@@ -59,15 +59,13 @@ def _top_row(antidiagonal: int, columns: int, above: int) -> int:
 
 
 @strict_helper
-def summed_cost(
-    pair: Pair, metric: Metric, radius: int, limit: float, table: Floats, steps: Steps
-) -> float:
-    """The cost of the cheapest path within `radius`, or infinity if that is beyond `limit`.
+def summed_cost(pair: Pair, metric: Metric, limit: float, table: Floats, steps: Steps) -> float:
+    """The cost of the cheapest path, or infinity if that is beyond `limit`.
 
     If `steps` is not empty, note each cell's best step there. That needs an infinite limit.
     """
     first, rows, pitch, second, columns = pair
-    below, above = band_of(rows, columns, radius)
+    below, above = band_of(rows, columns, metric.radius)
     # Three antidiagonals take turns in `table`, from these offsets. The cell of row i is at i + 1.
     older, old, new = 0, len(table) // 3, 2 * (len(table) // 3)
     table[older], table[old], table[old + 1] = 0.0, np.inf, np.inf
@@ -170,4 +168,4 @@ def _normalise_and_sum(first: Floats, second: Floats, metric: Metric, steps: Ste
         read_series(np.int64(series.ctypes.data), FLOAT64, length, length, metric, out)
     reverse(twos, backwards)
     pair = Pair(ones, rows, rows, backwards, columns)
-    return summed_cost(pair, metric, metric.radius, np.inf, table, steps)
+    return summed_cost(pair, metric, np.inf, table, steps)

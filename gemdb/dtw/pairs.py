@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats, read_series
 from gemdb.dtw.coarse import CoarseBlock, coarse_ldtw
-from gemdb.dtw.jit import helper, lean_kernel
+from gemdb.dtw.jit import helper, lean_kernel, outer_helper
 from gemdb.dtw.lanes import FEW_LANES, FLOAT_LANES
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, build_walls, ldtw_block
 from gemdb.dtw.machine import channels_of, first_bits, take_bit
@@ -19,10 +19,6 @@ Ints = NDArray[np.int64]
 # Each neighbour that is wanted takes a few pairs that are computed singly. That is as much work as
 # this many series are in a full scan, and more in a narrow band, which leaves a pair's lanes idle.
 SERIES_A_NEIGHBOUR, NARROW_BAND = 4, 160
-# The cost in a band this many times narrower is quick to find, and as a limit it leaves most cells
-# of the wide band dead from the start.
-NARROWER = 16
-LEAST_RADIUS_TO_NARROW = 64
 PROBES = 24  # The samples by which the first neighbours are guessed.
 
 
@@ -62,14 +58,14 @@ def _source(series: Padded) -> Source:
     return values.ctypes.data, values.itemsize, values.shape[2], series.lengths
 
 
-@helper
+@outer_helper
 def _read(source: Source, number: int, metric: Metric, out: Floats) -> None:
     address, stride, pitch, lengths = source
     address += number * channels_of(metric) * pitch * stride
     read_series(address, stride, pitch, lengths[number], metric, out)
 
 
-@helper
+@outer_helper
 def _read_rows(series: Source, numbers: Ints, metric: Metric, rows: Floats, lengths: Ints) -> None:
     for lane, number in enumerate(numbers):
         _read(series, number, metric, rows[lane, : channels_of(metric) * metric.length])
@@ -147,26 +143,15 @@ def _fill_nearest(
                     left &= coarse_ldtw(values, rows, scratch.coarse, metric, len(numbers), limit)
                     is_bounded = True
                     continue
-                lane = _lowest_of(bounds, left)
+                lane: int = _lowest_of(bounds, left)
                 if bounds[lane] > limit:
                     break
                 left ^= np.uint64(1) << np.uint64(lane)
                 pair = Pair(rows[lane], lengths[lane], metric.length, scratch.reversed, columns)
-                cost = sums[query, numbers[lane]] = _cost_within(limit, pair, metric, scratch)
+                cost = summed_cost(pair, metric, limit, scratch.table, scratch.no_steps)
+                sums[query, numbers[lane]] = cost
                 for rank in range(len(nearest)):
                     nearest[rank], cost = min(nearest[rank], cost), max(nearest[rank], cost)
-
-
-@helper
-def _cost_within(limit: float, pair: Pair, metric: Metric, scratch: _NearestScratch) -> float:
-    """`summed_cost`. For want of a `limit`, a wide band takes the cost in a narrow one as that."""
-    is_narrowed = limit == np.inf and metric.radius >= LEAST_RADIUS_TO_NARROW
-    radius = metric.radius // NARROWER if is_narrowed else metric.radius
-    while True:  # A loop, so that the call is compiled once.
-        cost = summed_cost(pair, metric, radius, limit, scratch.table, scratch.no_steps)
-        if radius == metric.radius:
-            return cost
-        radius, limit = metric.radius, cost
 
 
 @helper

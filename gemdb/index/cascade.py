@@ -28,7 +28,7 @@ from gemdb.dtw.bounds import (
     read_series,
 )
 from gemdb.dtw.coarse import CoarseBlock, coarse_ldtw
-from gemdb.dtw.jit import helper, lean_kernel
+from gemdb.dtw.jit import helper, lean_kernel, outer_helper
 from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, ldtw_block
 from gemdb.dtw.machine import first_bits, pointer, prefetch, take_bit, ticks
@@ -239,7 +239,7 @@ def _queue_row(samples: SampleSource, row: int, refiner: Refiner, position: int)
     return address
 
 
-@helper
+@outer_helper
 def _queue_block(
     layout: PageLayout,
     samples: SampleSource,
@@ -270,7 +270,7 @@ def _queue_block(
     return queued
 
 
-@helper
+@outer_helper
 def _queue_deferred(
     samples: SampleSource, word: int, scratch: ScanScratch, queued: int
 ) -> tuple[int, int]:
@@ -291,7 +291,7 @@ def reset_credits(refiner: Refiner) -> None:
     refiner.credits[QUERY_ENVELOPE] = refiner.credits[CANDIDATE_ENVELOPE] = FREE_TRIES
 
 
-@helper
+@outer_helper
 def refine(
     planes: Floats,
     refiner: Refiner,
@@ -336,7 +336,7 @@ def refine(
     return waiting
 
 
-@helper
+@outer_helper
 def _passes_lb_keogh(values: Floats, query: Floats, refiner: Refiner, limit: float) -> bool:
     """Whether LB_Keogh, each way round in which it is worth computing, is within `limit`."""
     metric, credits, candidate = refiner.metric, refiner.credits, refiner.candidate
@@ -359,7 +359,7 @@ def _passes_lb_keogh(values: Floats, query: Floats, refiner: Refiner, limit: flo
     return True
 
 
-@helper
+@outer_helper
 def _ldtw_into_heap(
     values: Floats, refiner: Refiner, count: int, heaps: NeighbourHeaps, query: int
 ) -> None:
@@ -377,7 +377,7 @@ def _ldtw_into_heap(
         _keep_nearest(refiner, passed, heaps, query)
 
 
-@helper
+@outer_helper
 def _keep_nearest(refiner: Refiner, passed: np.uint64, heaps: NeighbourHeaps, query: int) -> None:
     """Offer the heap each lane of the block that has a bit in `passed`, and lower the limit."""
     metric, block = refiner.metric, refiner.block

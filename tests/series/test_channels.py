@@ -100,7 +100,7 @@ def test_a_database_answers_as_a_scan_at_any_radius(channels, length, measure, r
             db.add(series[:300].astype(np.float32))
             db.add(series[300:])
         for asked in ({}, {"radius": radius}):
-            matrix = gemdb.ldtw_matrix(queries, series, **measure | asked)
+            matrix = gemdb.ldtw_matrix(queries, series, channels_first=False, **measure | asked)
             near = db.knn(queries, k, **asked)
             assert near.ids.tolist() == matrix.argsort(kind="stable")[:, :k].tolist()
             assert near.distances.tolist() == np.sort(matrix)[:, :k].tolist()
