@@ -84,7 +84,7 @@ def seconds_at(beats: ArrayLike, tempos: Mapping[float, float]) -> NDArray[np.fl
 
 def tidy(text: str) -> str:
     """`text` on one line, with single spaces and no control characters."""
-    return " ".join(text.translate(_CONTROLS).split())
+    return " ".join((text if text.isprintable() else text.translate(_CONTROLS)).split())
 
 
 def tidy_name(text: str) -> str:

@@ -4,13 +4,15 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import InputError
-from gemdb.music.formats.abc.voice import Sign, Voice
+from gemdb.music.formats.abc.voice import END, NOTE_FIELDS, ONSET, PITCH, TIED, Sign, Voice
 from gemdb.music.formats.repeats import Mark, Signs, playing_order
 from gemdb.music.melody import HIGHEST_MIDI
 from gemdb.music.score import MAX_SCORE_NOTES, SCORE_NOTE, seconds_at
@@ -18,7 +20,20 @@ from gemdb.music.score import MAX_SCORE_NOTES, SCORE_NOTE, seconds_at
 _VELOCITY = 80
 _SLACK = 1e-6  # Times this close are the same. The lengths of triplets do not add up exactly.
 _MAX_PLAYED_PASSAGES = 20_000
-_ONSET, _END, _PITCH, _NATURAL, _TIED = range(5)  # The columns of `Voice.notes`.
+
+
+class _Form(NamedTuple):
+    """All that decides the order in which the `stretches` of a voice are played.
+
+    A stretch is the music between two signs. Each of the `signs`, `marks` and `parts` comes with
+    the position of the stretch that it precedes.
+    """
+
+    stretches: int
+    signs: tuple[tuple[int, str, tuple[int, ...]], ...]  # With its kind and passes.
+    marks: tuple[tuple[int, str], ...]
+    parts: tuple[tuple[int, str], ...]
+    order: str
 
 
 def play(
@@ -49,8 +64,8 @@ def play(
         rows = _joined_ties(_in_order(voice, passages[guide], tempos, room))
         room -= len(rows)
         notes = np.empty(len(rows), SCORE_NOTE)
-        notes["onset"], notes["end"] = rows[:, _ONSET], rows[:, _END]
-        notes["pitch"] = np.minimum(np.maximum(rows[:, _PITCH], 0), HIGHEST_MIDI)
+        notes["onset"], notes["end"] = rows[:, ONSET], rows[:, END]
+        notes["pitch"] = np.minimum(np.maximum(rows[:, PITCH], 0), HIGHEST_MIDI)
         notes["velocity"], notes["part"] = _VELOCITY, number
         played.append(notes)
     if len(played) == 1:
@@ -92,14 +107,25 @@ def _passages(
     def position(time: float) -> int:
         return bisect_left(times, time - _SLACK)
 
-    starts = {letter: position(time) for letter, time in parts.items()}
-    stretches = _stretches([(position(sign.time), sign) for sign in signs], len(times) - 1)
-    for time, name in marks:
-        at = position(time) - (name not in ("segno", "coda"))  # The others end a stretch.
+    form = _Form(
+        len(times) - 1,
+        tuple([(position(time), kind, passes) for time, kind, passes in signs]),
+        tuple([(position(time), name) for time, name in marks]),
+        tuple([(position(time), letter) for letter, time in parts.items()]),
+        order,
+    )
+    return [(times[at], times[at + 1]) for at in _played_stretches(form)]
+
+
+@lru_cache(maxsize=256)  # Most tunes of a book have one of a few forms, such as AABB.
+def _played_stretches(form: _Form) -> list[int]:
+    """The positions of the stretches as they are played."""
+    stretches = _stretches(form)
+    for at, name in form.marks:
+        at -= name not in ("segno", "coda")  # The other marks end the stretch before them.
         if 0 <= at < len(stretches):
             stretches[at].marks.append(Mark(name))
-    played = _parts_in_order(stretches, starts, order)
-    return [(times[at], times[at + 1]) for at in played]
+    return _parts_in_order(stretches, {letter: at for at, letter in form.parts}, form.order)
 
 
 def _with_short_last_endings(signs: list[Sign], bar_lines: list[float]) -> list[Sign]:
@@ -119,40 +145,40 @@ def _with_short_last_endings(signs: list[Sign], bar_lines: list[float]) -> list[
     return sorted(signs + added, key=lambda sign: (sign.time, sign.kind != "close"))
 
 
-def _stretches(signs: list[tuple[int, Sign]], count: int) -> list[Signs]:
-    """The signs on each of `count` stretches. Each of `signs` comes with the stretch it precedes.
+def _stretches(form: _Form) -> list[Signs]:
+    """The repeat signs and endings on each stretch.
 
     A repeat that was never opened goes back to the latest double bar or end of a repeat.
     """
-    stretches = [Signs() for _ in range(count + 1)]
+    stretches = [Signs() for _ in range(form.stretches + 1)]
     start, passes = 0, 0  # Of the present repeat; `passes` is 0 unless a sign opened it.
     double = 0  # The latest double bar. It becomes the start once some music has followed it.
-    ending: tuple[int, Sign] | None = None
-    for at, sign in signs:
+    ending_start, ending = 0, frozenset[int]()  # The ending that is open, and its passes.
+    for at, kind, numbers in form.signs:
         if double < at and not passes:
             start = max(start, double)
-        if ending and at > ending[0]:
-            for stretch in stretches[ending[0] : at]:
-                stretch.endings = frozenset(ending[1].passes)
-            ending = None
-        if sign.kind == "open":
-            start, passes = at, sign.passes[0]
+        if ending and at > ending_start:
+            for stretch in stretches[ending_start:at]:
+                stretch.endings = ending
+            ending = frozenset()
+        if kind == "open":
+            start, passes = at, numbers[0]
             stretches[at].opens_repeat = True
-        elif sign.kind == "double":
+        elif kind == "double":
             double = at
         elif at > 0:
             before = stretches[at - 1]
             if not before.endings:
                 stretches[start].opens_repeat = True
-            if sign.kind == "close":
-                before.passes = max(passes, sign.passes[0])
+            if kind == "close":
+                before.passes = max(passes, numbers[0])
                 start, passes = at, 0
             else:
-                ending = at, sign
+                ending_start, ending = at, frozenset(numbers)
     if ending:
-        for stretch in stretches[ending[0] :]:
-            stretch.endings = frozenset(ending[1].passes)
-    return stretches[:count]
+        for stretch in stretches[ending_start:]:
+            stretch.endings = ending
+    return stretches[: form.stretches]
 
 
 def _parts_in_order(stretches: list[Signs], starts: Mapping[str, int], order: str) -> list[int]:
@@ -205,15 +231,15 @@ def _in_order(
     voice: Voice, passages: list[tuple[float, float]], tempos: Mapping[float, float], limit: int
 ) -> NDArray[np.float64]:
     """The rows of `voice.notes` in each of `passages`, with the times of playing in seconds."""
-    rows = np.fromiter(voice.notes, np.float64, len(voice.notes)).reshape(-1, 5)
+    rows = np.fromiter(voice.notes, np.float64, len(voice.notes)).reshape(-1, NOTE_FIELDS)
     spans = np.array(passages)
-    first, last = rows[:, _ONSET].searchsorted(spans - _SLACK).T
+    first, last = rows[:, ONSET].searchsorted(spans - _SLACK).T
     counts = last - first
     ends = counts.cumsum()
     if ends[-1] > limit:
         raise InputError(f"over the limit of {MAX_SCORE_NOTES:,} notes")
     rows = rows.take(np.arange(ends[-1]) + (last - ends).repeat(counts), axis=0)
-    times = rows[:, :_PITCH]
+    times = rows[:, :PITCH]
     if len(tempos) == 1:  # As in nearly all tunes, for which this is much quicker.
         pace = 60 / tempos[0]
         times, spans = times * pace, spans * pace
@@ -221,7 +247,7 @@ def _in_order(
         times, spans = seconds_at(times, tempos), seconds_at(spans, tempos)
     starts, stops = spans.T
     delays = ((stops - starts).cumsum() - stops).repeat(counts)
-    rows[:, :_PITCH] = np.maximum(times + delays[:, None], 0)
+    rows[:, :PITCH] = np.maximum(times + delays[:, None], 0)
     return rows
 
 
@@ -230,16 +256,16 @@ def _joined_ties(rows: NDArray[np.float64]) -> NDArray[np.float64]:
 
     A note that has no accidental of its own keeps that of the note tied to it, over a bar line too.
     """
-    tied = rows[:, _TIED].nonzero()[0].tolist()
+    tied = rows[:, TIED].nonzero()[0].tolist()
     if not tied:
         return rows
-    onsets, ends, pitches, naturals = rows[:, :_TIED].T.tolist()
+    onsets, ends, pitches, naturals = rows[:, :TIED].T.tolist()
     heads: dict[int, int] = {}  # For each note that is held over, the note that was struck.
     for note in tied:
         head = heads.get(note, note)
         following = bisect_left(onsets, ends[note] - _SLACK, note + 1)
         for other in range(following, bisect_left(onsets, ends[note] + _SLACK, following)):
             if pitches[other] == pitches[head] or naturals[other] == abs(naturals[note]):
-                heads[other], rows[head, _END] = head, ends[other]
+                heads[other], rows[head, END] = head, ends[other]
                 break
     return np.delete(rows, list(heads), axis=0)

@@ -34,7 +34,10 @@ _WRAPPED_CHORD = re.compile(
 _FIELD_OR_OVERLAY = re.compile(r"\[[A-Za-z]:|\(?&")
 _LOOSELY_QUOTED = re.compile(r'"[^"|]*"|"[^\s|"]*')  # For a line with a quote left open.
 # A space that people type within a repeat sign or before an ending, and the tags of a web page.
-_INTRUDER = re.compile(r"(?<=[^|:]:) (?=\|)|(?<=\|) (?=:[^|:]|[12](?![\d/]))|</?(?:br|p|pre) ?/?>")
+# Each branch begins with a plain character, which the search can skip to.
+_INTRUDER = re.compile(
+    r" (?:(?<=[^|:]: )(?=\|)|(?<=\| )(?=:[^|:]|[12](?![\d/])))|</?(?:br|p|pre) ?/?>"
+)
 _PROSE_LETTERS = frozenset("hijlmnopqrstw")  # Neither notes nor decorations in common use.
 _WORD = re.compile(
     r'"[^"]*"|![^!|]*!|\[\w:[^]]*\]|\b((?=(?:[a-zA-Z]{0,20}?[h-jl-tw]){2})\w[a-z]+)\b'

@@ -4,32 +4,35 @@ Times and lengths are in whole notes.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from gemdb.music.formats.abc import fields
 
+#: The numbers that `Voice.notes` has for each note, in their order.
+NOTE_FIELDS = 5
+ONSET, END, PITCH, NATURAL, TIED = range(NOTE_FIELDS)
+
 _LENGTH = r"\d{0,4}/{0,7}\d{0,4}"
 _NOTE = rf"(?:[_^]\d?/\d?|\^\^?|__?|=)?[A-Ga-g][,']*{_LENGTH}[,']*"
 _PASSES = r"\d{1,2}(?:[,-]\d{1,2}){0,20}"
 # Each symbol that can bear on the notes. Spaces, slurs and unknown signs are passed over.
-# A bare letter is a note too; it has a branch of its own only because that is quicker.
+# Only for speed, a space before a symbol is matched with it, and a bare letter has its own branch.
 SYMBOL = re.compile(
-    rf"""(?x)
+    rf"""(?x)\ ?+(
       D\.[CS]\.(?![^\s|:]) | [A-Ga-g](?![,'\d/]) | {_NOTE} | "[^"]*"
     | (?:[|:]|\[\|) (?:[]|:]|\[\|)* (?:{_PASSES})?
     | [xzXZy]{_LENGTH} | <+ | >+ | - | \([2-9](?::\d{{0,2}}){{0,2}} | \(1\d(?::\d{{0,2}}){{1,2}}
     | \[\ ?{_PASSES} | \[[A-Za-z]:[^][]*\] | \[[^][|:]{{1,200}}\]{_LENGTH} | \{{[^{{}}|]*\}}
     | ![^!|\s]{{0,40}}! | ![^!|]{{0,20}}[h-tw][^!|]{{0,20}}! | \+[^+|]{{0,60}}\+{_LENGTH}
-    | \(& | &\)? | [H-Wh-w~]""",
+    | \(& | &\)? | [H-Wh-w~])""",
     re.ASCII,
 )
 _NOTE_PARTS = re.compile(r"([_^=]*)(\d?/\d?)?([A-Ga-g][,']*)([\d/]*)([,']*)")
 _IN_CHORD = re.compile(rf'"[^"]*"|![^!]*!|({_NOTE})\)?(\.?-)?', re.ASCII)
 _OLD_CHORD = re.compile(rf"\+(?!f+\+)(?:{_NOTE}-? ?){{2,}}+\+")  # +fff+ is a dynamic.
-_NOTE_STARTS = frozenset("ABCDEFGabcdefg^_=")
 _TUPLET_TIMES = {2: 3, 3: 2, 4: 3, 6: 2, 8: 3}  # The others depend on the metre.
 _MARK = re.compile(
     r"""(?ix)[\s^_<>@]*(?:
@@ -38,6 +41,9 @@ _MARK = re.compile(
       | (?P<fine>fine\W*$))"""
 )
 _OTTAVA = {"8va": 12, "8vb": -12, "15ma": 24, "15mb": -24}
+_ENDING_NUMBERS = "0123456789,-"
+
+_UntimedSign = tuple[str, tuple[int, ...]]  # The kind and passes of a `Sign`.
 
 
 class Sign(NamedTuple):
@@ -100,8 +106,7 @@ class Voice:
         """Take in `symbols`, none of them a field or an overlay. `shorthands` are those of `U:`."""
         self._shift = sum(self.settings.shifts.values())
         for symbol in symbols:
-            first = symbol[0]
-            if first in _NOTE_STARTS and (note := _written_note(symbol)):
+            if note := _written_note(symbol):
                 onset = self._last_onset = self.time
                 self._last_notes = len(self.notes)
                 is_even = self._broken == 1.0 and not self._tuplet  # Most are, and spare a call.
@@ -110,12 +115,12 @@ class Voice:
                 self._add(note, onset, end)
             elif symbol == "|":
                 self._end_bar()
-            elif first == '"' and not _decoration(symbol):
+            elif (first := symbol[0]) == '"' and not _decoration(symbol):
                 continue
             elif first in "|:" or symbol.startswith("[|"):
                 self._read_bar_line(symbol)
             elif first == "[" and symbol[1:].lstrip()[0].isdecimal() and "]" not in symbol:
-                self._read_ending(symbol)
+                self._add_signs(_ending(symbol))
             elif first == "[" or (first == "+" and _OLD_CHORD.match(symbol)):
                 self._read_chord(symbol)
             elif first in '"!+D' or symbol in shorthands:
@@ -175,7 +180,7 @@ class Voice:
             bar = metre.beats / metre.unit if metre else 1.0
             self.time += _length(symbol[1:]) * (self._unit() if first in "zx" else bar)
         elif first == "-":
-            for tie in range(self._last_notes + 4, len(self.notes), 5):
+            for tie in range(self._last_notes + TIED, len(self.notes), NOTE_FIELDS):
                 self.notes[tie] = 1
         elif first in "<>":
             short = 0.5 ** min(len(symbol), 3)
@@ -194,7 +199,7 @@ class Voice:
 
     def _stretch_last(self, factor: float) -> None:
         onset = self._last_onset
-        for end in range(self._last_notes + 1, len(self.notes), 5):
+        for end in range(self._last_notes + END, len(self.notes), NOTE_FIELDS):
             self.notes[end] = onset + (self.notes[end] - onset) * factor
         time = onset + (self.time - onset) * factor
         if self.bar_lines[-1] == self.time:  # As in A|>B.
@@ -209,30 +214,15 @@ class Voice:
             self.bar_lines.append(self.time)
 
     def _read_bar_line(self, symbol: str) -> None:
-        line = symbol.rstrip("0123456789,-")
-        if line == ":":
-            return
-        self._end_bar()
-        if line.strip(":"):
-            closing = max(map(len, re.findall(":*", line.rstrip(":"))))
-            opening = len(line) - len(line.rstrip(":"))
-        else:
-            closing = opening = len(line) // 2
-        if closing:
-            self.signs.append(Sign(self.time, "close", (closing + 1,)))
-        if opening and line == symbol:
-            self.signs.append(Sign(self.time, "open", (opening + 1,)))
-        elif len(line.replace("[|]", "|").replace(":", "")) > 1:
-            self.signs.append(Sign(self.time, "double"))
-            self._set_ottava(0)  # People forget to end it.
-        if line != symbol:
-            self._read_ending(symbol)
+        if symbol.rstrip(_ENDING_NUMBERS) != ":":
+            self._end_bar()
+            self._add_signs(_signs_of_bar_line(symbol))
 
-    def _read_ending(self, symbol: str) -> None:
-        ranges = re.findall(r"(\d+)(?:-(\d+))?", symbol)
-        passes = {at for low, high in ranges for at in range(int(low), int(high or low) + 1)}
-        if passes - {0}:
-            self.signs.append(Sign(self.time, "ending", tuple(sorted(passes))))
+    def _add_signs(self, signs: Iterable[_UntimedSign]) -> None:
+        for kind, passes in signs:
+            self.signs.append(Sign(self.time, kind, passes))
+            if kind == "double":
+                self._set_ottava(0)  # People forget to end it.
 
     def _set_ottava(self, shift: int) -> None:
         self.settings.shifts = {**self.settings.shifts, "ottava": shift}
@@ -255,6 +245,30 @@ def _written_note(symbol: str) -> _WrittenNote | None:
     accidental = fields.ACCIDENTALS[sign] * _length(microtone or "") if sign else None
     natural = fields.natural_pitch(note + late_octaves)
     return _WrittenNote(note[0].upper(), natural, accidental, _length(length))
+
+
+@lru_cache(maxsize=256)
+def _signs_of_bar_line(symbol: str) -> list[_UntimedSign]:
+    """What a bar line such as `:|2` closes and opens. Each colon asks for one more pass."""
+    line = symbol.rstrip(_ENDING_NUMBERS)
+    if line.strip(":"):
+        closing = max(map(len, re.findall(":*", line.rstrip(":"))))
+        opening = len(line) - len(line.rstrip(":"))
+    else:
+        closing = opening = len(line) // 2
+    signs: list[_UntimedSign] = [("close", (closing + 1,))] if closing else []
+    if opening and line == symbol:
+        signs.append(("open", (opening + 1,)))
+    elif len(line.replace("[|]", "|").replace(":", "")) > 1:
+        signs.append(("double", ()))
+    return signs + _ending(symbol)
+
+
+def _ending(symbol: str) -> list[_UntimedSign]:
+    """The ending that a symbol such as `[1,3` or `|1-3` begins, if it names any pass."""
+    ranges = re.findall(r"(\d+)(?:-(\d+))?", symbol)
+    passes = {at for low, high in ranges for at in range(int(low), int(high or low) + 1)}
+    return [("ending", tuple(sorted(passes)))] if passes - {0} else []
 
 
 def _notes_in(group: str) -> list[tuple[_WrittenNote, bool]]:
