@@ -427,6 +427,50 @@ def test_an_index_of_durations_is_time():
     assert_array_equal(read_recordings(frame.to_parquet()).rows, [[5, 6, nan, 8]])
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.PeriodIndex(["2021-01", "2020-12", "2020-11"], freq="M"),
+        pd.PeriodIndex(["2021Q1", "2020Q4", "2020Q3"], freq="Q", name="when"),
+        pd.Index([2022, 2021, 2020]),
+        pd.RangeIndex(2022, 2019, -1),
+        pd.RangeIndex(3, 0, -1, name="day"),
+    ],
+)
+def test_an_index_that_runs_newest_first_is_put_in_order(index):
+    data = pd.DataFrame({"v": [8, 6, 5]}, index=index).to_parquet()
+    assert read_series(data).rows.tolist() == [[5, 6, 8]]
+
+
+def test_row_numbers_are_no_times_in_whatever_order():
+    frame = pd.DataFrame({"v": np.arange(1200) / 2})[::-1]
+    for source in frame.to_csv(), frame.to_parquet():
+        assert_array_equal(read_series(source).rows, [frame["v"]])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "X2020.03.01,X2020.02.29,X2020.02.28",
+        "X2.1.20,X1.31.20,X1.30.20",
+        "X01.Mar.2020,X29.Feb.2020,X28.Feb.2020",
+        "X2021.01,X2020.12,X2020.11",
+        "X2021.Q1,X2020.Q4,X2020.Q3",
+        "X2021.22,X2020.21,X2019.20",
+        "X2020.03.02.00.00.00,X2020.03.01.23.30.00,X2020.03.01.23.00.00",
+        "_2020_03_01,_2020_02_29,_2020_02_28",
+        "sales 2020-03-01,sales 2020-02-29,sales 2020-02-28",
+    ],
+)
+def test_dates_with_a_prefix_put_the_columns_in_order(names):
+    assert found(f"iso3,{names} / a,8,6,5 / b,3,2,1")[0] == [[5, 6, 8], [1, 2, 3]]
+
+
+def test_each_prefix_of_dates_may_be_a_channel():
+    text = "id,lo_2020_02,lo_2020_01,hi_2020_02,hi_2020_01 / a,2,1,4,3"
+    assert found(text, layout="channels")[0] == [[[1, 3], [2, 4]]]
+
+
 def test_an_index_of_two_levels_may_tell_series_apart():
     index = pd.MultiIndex.from_product([[0, 1], [0, 1]])
     data = pd.DataFrame({"v": [1, 2, 3, 4]}, index=index).to_parquet()

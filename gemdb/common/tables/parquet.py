@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from gemdb.common.tables.numbers import Kind, kind_of
 from gemdb.common.tables.table import InputTable
 from gemdb.errors import InputError, require
+
+_UNNAMED_INDEX = "__index_level_"  # pandas adds the level's number, as in `__index_level_0__`.
 
 
 class ParquetTable(InputTable):
@@ -23,16 +26,19 @@ class ParquetTable(InputTable):
                 if isinstance(source, bytes)
                 else source.open("rb") as file
             ):
-                table = parquet.ParquetFile(file).read()
-        except (arrow.ArrowException, OSError) as error:
+                table = _with_falling_index(parquet.ParquetFile(file).read())
+        except (arrow.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"the Parquet file is damaged: {error}") from None
         if not table.num_rows:
             raise InputError("no rows of numbers")
-        is_duration = arrow.types.is_duration
-        self._columns = [c.cast("int64") if is_duration(c.type) else c for c in table.columns]
         self.names, self.notes = table.column_names, []
-        if self.names[-1].startswith("__index") and is_duration(table.schema[-1].type):
-            self.names[-1] = "time"  # The index of a pandas table, which had no name.
+        self.times = [i for i, field in enumerate(table.schema) if self._is_time(field)]
+        self._columns = [
+            cells.cast("int64") if i in self.times or arrow.types.is_duration(cells.type) else cells
+            for i, cells in enumerate(table.columns)
+        ]
+        if self.times and self.names[self.times[-1]].startswith(_UNNAMED_INDEX):
+            self.names[self.times[-1]] = "time"
         self.kinds = [self._kind(column) for column in range(len(self.names))]
         self.lists = [i for i, field in enumerate(table.schema) if "list<" in str(field.type)[:20]]
 
@@ -62,6 +68,14 @@ class ParquetTable(InputTable):
                 f"the column {self.names[column]!r} must hold lists of numbers"
             ) from None
 
+    def _is_time(self, field: Any) -> bool:
+        """Whether a column holds pandas's periods, or is an unnamed index of durations."""
+        # Until pandas has registered its types, a period is an integer with a note of its type.
+        noted = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+        is_period = getattr(field.type, "extension_name", noted) == "pandas.period"
+        is_duration = self._arrow.types.is_duration(field.type)
+        return is_period or (is_duration and field.name.startswith(_UNNAMED_INDEX))
+
     def _kind(self, column: int) -> Kind:
         cells, types = self._columns[column], self._arrow.types
         if cells.null_count == len(cells):
@@ -70,3 +84,17 @@ class ParquetTable(InputTable):
         if any(test(cells.type) for test in numeric):
             return "number"
         return "date" if kind_of(str(cells.drop_null()[0].as_py())) == "date" else "text"
+
+
+def _with_falling_index(table: Any) -> Any:
+    """`table` with a column for an index that counts down, such as years from the newest.
+
+    pandas stores an evenly spaced index only as a range in the file's metadata.
+    """
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["step"] < 0:
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == table.num_rows:
+                name = str(index["name"] or f"{_UNNAMED_INDEX}0__")
+                table = table.append_column(name, [np.array(values)])
+    return table

@@ -45,6 +45,7 @@ class InputTable(ABC):
         kinds: What each column holds.
         notes: What was left out or guessed in reading, for the user.
         lists: The columns with a list of numbers in each cell.
+        times: The columns whose type shows that they hold times, whatever their names.
         may_be_one_column: Whether its rows, such as `60,5`, could each be one number.
     """
 
@@ -52,6 +53,7 @@ class InputTable(ABC):
     kinds: list[Kind]
     notes: list[str]
     lists: Sequence[int] = ()
+    times: Sequence[int] = ()
     may_be_one_column = False
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """Dates and times as people write them, and where they put the samples of a series."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -39,6 +40,8 @@ DATE = re.compile(
 _CLOCK = re.compile(
     r"[ t,]*(\d+):(\d\d(?:[.,]\d+)?)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(z|utc|[-+]\d\d:?\d\d)?$"
 )
+# A column's name that may end in a date. A number after `q` or `week` is no month.
+_PREFIXED_DATE = re.compile(r"(?!(?:q|quarter|w|wk|week)[\W_]*\d)(\D+)(\d.*)")
 _DAY_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y"),
     *("%y %m %d", "%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%Y %b", "%b %Y", "%b %y", "%Y%m"),
@@ -98,10 +101,33 @@ def readings_of_names(cells: Sequence[str]) -> list[Times]:
         if is_distinct:
             return [counted if is_monotonic(counted) else places]
         return [counted] if cycle == "months" else []  # Weeks may lack their weekends.
-    matches = [re.fullmatch(r"(\d{4})\D+\d+\D*|\D*(\d+)\D*", cell) for cell in cells]
+    matches = [re.fullmatch(r"\D*(\d{4})\D+\d+\D*|\D*(\d+)\D*", cell) for cell in cells]
     numbers = [float(found[1] or found[2]) for found in matches if found]
     words = {"".join(filter(str.isalpha, cell.lower())) for cell in set(cells)}
     return [counted_on(np.array(numbers))] if len(numbers) == len(cells) and len(words) == 1 else []
+
+
+def with_plain_dates(names: Sequence[str]) -> list[str]:
+    """Column names in lower case, with those that are a prefix and a date turned into the date.
+
+    R and SAS allow no digit at the start of a name, and no dash or colon in it. Dates are restored
+    only if they all have one prefix, since several prefixes may stand for channels.
+
+    >>> with_plain_dates(["iso3", "x2020.03.02", "x2020.03.01.08.30.00"])
+    ['iso3', '2020/03/02', '2020/03/01 08:30:00']
+    """
+    by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        if parts := _PREFIXED_DATE.fullmatch(name):
+            date = re.sub(r"[-._]", "/", parts[2])
+            date = re.sub(r"^(\w+/\w+/\d+)[/t](\d\d?)/(\d\d)/?", r"\1 \2:\3:", date).rstrip(":")
+            by_prefix[parts[1]][name] = date
+    dated = [
+        dates
+        for dates in by_prefix.values()
+        if all(map(DATE.match, dates.values())) and readings_of(list(dates.values()))
+    ]
+    return [dated[0].get(name, name) for name in names] if len(dated) == 1 else list(names)
 
 
 def counted_on(numbers: Times) -> Times:

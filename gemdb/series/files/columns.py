@@ -85,6 +85,8 @@ class TableColumns:
         numbers = range(1, len(table.kinds) + 1)
         self.names = [name.lower() for name in table.names or map(str, numbers)]
         self.roles = [role_of(name) for name in table.names or self.names]
+        for column in table.times:
+            self.roles[column] = "time"
         self.used = [i for i, kind in enumerate(table.kinds) if kind != "empty"]
         self.ids = [self.find(given) for given in options.ids]
         chosen = [self.find(given) for given in options.columns]
@@ -262,9 +264,9 @@ class TableColumns:
         found = [i for i in free if self.roles[i] == "time" or table.kinds[i] == "date"]
         if len(found) > 1:  # Beside another time, T is a temperature.
             return [i for i in found if self.names[i] != "t"]
-        if not found and self.roles[0] == "index" and len(self.used) == 2 and 0 in free:
-            first = self.texts(0)[0]  # pandas leaves an index of years or seconds unnamed.
-            return [0] if re.fullmatch(r"\d{4,}|\d+[.,]\d+", first) else []
+        indexes = [i for i in free if self.roles[i] == "index"]
+        if not found and indexes and len(self.used) == 2:
+            return indexes[:1] if _may_be_times(self.texts(indexes[0])) else []
         is_rows = options.layout == "rows" or options.labels is not None
         is_rows |= len(self.used) == options.length or not 1 < len(self.used) <= FEW_COLUMNS + 1
         is_long = len(table) > (1 if options.columns or options.layout else FEW_COLUMNS)
@@ -281,6 +283,12 @@ class TableColumns:
 def _counts_rows(cells: list[str]) -> bool:
     """Whether the cells count from 0, as pandas writes them, or from 1, as R does."""
     return any(cells == list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+
+def _may_be_times(index: list[str]) -> bool:
+    """Whether an unnamed index holds years or seconds, and not row numbers in some order."""
+    is_year_or_fraction = re.fullmatch(r"\d{4,}|\d+[.,]\d+", index[0])
+    return bool(is_year_or_fraction) and set(index) != set(map(str, range(len(index))))
 
 
 def values_of(cells: Sequence[str], *, is_id: bool = False) -> list[Value]:

@@ -23,6 +23,7 @@ from gemdb.common.tables.times import (
     positions_of,
     readings_of,
     readings_of_names,
+    with_plain_dates,
 )
 from gemdb.errors import InputError
 from gemdb.series.files.columns import FEW_COLUMNS, KEEP_ORDER, TableColumns
@@ -88,7 +89,7 @@ def read_table(columns: TableColumns, name: str, *, recording: bool) -> Found:
 def _families(columns: TableColumns) -> Families:
     """The largest families, if they stand together and are most of the columns of samples."""
     families: Families = {}
-    for i, name in enumerate(columns.names if columns.table.names else ()):
+    for i, name in enumerate(with_plain_dates(columns.names) if columns.table.names else ()):
         by_kind = {"date": "date", "number": "#"}.get(kind_of(name))
         pattern = cycle_of(name) or by_kind or _COUNT.sub("#", name)
         if pattern != name and i not in columns.ids and columns.roles[i] != "index":
@@ -234,10 +235,12 @@ def _in_order(columns: TableColumns, pattern: str, family: list[int], recording:
     values, names = columns.table.numbers(family), [columns.names[i] for i in family]
     if columns.options.time == "none":
         return values
-    if pattern == "date" or (pattern == "#" and all(map(marks_of, names))):
-        numbers = [number_of(name, marks_of(name)[0]) for name in names if pattern == "#"]
+    dates = with_plain_dates(names)
+    are_dates = pattern == "date" or all(kind_of(date) == "date" for date in dates)
+    if are_dates or (pattern == "#" and all(map(marks_of, names))):
+        numbers = [number_of(name, marks_of(name)[0]) for name in names if not are_dates]
         try:
-            readings = [counted_on(np.array(numbers))] if numbers else readings_of(names)
+            readings = [counted_on(np.array(numbers))] if numbers else readings_of(dates)
             positions = positions_of(readings, np.zeros(len(names), np.int64), gaps=recording)
         except UnevenTimes as error:
             raise InputError(f"the column {names[error.position]} {error}, {KEEP_ORDER}") from None
