@@ -56,7 +56,7 @@ class KnownTune(NamedTuple):
     def lookup_keys(self) -> list[str]:
         """The keys under which `KnownFiles` finds this tune."""
         notes, title = _notes_key(self.fingerprint), _title_key(self.fingerprint)
-        return [key for key in (notes, title, "" if self.was_removed else _id_key(self.id)) if key]
+        return [key for key in (notes, title, _id_key(self.id)) if key]
 
 
 class KnownFile(NamedTuple):
@@ -150,8 +150,12 @@ class KnownFiles:
         return self._tunes_under(key) if len(self._paths_under(key)) <= MOST_NAMESAKES else []
 
     def with_id(self, id: str) -> list[TuneInFile]:
-        """The tunes that have this id, or had it when they departed."""
-        return self._tunes_under(_id_key(id))
+        """The tunes that have this id, or had it when they departed. Removed ones are left out."""
+        return [each for each in self._tunes_under(_id_key(id)) if not each.tune.was_removed]
+
+    def has_given(self, id: str) -> bool:
+        """Whether any tune has this id, or had it when it departed or was removed."""
+        return bool(self._paths_under(_id_key(id)))
 
     def replace_tune(self, found: TuneInFile, new: KnownTune | None) -> None:
         """Change one tune, but not its keys; or, for None, strike it from its file.

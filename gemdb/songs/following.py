@@ -196,13 +196,15 @@ class Follower:
     def _store(self, changes: Changes, file: File, tune: KnownTune, song: Song) -> KnownTune:
         """Write the song that a tune now gives, under its id and with its edits."""
         entry = changes.get(tune.id) if tune.id and tune.has_song else None
-        if entry or (tune.id and not tune.was_removed and not changes.get(tune.id)):
+        if entry or (tune.id and not changes.get(tune.id)):
             id = tune.id
         else:
             id = self._free_id(changes, sources.named_by_title(song, file).id)
         given = self._metadata.edits_for(changes, id, file.absolute, is_alone=not tune.label)
         if entry is None and not tune.label and "id" in given and str(given["id"]) != id:
-            id = self._free_id(changes, str(given["id"]))
+            id = str(given["id"])  # The user may hand on the id of a song that they removed.
+            if changes.get(id) or changes.files.with_id(id):
+                id = self._free_id(changes, id)
         edits = {name: value for name, value in {**tune.edits, **given}.items() if name != "id"}
         if id != song.id:
             is_untitled = song.title == song.id and tune.label
@@ -256,10 +258,11 @@ class Follower:
     def _free_id(self, changes: Changes, id: str) -> str:
         """The id itself or, if that is taken, the first of `id-2`, `id-3`, ... that is not.
 
-        The id of a departed tune counts as taken, since kept hums may still be labelled with it.
+        The id of a tune that departed or was removed counts as taken, since kept hums may still be
+        labelled with it.
         """
         free, suffixes = id, count(self._suffixes.get(id, 2))
-        while changes.get(free) is not None or changes.files.with_id(free):
+        while changes.get(free) is not None or changes.files.has_given(free):
             self._suffixes[id] = next(suffixes)
             free = f"{id}-{self._suffixes[id]}"
         return free

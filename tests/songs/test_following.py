@@ -89,8 +89,22 @@ def test_a_removed_song_stays_removed_until_its_file_is_added_alone(db, tunes):
     (tunes / "one.abc").rename(tunes / "renamed.abc")
     assert db.add(tunes).added == ["book#3"]
     assert db.sync(tunes).added == []
-    assert db.add(tunes / "renamed.abc").added == ["renamed"]
+    assert db.add(tunes / "renamed.abc").added == ["one"]
     assert db.add(tunes, replace=True).added == ["book#1"]
+
+
+@pytest.mark.parametrize("name", ["01.abc", "album/01.abc"])
+def test_no_other_tune_gets_the_id_that_labels_the_hums_of_a_removed_song(db, tunes, name):
+    db.add(write(tunes / "01.abc", 1))
+    db.remove("01")
+    assert db.add(write(tunes / name, 2)).added == ["01-2"]
+
+
+def test_a_table_may_give_away_the_id_of_a_removed_song(db, tunes):
+    db.add(write(tunes / "a.abc", 1))
+    db.remove("a")
+    assert db.add(write(tunes / "b.abc", 2), metadata={"b.abc": {"id": "a"}}).added == ["a"]
+    assert db.add(tunes / "a.abc").added == ["a-2"]
 
 
 def test_a_renamed_file_keeps_its_song_and_is_not_read_again(db, tunes, monkeypatch):
