@@ -236,7 +236,7 @@ def _in_order(columns: TableColumns, pattern: str, family: list[int], recording:
     if columns.options.time == "none":
         return values
     dates = with_plain_dates(names)
-    are_dates = pattern == "date" or all(kind_of(date) == "date" for date in dates)
+    are_dates = bool(pattern) and all(kind_of(date) == "date" for date in dates)
     if are_dates or (pattern == "#" and all(map(marks_of, names))):
         numbers = [number_of(name, marks_of(name)[0]) for name in names if not are_dates]
         try:
