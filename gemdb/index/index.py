@@ -68,14 +68,14 @@ class Index(ABC):
         """Repack the pages as tightly as they go, without the segments of removed owners."""
         self._growth(transaction).compact()
 
-    def entries(self, transaction: Transaction) -> Iterator[SegmentBatch]:
+    def segments(self, transaction: Transaction) -> Iterator[SegmentBatch]:
         """The segments that have not been removed, page by page."""
         groups = self._groups(transaction)
         return groups.segments(groups.all(), groups.removed())
 
     def ids(self, transaction: Transaction) -> Ints:
         """The ids of the segments that have not been removed, in the order of the pages."""
-        pages = [page.ids for page in self.entries(transaction)]
+        pages = [page.ids for page in self.segments(transaction)]
         return np.concatenate([np.zeros(0, np.int64), *pages])
 
     def describe(self, transaction: Transaction) -> NDArray[np.void]:

@@ -10,13 +10,16 @@ from gemdb.errors import require
 from gemdb.lab.cases import CandidateTable
 from gemdb.matching.filters import Boost, Condition
 
-LEAVES = 10  # In the decision tree of each measure. One or two of its cuts make a weak filter.
-TREE_ROWS = 20_000  # Wrong candidates that a tree sees: plenty to place nine cuts.
+LEAVES = 10  # In each measure's decision tree. One or two of its thresholds make a weak filter.
+TREE_ROWS = 20_000  # Wrong candidates that a tree sees: plenty to place nine thresholds.
 ROUNDS = 24  # More rounds lengthen the pipeline's file, and prune little more.
+LEAST_EDGE = 1e-3  # Boosting stops when the best filter is this near to chance.
 MAX_EDGE = 0.98  # A filter with no error has an edge of 1, and would earn an infinite weight.
 
 
-def propose_cuts(values: NDArray[np.float32], right: NDArray[np.bool_]) -> NDArray[np.float32]:
+def propose_thresholds(
+    values: NDArray[np.float32], right: NDArray[np.bool_]
+) -> NDArray[np.float32]:
     """The `values` at which a decision tree best parts the `right` candidates from the rest."""
     trees = require("sklearn.tree", extra="lab")
     seen = right | (np.arange(len(values)) % (len(values) // TREE_ROWS + 1) == 0)
@@ -27,7 +30,8 @@ def propose_cuts(values: NDArray[np.float32], right: NDArray[np.bool_]) -> NDArr
         max_leaf_nodes=LEAVES, class_weight="balanced", random_state=0
     )
     tree = model.fit(values[seen, None], right[seen]).tree_
-    return np.unique(np.array([f"{cut:.4g}" for cut in tree.threshold[tree.feature == 0]], "f4"))
+    rounded = [f"{threshold:.4g}" for threshold in tree.threshold[tree.feature == 0]]
+    return np.unique(np.array(rounded, np.float32))
 
 
 def fit_boost(
@@ -38,16 +42,9 @@ def fit_boost(
     `measures` names the columns of `table`, in which each query has exactly one right candidate.
     AdaBoost.MR learns to order pairs; here a pair is a wrong candidate and its query's right one.
     """
-    cuts = [propose_cuts(column, table.right) for column in table.matrix.T]
-    # Even bins hold the values between two cuts. Odd bins hold those equal to a cut, which pass a
-    # limit on either side. The last bin holds NaN.
-    bins = [
-        np.where(
-            np.isnan(v), 2 * len(c) + 1, np.searchsorted(c, v) + np.searchsorted(c, v, "right")
-        )
-        for c, v in zip(cuts, table.matrix.T, strict=True)
-    ]
-    weak = [_weak_filters(name, c) for name, c in zip(measures, cuts, strict=True)]
+    thresholds = [propose_thresholds(column, table.right) for column in table.matrix.T]
+    bins = list(map(_bins_of, table.matrix.T, thresholds))
+    weak = list(map(_weak_filters, measures, thresholds))
     wrong = ~table.right
     rights = np.flatnonzero(table.right)[np.argsort(table.query[table.right])]
     # The weight of each pair stands in its wrong candidate's row. At first all queries weigh alike.
@@ -63,7 +60,7 @@ def fit_boost(
             for (_, passing), binned in zip(weak, bins, strict=True)
         ]
         measure = int(np.argmax([edge.max(initial=0) for edge in edges]))
-        if edges[measure].max(initial=0) < 1e-3:
+        if edges[measure].max(initial=0) < LEAST_EDGE:
             break
         best = int(np.argmax(edges[measure]))
         conditions, passing = weak[measure]
@@ -77,17 +74,29 @@ def fit_boost(
     return Boost(tuple(float(f"{weights[c]:.3g}") for c in strongest), tuple(strongest))
 
 
+def _bins_of(values: NDArray[np.float32], thresholds: NDArray[np.float32]) -> NDArray[np.intp]:
+    """The bin of each value.
+
+    Even bins hold the values between two thresholds. Odd bins hold those equal to a threshold,
+    which pass a limit on either side. The last bin holds NaN.
+    """
+    bins = np.searchsorted(thresholds, values) + np.searchsorted(thresholds, values, "right")
+    return np.where(np.isnan(values), 2 * len(thresholds) + 1, bins)
+
+
 def _weak_filters(
-    measure: str, cuts: NDArray[np.float32]
+    measure: str, thresholds: NDArray[np.float32]
 ) -> tuple[list[Condition], NDArray[np.float64]]:
-    """Every condition that the cuts make, and a matrix `(conditions, bins)`: 1 where it passes."""
-    limits = {2 * i + 1: float(f"{cut:.4g}") for i, cut in enumerate(cuts)}
-    top = 2 * len(cuts)
-    spans = {(0, at): Condition("le", measure, (cut,)) for at, cut in limits.items()}
-    spans |= {(at, top): Condition("ge", measure, (cut,)) for at, cut in limits.items()}
+    """The conditions on these thresholds, and a matrix `(conditions, bins)`: 1 where one passes."""
+    limits = {2 * i + 1: float(f"{threshold:.4g}") for i, threshold in enumerate(thresholds)}
+    top = 2 * len(thresholds)
+    by_bins = {(0, at): Condition("le", measure, (threshold,)) for at, threshold in limits.items()}
+    by_bins |= {
+        (at, top): Condition("ge", measure, (threshold,)) for at, threshold in limits.items()
+    }
     for low, high in combinations(limits, 2):
-        spans[low, high] = Condition("in", measure, (limits[low], limits[high]))
-    passing = np.zeros((len(spans), top + 2))
-    for row, (low, high) in zip(passing, spans, strict=True):
+        by_bins[low, high] = Condition("in", measure, (limits[low], limits[high]))
+    passing = np.zeros((len(by_bins), top + 2))
+    for row, (low, high) in zip(passing, by_bins, strict=True):
         row[low : high + 1] = 1
-    return list(spans.values()), passing
+    return list(by_bins.values()), passing

@@ -33,7 +33,7 @@ def fit_pipeline(
 ) -> Pipeline:
     """Return a pipeline with the stages and rank lines of `template`, and all else fitted.
 
-    Conditions get limits that each lose a share `loss` of the right answers, boost blocks are
+    Conditions get limits that each lose a share `loss` of the right answers, boosted filters are
     rebuilt from their measures, and the score is fitted on its own measures and on `measures`.
     `cases` must hold all those measures.
     """

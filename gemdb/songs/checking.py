@@ -8,16 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.errors import DamageError
-from gemdb.index.ids import (
-    line_owners,
-    owner_of,
-    song_number_of,
-)
+from gemdb.index.ids import line_owners, owner_of, song_number_of
 from gemdb.index.owners import bitmap, holds
 from gemdb.music.melody import MAX_LINES, Song
 from gemdb.songs.files import UNREAD, KnownFiles
 from gemdb.songs.indexes import Indexes
-from gemdb.songs.keywords import BLOCK_SONGS, Keywords, searchable
+from gemdb.songs.keywords import CHUNK_SONGS, Keywords, searchable
 from gemdb.songs.records import TOTALS_KEY, Entry, SongRecord, SongTables, Totals
 from gemdb.songs.writer import batches, owned_lines, rebuild, write_songs
 from gemdb.storage import Problem, Transaction
@@ -30,7 +26,7 @@ class SongSurvey:
         self.songs = songs = SongTables(transaction)
         #: Each song's id by its number, as far as the table of ids still says.
         self.ids: dict[int, str] = dict(songs.numbers.values())
-        with_notes = (song_number_of(songs.owners())).tolist()
+        with_notes = song_number_of(songs.owners()).tolist()
         self.numbers = sorted({*self.ids, *songs.records.keys(), *with_notes})
         self.damaged: dict[int, Problem] = {}
 
@@ -55,14 +51,14 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
     songs = survey.songs
     # Each index is compared with what it should hold by a sum of hashes, which needs neither
     # sorting nor memory.
-    expected = dict.fromkeys((cut.kind for cut in indexes), 0)
+    expected = dict.fromkeys((kind.name for kind in indexes), 0)
     wrong: set[str] = set()
     count = notes = 0
     for batch in batches(survey.whole_songs()):
         lines, owners = owned_lines(batch)
         count, notes = count + len(batch), notes + len(lines.notes)
-        for cut in indexes:
-            expected[cut.kind] += _fingerprint(cut.entries(lines, owners).ids)
+        for kind in indexes:
+            expected[kind.name] += _sum_of_hashes(kind.segments(lines, owners).ids)
         wrong.update(_disagreements(songs, batch))
     if not indexes.are_current(transaction):
         wrong.discard("keywords")  # They are rebuilt with the indexes.
@@ -82,19 +78,19 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
         yield Problem("the counts of songs and notes are wrong")
     if not indexes.are_current(transaction):
         return  # They are rebuilt before their next use.
-    hit = bitmap(list(survey.damaged))
-    for cut in indexes:
+    lost = bitmap(list(survey.damaged))
+    for kind in indexes:
         found = [
-            Problem(f"index of each {cut.kind}: {what}") for what in cut.index.check(transaction)
+            Problem(f"index of each {kind.name}: {what}") for what in kind.index.check(transaction)
         ]
         yield from found
         if not found:
-            pages = (page.ids for page in cut.index.entries(transaction))
+            pages = (page.ids for page in kind.index.segments(transaction))
             stored = sum(
-                _fingerprint(ids[~holds(hit, song_number_of(owner_of(ids)))]) for ids in pages
+                _sum_of_hashes(ids[~holds(lost, song_number_of(owner_of(ids)))]) for ids in pages
             )
-            if (stored - expected[cut.kind]) % 2**64:
-                yield Problem(f"the index of each {cut.kind} disagrees with the songs")
+            if (stored - expected[kind.name]) % 2**64:
+                yield Problem(f"the index of each {kind.name} disagrees with the songs")
 
 
 def repair(transaction: Transaction, indexes: Indexes) -> None:
@@ -105,7 +101,7 @@ def repair(transaction: Transaction, indexes: Indexes) -> None:
     for number, song in survey.whole_songs():
         songs.numbers.put(song.id, (number, song.id))
         count, notes = count + 1, notes + sum(map(len, song.lines))
-    salvaged = [_withdraw(songs, number, str(hit.lost)) for number, hit in survey.damaged.items()]
+    salvaged = [_withdraw(songs, number, str(why.lost)) for number, why in survey.damaged.items()]
     songs.metadata.repair(np.fromiter(songs.records.keys(), np.int64))
     next_number = max(survey.numbers, default=-1) + 1
     with suppress(DamageError):
@@ -114,10 +110,10 @@ def repair(transaction: Transaction, indexes: Indexes) -> None:
     songs.state.put(TOTALS_KEY, Totals(next_number, count, notes))
     files = KnownFiles(transaction)
     # A file that has lost a song is read again when it is next added, which brings the song back.
-    lost = {hit.lost for hit in survey.damaged.values()}
-    hit = {file.path for file in files if any(tune.id in lost for tune in file.tunes)}
+    lost = {problem.lost for problem in survey.damaged.values()}
+    to_reread = {file.path for file in files if any(tune.id in lost for tune in file.tunes)}
     files.replace_all(
-        [file._replace(reader=UNREAD) if file.path in hit else file for file in files]
+        [file._replace(reader=UNREAD) if file.path in to_reread else file for file in files]
     )
     rebuild(transaction, indexes)
     kept = enumerate(filter(None, salvaged), next_number)
@@ -143,19 +139,20 @@ def _withdraw(songs: SongTables, number: int, id: str) -> Song | None:
 
 def _disagreements(songs: SongTables, batch: dict[int, Song]) -> Iterator[str]:
     """The names of the derived tables that are wrong about these songs."""
-    read_block = cache(Keywords(songs.transaction).block)
+    read_chunk = cache(Keywords(songs.transaction).read_chunk)
     for number, song in batch.items():
-        block, slot = divmod(number, BLOCK_SONGS)
+        chunk, slot = divmod(number, CHUNK_SONGS)
         with suppress(DamageError):  # A damaged record is reported with its table.
             if songs.find(song.id) != number:
                 yield "ids"
-            counts, texts = read_block(block)
+            counts, texts = read_chunk(chunk)
             if (counts[slot], texts[slot]) != (len(song.lines), searchable(song)):
                 yield "keywords"
 
 
-def _fingerprint(ids: NDArray[np.int64]) -> int:
+def _sum_of_hashes(ids: NDArray[np.int64]) -> int:
     """The sum of the ids' hashes, modulo 2**64."""
+    # A large odd multiplier and a shift spread each bit of an id over the whole hash.
     mixed = ids.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(29)
     return int(mixed.sum())

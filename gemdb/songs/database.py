@@ -379,8 +379,8 @@ class Database(Embedded, SongDatabase):
 
     def _repack(self, transaction: Transaction) -> None:
         self.catalogue.update_indexes(transaction)
-        for cut in self.catalogue.indexes:
-            cut.index.compact(transaction)
+        for kind in self.catalogue.indexes:
+            kind.index.compact(transaction)
 
 
 def _listed(ids: str | Iterable[str]) -> list[str]:

@@ -10,23 +10,17 @@ from numpy.typing import NDArray
 
 from gemdb.index.ids import segment_id
 from gemdb.index.index import ByteIndex, PhraseIndex, WindowIndex
+from gemdb.index.layout import SegmentBatch
 from gemdb.music import phrases, windows
 from gemdb.music.melody import Lines, Segments
 from gemdb.storage import Transaction
 
-CUTS_KEY = 1  # In the table "state".
+VERSIONS_KEY = 1  # In the table "state".
 TABLE_PREFIX = "index "
 
 
-class CutSegments(NamedTuple):
-    """The segments of some lines: an id and a row of values for each."""
-
-    ids: NDArray[np.int64]
-    values: NDArray[np.uint8]
-
-
 class ByteScale(NamedTuple):
-    """How a segment's bytes stand for semitones."""
+    """How a segment's bytes stand for semitones: the `steps` in one, and the byte for `zero`."""
 
     steps: int
     zero: int
@@ -39,20 +33,20 @@ PHRASE_SCALE = ByteScale(steps=2, zero=0)
 
 
 @dataclass(frozen=True)
-class Cut:
-    """One way to cut songs, with the index that holds its segments."""
+class SegmentKind:
+    """One way to cut songs into segments, with the index that holds those."""
 
-    kind: str
+    name: str
     index: ByteIndex
     scale: ByteScale
-    segments: Callable[[Lines], Segments]
+    cut: Callable[[Lines], Segments]
     #: From lines, and a segment's line, first note and tag: the note after its last.
     end: Callable[[Lines, int, int, int], int]
 
-    def entries(self, lines: Lines, owners: NDArray[np.int64]) -> CutSegments:
-        cut = self.segments(lines)
-        ids = segment_id(owners[cut.line], cut.note, cut.tag)
-        return CutSegments(ids, cut.values)
+    def segments(self, lines: Lines, owners: NDArray[np.int64]) -> SegmentBatch:
+        """Cut `lines`, which have these `owners`, and give each segment its id."""
+        line, note, tag, values = self.cut(lines)
+        return SegmentBatch(segment_id(owners[line], note, tag), values)
 
 
 class Indexes:
@@ -61,45 +55,45 @@ class Indexes:
     def __init__(self) -> None:
         self.windows = {runs: WindowIndex(f"{TABLE_PREFIX}w{runs}") for runs in windows.RUN_COUNTS}
         self.phrases = PhraseIndex(f"{TABLE_PREFIX}p", radius=phrases.RADIUS)
-        self.phrase_cut = Cut(
+        self.phrase_kind = SegmentKind(
             "phrase",
             self.phrases,
             PHRASE_SCALE,
             phrases.song_phrases,
             lambda lines, line, note, tag: note + tag,
         )
-        self.cuts = [*map(_window_cut, self.windows, self.windows.values()), self.phrase_cut]
+        self.kinds = [*map(_window_kind, self.windows, self.windows.values()), self.phrase_kind]
 
-    def __iter__(self) -> Iterator[Cut]:
-        return iter(self.cuts)
+    def __iter__(self) -> Iterator[SegmentKind]:
+        return iter(self.kinds)
 
     def versions(self) -> dict[str, Any]:
         """All that decides what the indexes hold."""
         return {
             "windows": [windows.VERSION, *windows.RUN_COUNTS],
             "phrases": [phrases.VERSION, phrases.RADIUS],
-            "layouts": [list(cut.index.layout[1:]) for cut in self.cuts],  # All but the metric.
+            "layouts": [list(kind.index.layout[1:]) for kind in self.kinds],  # All but the metric.
         }
 
     def are_current(self, transaction: Transaction) -> bool:
-        """Whether the stored indexes were cut as this release cuts, or are yet to be."""
-        return transaction.table("state").get(CUTS_KEY, {}).items() <= self.versions().items()
+        """Whether the stored indexes are empty, or hold segments as this release cuts them."""
+        return transaction.table("state").get(VERSIONS_KEY, {}).items() <= self.versions().items()
 
     def clear(self, transaction: Transaction) -> None:
         """Empty the indexes, those of other releases too."""
         for name in list(transaction.table_names()):
             if name.startswith(TABLE_PREFIX):
                 transaction.table(name).clear()
-        for cut in self.cuts:
-            cut.index.clear(transaction)
+        for kind in self.kinds:
+            kind.index.clear(transaction)
         self.mark_current(transaction)
 
     def mark_current(self, transaction: Transaction) -> None:
-        transaction.table("state").put(CUTS_KEY, self.versions())
+        transaction.table("state").put(VERSIONS_KEY, self.versions())
 
 
-def _window_cut(runs: int, index: WindowIndex) -> Cut:
-    return Cut(
+def _window_kind(runs: int, index: WindowIndex) -> SegmentKind:
+    return SegmentKind(
         f"window of {runs} runs",
         index,
         ByteScale(steps=windows.STEPS_A_SEMITONE, zero=128),

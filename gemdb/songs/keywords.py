@@ -1,4 +1,4 @@
-"""Finding songs by words: every song's text, folded, in blocks that are scanned as bytes."""
+"""Finding songs by words: every song's text, folded, in chunks that are scanned as bytes."""
 
 import re
 import string
@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from gemdb.music.melody import Song
 from gemdb.storage import Transaction
 
-# This many song numbers share a record, called a block. Adding one song rewrites its block, and a
-# query visits every block.
-BLOCK_SONGS = 128
+# This many song numbers share a record, called a chunk. Adding one song rewrites its chunk, and a
+# query visits every chunk.
+CHUNK_SONGS = 128
 
 # Accents of Latin, Greek and Cyrillic, the optional vowels of Hebrew and Arabic, and apostrophes.
 _IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f'`\u2018\u2019\u02bc]")
@@ -49,20 +49,20 @@ def searchable(song: Song) -> bytes:
     return _encode(f"{fold(song.title)}\t{id} {rest}".rstrip(" "))
 
 
-class Matching(NamedTuple):
+class FoundSongs(NamedTuple):
     """The `numbers` of some songs, in ascending order, and how many `lines` each has."""
 
     numbers: NDArray[np.int64]
     lines: NDArray[np.uint8]
 
-    def only(self, kept: NDArray[np.bool_]) -> "Matching":
-        return Matching(self.numbers[kept], self.lines[kept])
+    def only(self, kept: NDArray[np.bool_]) -> "FoundSongs":
+        return FoundSongs(self.numbers[kept], self.lines[kept])
 
 
 class Keywords:
     """The searchable text of all songs, within one transaction.
 
-    A block begins with a byte for each song number, which is the song's count of lines, or 0 if
+    A chunk begins with a byte for each song number, which is the song's count of lines, or 0 if
     there is no such song. Then come their texts, with a line feed between them.
     """
 
@@ -71,42 +71,42 @@ class Keywords:
 
     def update(self, songs: Mapping[int, Song | None]) -> None:
         """Set the text of these song numbers. None erases it."""
-        for block, numbers in groupby(sorted(songs), lambda number: number // BLOCK_SONGS):
-            counts, texts = self.block(block)
+        for chunk, numbers in groupby(sorted(songs), lambda number: number // CHUNK_SONGS):
+            counts, texts = self.read_chunk(chunk)
             for number in numbers:
-                song, slot = songs[number], number % BLOCK_SONGS
+                song, slot = songs[number], number % CHUNK_SONGS
                 counts[slot], texts[slot] = (
                     (len(song.lines), searchable(song)) if song else (0, b"")
                 )
             if any(counts):
-                self.table.put_raw(block, bytes(counts), b"\n".join(texts))
+                self.table.put_raw(chunk, bytes(counts), b"\n".join(texts))
             else:
-                self.table.delete(block)
+                self.table.delete(chunk)
 
-    def block(self, block: int) -> tuple[bytearray, list[bytes]]:
-        """The count of lines and the text of each song number in a block."""
-        stored = self.table.get_raw(block)
+    def read_chunk(self, chunk: int) -> tuple[bytearray, list[bytes]]:
+        """The count of lines and the text of each song number in a chunk."""
+        stored = self.table.get_raw(chunk)
         if stored is None:
-            return bytearray(BLOCK_SONGS), [b""] * BLOCK_SONGS
-        return bytearray(stored[:BLOCK_SONGS]), stored[BLOCK_SONGS:].split(b"\n")
+            return bytearray(CHUNK_SONGS), [b""] * CHUNK_SONGS
+        return bytearray(stored[:CHUNK_SONGS]), stored[CHUNK_SONGS:].split(b"\n")
 
-    def matching(self, keyword: str) -> Matching:
+    def matching(self, keyword: str) -> FoundSongs:
         """The songs whose text holds every word of `keyword`."""
         words = [_encode(_trim(word)) for word in fold(keyword).split()]
         words = [word for word in words if word] or _encode(fold(keyword)).split()
-        blocks, counts = [], bytearray()
-        for block, stored in self.table.raw_items():
+        chunks, counts = [], bytearray()
+        for chunk, stored in self.table.raw_items():
             if all(word in stored for word in words):
-                kept = list(stored[:BLOCK_SONGS])
-                texts = _quick_to_scan(stored[BLOCK_SONGS:]).split("\n") if words else []
+                kept = list(stored[:CHUNK_SONGS])
+                texts = _quick_to_scan(stored[CHUNK_SONGS:]).split("\n") if words else []
                 for word in map(_quick_to_scan, words):
                     pairs = zip(kept, texts, strict=True)
                     kept = [count if word in text else 0 for count, text in pairs]
-                blocks.append(block)
+                chunks.append(chunk)
                 counts.extend(kept)
-        lines = np.frombuffer(counts, np.uint8).reshape(-1, BLOCK_SONGS)
+        lines = np.frombuffer(counts, np.uint8).reshape(-1, CHUNK_SONGS)
         row, slot = lines.nonzero()
-        return Matching(np.array(blocks, np.int64)[row] * BLOCK_SONGS + slot, lines[row, slot])
+        return FoundSongs(np.array(chunks, np.int64)[row] * CHUNK_SONGS + slot, lines[row, slot])
 
     def ranks(self, keyword: str, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
         """How well each of the songs that `matching` found fits `keyword`. The lowest is best."""
@@ -115,16 +115,17 @@ class Keywords:
             return np.zeros(len(numbers), np.int64)
         whole = [f" {word} " for word in words]
         ranks = []
-        for block, some in groupby(numbers.tolist(), lambda number: number // BLOCK_SONGS):
+        for chunk, some in groupby(numbers.tolist(), lambda number: number // CHUNK_SONGS):
             # With spaces around every title and text, a whole word always has one on each side.
-            stored = (self.table.get_raw(block) or b"")[BLOCK_SONGS:]
+            stored = (self.table.get_raw(chunk) or b"")[CHUNK_SONGS:]
             spaced = _bare(stored).replace("\t", " \t ").replace("\n", " \n ")
             texts = f" {spaced} ".split("\n")
-            ranks += [_rank(texts[number % BLOCK_SONGS], words, whole) for number in some]
+            ranks += [_rank(texts[number % CHUNK_SONGS], words, whole) for number in some]
         return np.array(ranks, np.int64)
 
 
 def _rank(text: str, words: list[str], whole: list[str]) -> int:
+    """How well a song's `text` fits the `words`. `whole` has each with a space on both sides."""
     title, in_title = text[: text.find("\t")], True
     for word in whole:
         if word not in title:

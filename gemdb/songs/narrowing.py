@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gemdb.common.where import OWN_FIELDS, number_in
 from gemdb.errors import InputError
 from gemdb.music.signature import mode_name
-from gemdb.songs.keywords import BLOCK_SONGS, Keywords, Matching, fold
+from gemdb.songs.keywords import CHUNK_SONGS, FoundSongs, Keywords, fold
 from gemdb.songs.records import SongRecord, SongTables
 from gemdb.storage import Transaction
 from gemdb.storage.metadata import Test, Value, Where, tests_of
@@ -50,7 +50,7 @@ class Narrowing(NamedTuple):
     def keeps_all(self) -> bool:
         return not self.keyword and not self.tests
 
-    def songs(self, transaction: Transaction) -> Matching:
+    def songs(self, transaction: Transaction) -> FoundSongs:
         """The songs of one database that are kept."""
         tables = SongTables(transaction)
         own = {field: test for field, test in self.tests.items() if field.lower() in OWN_FIELDS}
@@ -107,7 +107,7 @@ def _ranks_by_field(tables: SongTables, sort: str) -> dict[int, tuple[int, Any]]
 
 
 def _keywords(transaction: Transaction) -> Keywords:
-    """A migration leaves no text. Until a writer has made it anew, it is made in memory."""
+    """The keywords. A migration empties their table, so a read-only handle fills it in memory."""
     if next(Keywords(transaction).table.keys(), None) is None:
         transaction = transaction.amended(_fill_keywords)
     return Keywords(transaction)
@@ -115,12 +115,12 @@ def _keywords(transaction: Transaction) -> Keywords:
 
 def _fill_keywords(transaction: Transaction) -> None:
     tables, keywords = SongTables(transaction), Keywords(transaction)
-    for _, numbers in groupby(list(tables.records.keys()), lambda number: number // BLOCK_SONGS):
+    for _, numbers in groupby(list(tables.records.keys()), lambda number: number // CHUNK_SONGS):
         keywords.update({number: tables.song(number) for number in numbers})
 
 
 def _own_field(tables: SongTables, field: str) -> tuple[NDArray[np.int64], list[str]]:
-    """The number of every song, and its id or title. They are read once for each state."""
+    """The number of every song, and its id or title. They are kept until the songs change."""
 
     def read() -> tuple[NDArray[np.int64], list[str]]:
         numbers, values = [], []
@@ -134,7 +134,7 @@ def _own_field(tables: SongTables, field: str) -> tuple[NDArray[np.int64], list[
 
 
 def _or_any_part(test: Test) -> Test:
-    """Text such as "Lennon; McCartney" is several values, which is how tables and scores say so."""
+    """Let `test` pass text such as "Lennon; McCartney" if it passes any one of the values."""
 
     def passes(value: Value) -> bool:
         parts = value.split(";") if isinstance(value, str) and ";" in value else ()

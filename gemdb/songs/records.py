@@ -19,7 +19,7 @@ BATCH_NOTES = 1_000_000
 BATCH_SONGS = 20_000  # The same bound for very short songs.
 TOTALS_KEY = 0  # In the table "state".
 # Songs whose metadata shares a record. Reading one song unpacks them all, and damage hits them all.
-METADATA_BLOCK = 16
+METADATA_CHUNK = 16
 
 
 class Entry(NamedTuple):
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 
 class SongRecord(NamedTuple):
-    """An entry but for its number, notes and metadata. An empty title stands for the id."""
+    """What is stored of a song beside its notes and metadata. An empty title stands for the id."""
 
     id: str
     title: str
@@ -72,7 +72,7 @@ class SongTables:
         self.records = transaction.table("song")
         # This name sorts last, since LMDB fills its pages only when keys arrive at the tree's end.
         self.notes = transaction.table("~lines")
-        self.metadata = MetadataTable(transaction, "metadata", METADATA_BLOCK)
+        self.metadata = MetadataTable(transaction, "metadata", METADATA_CHUNK)
         self.numbers = transaction.table("id")
         self.state = transaction.table("state")
 

@@ -10,17 +10,11 @@ from gemdb.common.checks import finite_vector
 from gemdb.common.display import Tabular, TextTable, clock
 from gemdb.dtw.metric import rescale
 from gemdb.errors import InputError
-from gemdb.index.ids import (
-    line_of,
-    owner_of,
-    song_number_of,
-    start_of,
-    tag_of,
-)
+from gemdb.index.ids import line_of, owner_of, song_number_of, start_of, tag_of
 from gemdb.index.results import Stats
 from gemdb.music import phrases
-from gemdb.music.melody import Lines, Melody, Song
-from gemdb.songs.indexes import Cut, Indexes
+from gemdb.music.melody import HIGHEST_MIDI, Lines, Melody, Song
+from gemdb.songs.indexes import Indexes, SegmentKind
 from gemdb.songs.snapshot import Snapshot
 
 
@@ -74,16 +68,16 @@ class Phrases(Tabular, list[Phrase]):
 def segments_of(song: Song) -> list[Segment]:
     lines = Lines.of(song.lines)
     found = []
-    for cut in Indexes():
-        for line, note, tag, values in zip(*cut.segments(lines), strict=True):
-            start, end = _span(cut, lines, int(line), int(note), int(tag))
-            found.append(Segment(cut.kind, start, end, cut.scale.semitones(values), int(line)))
+    for kind in Indexes():
+        for line, note, tag, values in zip(*kind.cut(lines), strict=True):
+            start, end = _start_and_end(kind, lines, int(line), int(note), int(tag))
+            found.append(Segment(kind.name, start, end, kind.scale.semitones(values), int(line)))
     return found
 
 
 def nearest_phrases(snapshot: Snapshot, query: Melody | ArrayLike, k: int) -> Phrases:
-    cut = Indexes().phrase_cut
-    values = _sampled(query) * np.float32(cut.scale.steps)
+    kind = Indexes().phrase_kind
+    values = _sampled(query) * np.float32(kind.scale.steps)
     near = snapshot.nearest_phrases(values[None], k)
     songs: dict[int, tuple[Song, Lines]] = {}
     found = []
@@ -94,7 +88,9 @@ def nearest_phrases(snapshot: Snapshot, query: Melody | ArrayLike, k: int) -> Ph
             song = snapshot.song(number)
             songs[number] = song, Lines.of(song.lines)
         song, lines = songs[number]
-        found.append(Phrase(song, *_span(cut, lines, line, note, tag), distance / cut.scale.steps))
+        found.append(
+            Phrase(song, *_start_and_end(kind, lines, line, note, tag), distance / kind.scale.steps)
+        )
     return Phrases(found, near.stats)
 
 
@@ -104,12 +100,14 @@ def _sampled(query: Melody | ArrayLike) -> NDArray[np.float32]:
         times = np.linspace(query.onsets[0], query.seconds, 2 * phrases.LENGTH + 1)[1::2]
         return query.pitches[np.searchsorted(query.onsets, times, side="right") - 1]
     pitches = finite_vector(query, "the query")
-    if not len(pitches) or np.abs(pitches).max() > 127:
+    if not len(pitches) or np.abs(pitches).max() > HIGHEST_MIDI:
         raise InputError("the query must be a Melody, or MIDI pitches up to 127 (60 is middle C)")
     return rescale(pitches, phrases.LENGTH)
 
 
-def _span(cut: Cut, lines: Lines, line: int, note: int, tag: int) -> tuple[float, float]:
+def _start_and_end(
+    kind: SegmentKind, lines: Lines, line: int, note: int, tag: int
+) -> tuple[float, float]:
     notes = lines.notes[lines.bounds[line] : lines.bounds[line + 1]]
-    last = notes[cut.end(lines, line, note, tag) - 1]
+    last = notes[kind.end(lines, line, note, tag) - 1]
     return float(notes[note]["onset"]), float(last["onset"] + last["duration"])

@@ -148,9 +148,9 @@ class Snapshot(Protocol):
             return self.nearest_indexed_windows(search)
         indexes, lines = Indexes(), self.lines(only)
         writing, reading = in_memory()
-        for cut in indexes:
-            if cut is not indexes.phrase_cut:
-                cut.index.add(writing, *cut.entries(lines, only))
+        for kind in indexes:
+            if kind is not indexes.phrase_kind:
+                kind.index.add(writing, *kind.segments(lines, only))
         return search.hits_in(indexes, reading)
 
     def remembered(self, derive: Callable[["Snapshot"], T]) -> T:

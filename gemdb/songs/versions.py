@@ -46,11 +46,11 @@ def versions_of(snapshot: Snapshot, id: str) -> list[Song]:
     """The other songs that are the same tune as the one with this `id`, the most alike first."""
     numbers, reach = np.array([snapshot.number(id)]), ONE_SONG_REACH
     while True:
-        pairs = _suspects(snapshot, *_read(snapshot, numbers), reach)
+        pairs = _likely_pairs(snapshot, *_read(snapshot, numbers), reach)
         likeness = _likeness(snapshot, pairs)
         order = np.lexsort((pairs[:, 1], -likeness))
         found = pairs[order[likeness[order] >= SAME_TUNE], 1]
-        if 2 * len(found) < reach.hits:  # Otherwise they may have crowded out yet more versions.
+        if 2 * len(found) < reach.hits:  # So few cannot have crowded other versions out.
             return snapshot.songs(found.tolist())
         reach = reach._replace(hits=4 * reach.hits, songs=4 * reach.songs)
 
@@ -111,12 +111,12 @@ def _same_pairs(snapshot: Snapshot, numbers: Numbers) -> Iterator[list[int]]:
     sung = are_sung(lines)
     for some, reach in (owners[~sung], WRITTEN_REACH), (owners[sung], SUNG_REACH):
         if len(some):
-            pairs = _suspects(snapshot, some, snapshot.lines(some), reach)
+            pairs = _likely_pairs(snapshot, some, snapshot.lines(some), reach)
             pairs = np.unique(np.sort(pairs), axis=0)
             yield from pairs[_likeness(snapshot, pairs) >= SAME_TUNE].tolist()
 
 
-def _suspects(snapshot: Snapshot, owners: Owners, lines: Lines, reach: Reach) -> Numbers:
+def _likely_pairs(snapshot: Snapshot, owners: Owners, lines: Lines, reach: Reach) -> Numbers:
     """Rows of a song that owns some of `lines`, and another song that its windows vote for."""
     windows = _some_windows(lines, reach)
     queries = {
@@ -129,12 +129,12 @@ def _suspects(snapshot: Snapshot, owners: Owners, lines: Lines, reach: Reach) ->
     other = np.concatenate([owner_of(hits.id) for hits in found.values()])
     weights = np.concatenate([_votes(hits.row, hits.distance) for hits in found.values()])
 
-    # A pair is one number, so that its votes can be added up.
-    span = int(max(own.max(initial=0), other.max(initial=0))) + 1
+    # A pair is written as one number with two digits in this base, to add up its votes.
+    base = int(max(own.max(initial=0), other.max(initial=0))) + 1
     own, other = song_number_of(own), song_number_of(other)
-    pairs, position = np.unique((own * span + other)[own != other], return_inverse=True)
+    pairs, position = np.unique((own * base + other)[own != other], return_inverse=True)
     votes = np.bincount(position, weights[own != other], len(pairs))
-    own, other = np.divmod(pairs[np.lexsort((-votes, pairs // span))], span)
+    own, other = np.divmod(pairs[np.lexsort((-votes, pairs // base))], base)
     rank = np.arange(len(own)) - np.searchsorted(own, own)
     return np.column_stack([own, other])[rank < reach.songs]
 
@@ -148,17 +148,18 @@ def _votes(row: Numbers, distance: NDArray[np.number]) -> NDArray[np.float64]:
 def _some_windows(lines: Lines, reach: Reach) -> dict[int, tuple[Numbers, NDArray[np.uint8]]]:
     """For each index, windows from all along each line: the position of the line, and the values.
 
-    Long windows say more. For a written line, short ones only make up the number.
+    Long windows say more, so a written line gets short ones only if it has too few long ones.
     """
     chosen = {}
     wanted = np.full(len(lines.bounds) - 1, reach.windows)
     for runs in sorted(RUN_COUNTS, reverse=True):
-        cut = song_windows(lines, runs)
-        counts = np.bincount(cut.line, minlength=len(wanted))
-        position = np.arange(len(cut.line)) - np.searchsorted(cut.line, cut.line)
-        kept = position * wanted[cut.line] % counts[cut.line] < wanted[cut.line]
+        windows = song_windows(lines, runs)
+        counts = np.bincount(windows.line, minlength=len(wanted))
+        position = np.arange(len(windows.line)) - np.searchsorted(windows.line, windows.line)
+        # This keeps the wanted number of each line's windows, evenly spaced.
+        kept = position * wanted[windows.line] % counts[windows.line] < wanted[windows.line]
         if kept.any():
-            chosen[runs] = cut.line[kept], cut.values[kept]
+            chosen[runs] = windows.line[kept], windows.values[kept]
         if reach is WRITTEN_REACH:
             wanted = np.maximum(wanted - counts, 0)
     return chosen

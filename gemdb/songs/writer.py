@@ -114,8 +114,8 @@ def _delete(tables: SongTables, indexes: Indexes, numbers: Collection[int]) -> i
     for owner in owners:
         tables.notes.delete(owner)
     tables.metadata.delete(np.fromiter(numbers, np.int64))
-    for cut in indexes:
-        cut.index.remove(tables.transaction, np.array(owners, np.int64))
+    for kind in indexes:
+        kind.index.remove(tables.transaction, np.array(owners, np.int64))
     return notes
 
 
@@ -123,7 +123,7 @@ def _index(transaction: Transaction, indexes: Indexes, songs: dict[int, Song]) -
     """Cut songs into segments, and add those. A thread cuts for the next index meanwhile."""
     lines, owners = owned_lines(songs)
     with ThreadPoolExecutor(1) as thread:
-        map_cuts = thread.map if len(lines.notes) >= THREADED_NOTES else map
-        segments = map_cuts(lambda cut: cut.entries(lines, owners), indexes)
-        for cut, (ids, values) in zip(indexes, segments, strict=True):
-            cut.index.add(transaction, ids, values)
+        map_kinds = thread.map if len(lines.notes) >= THREADED_NOTES else map
+        segments = map_kinds(lambda kind: kind.segments(lines, owners), indexes)
+        for kind, (ids, values) in zip(indexes, segments, strict=True):
+            kind.index.add(transaction, ids, values)

@@ -54,7 +54,7 @@ def test_streaming_keeps_every_segment_in_few_groups_and_compacting_in_one_a_cel
         groups = PageGroups(transaction.table("p"), index.layout).all()
         assert len({group.cell for group in groups} - {TAIL}) == len(groups)
         assert index.describe(transaction)["count"].sum() == 4600
-        ids, samples = map(np.concatenate, zip(*index.entries(transaction), strict=True))
+        ids, samples = map(np.concatenate, zip(*index.segments(transaction), strict=True))
     assert (np.sort(ids) == IDS[400:]).all()
     assert (samples[ids.argsort()] == PHRASES[400:]).all()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gemdb.lab.boosting import fit_boost, propose_cuts
+from gemdb.lab.boosting import fit_boost, propose_thresholds
 from gemdb.lab.cases import CandidateTable
 from gemdb.lab.fitting import lower_limit, upper_limit
 from gemdb.matching.filters import Condition
@@ -23,9 +23,9 @@ def naive_adaboost_mr(data, rounds):
     """Appendix A, with every crucial pair spelled out."""
     weak = []
     for name, column in zip(NAMES, data.matrix.T, strict=True):
-        cuts = [float(f"{cut:.4g}") for cut in propose_cuts(column, data.right)]
-        weak += [Condition(kind, name, (cut,)) for kind in ("le", "ge") for cut in cuts]
-        weak += [Condition("in", name, (a, b)) for a in cuts for b in cuts if a < b]
+        thresholds = [float(f"{limit:.4g}") for limit in propose_thresholds(column, data.right)]
+        weak += [Condition(kind, name, (limit,)) for kind in ("le", "ge") for limit in thresholds]
+        weak += [Condition("in", name, (a, b)) for a in thresholds for b in thresholds if a < b]
     h = np.array([2.0 * condition.passes(data.measured(NAMES)) - 1 for condition in weak])
     wrong = np.flatnonzero(~data.right)
     right = np.flatnonzero(data.right)[data.query[wrong]]

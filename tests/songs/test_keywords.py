@@ -2,7 +2,7 @@ import pytest
 
 import gemdb
 from gemdb.index.ids import song_number_of
-from gemdb.songs.keywords import BLOCK_SONGS
+from gemdb.songs.keywords import CHUNK_SONGS
 from gemdb.songs.narrowing import Narrowing
 from tests.songs.songs import melody, song
 
@@ -45,7 +45,7 @@ def test_every_word_must_be_in_one_song(db):
 
 
 def test_all_lines_match_until_their_song_is_removed(db):
-    db.add(song(f"s{seed}", seed) for seed in range(BLOCK_SONGS + 2))
+    db.add(song(f"s{seed}", seed) for seed in range(CHUNK_SONGS + 2))
     db.add(gemdb.Song("trio", melody(1), alternatives=(melody(2), melody(3))))
     assert found(db, "trio") == ["trio"] * 3
     db.remove(["trio", "s128"])

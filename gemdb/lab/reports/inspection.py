@@ -270,9 +270,9 @@ def _of_songs(
             f"your {count(len(hums), 'hum')}" if given else count(len(hums), "synthetic hum")
         )
         shapes, asked = [], _index_queries(snapshot, hums)
-        for cut in snapshot.indexes:
-            stored = sample_segments(cut.index, transaction, sample_size(cut.index.layout))
-            shapes.append(shape_of(cut.kind, cut.index, transaction, stored, asked[cut.index]))
+        for kind in snapshot.indexes:
+            stored = sample_segments(kind.index, transaction, sample_size(kind.index.layout))
+            shapes.append(shape_of(kind.name, kind.index, transaction, stored, asked[kind.index]))
         parts = {"notes": snapshot.note_count * NOTE.itemsize}
         parts |= {f"index: {shape.name}": shape.bytes for shape in shapes}
         sizes = _with_remainder(parts, "titles, keywords", database, transaction)
@@ -290,9 +290,9 @@ def _of_songs(
         if not is_large(database):
             calls[KNN] = [partial(knn, hum) for hum in each]
         full_scans = {SEARCH: 0, KNN: 0}
-        for cut, shape in zip(snapshot.indexes, shapes, strict=True):
-            call = KNN if cut.index is snapshot.indexes.phrases else SEARCH
-            full_scans[call] += len(asked[cut.index]) * shape.segments
+        for kind, shape in zip(snapshot.indexes, shapes, strict=True):
+            call = KNN if kind.index is snapshot.indexes.phrases else SEARCH
+            full_scans[call] += len(asked[kind.index]) * shape.segments
         funnels = run_funnels(calls, full_scans, progress)
         counts = {"songs": snapshot.song_count, "notes": snapshot.note_count}
     advice = [*map(search_advice, funnels[:1]), *map(phrase_advice, funnels[1:])]

@@ -100,6 +100,7 @@ def apply_control(channel: np.ndarray, kind: int, value: int) -> None:
 
 @helper
 def _take_bank(channel: np.ndarray) -> None:
+    """At a program change, switch to or from drums if the selected bank says so."""
     bank = channel["bank"]
     if bank == _GM2_DRUM_BANK or (bank >= _XG_DRUM_BANKS and channel["is_xg"]):
         channel["drums"] = channel["drums"] or _DRUM_BANK
@@ -110,6 +111,7 @@ def _take_bank(channel: np.ndarray) -> None:
 
 @helper
 def _enter(channel: np.ndarray, high: int, low: int) -> None:
+    """Give the selected parameter the value in the two bytes of a data entry."""
     channel["entry"] = high
     if channel["parameter"] == _BEND_RANGE:
         channel["bend_range"] = high + low / 100
@@ -133,7 +135,7 @@ def apply_sysex(port: np.ndarray, tables: np.ndarray, message: np.ndarray) -> No
     if len(message) < 5:
         return
     maker, topic = message[0], word_at(message, 2, 2)
-    is_gs = maker == _ROLAND and topic == 0x4212
+    is_gs = maker == _ROLAND and topic == 0x4212  # The model is GS, and the command sets data.
     is_xg = maker == _YAMAHA and message[1] >> 4 == 1 and message[2] == 0x4C
     if maker >= _UNIVERSAL:
         _universal(port, tables, message)
@@ -158,7 +160,7 @@ def _universal(port: np.ndarray, tables: np.ndarray, message: np.ndarray) -> Non
     elif topic == 0x0404 and size == 6:
         for channel in port:
             channel.master_coarse = np.int64(message[5]) - _CENTRE
-    elif (topic == 0x0808 and size == 19) or (topic == 0x0809 and size == 31):
+    elif (topic == 0x0808 and size == 19) or (topic == 0x0809 and size == 31):  # A scale's tuning.
         chosen = np.int64(message[4]) << 14 | np.int64(message[5]) << 7 | np.int64(message[6])
         for number in range(16):
             for step in range(12 if chosen >> number & 1 else 0):
@@ -185,8 +187,9 @@ def _tune_key(table: np.ndarray, key: int, message: np.ndarray, at: int) -> None
 
 @helper
 def _gs(port: np.ndarray, address: int, value: int) -> None:
-    block = address >> 8 & 15  # GS counts its parts from the drums.
-    part = DRUM_CHANNEL if block == 0 else block - 1 if block < 10 else block
+    """Set the parameter at `address` in Roland's map."""
+    number = address >> 8 & 15  # GS counts its parts from the drums.
+    part = DRUM_CHANNEL if number == 0 else number - 1 if number < 10 else number
     channel, setting = port[port[part].listens_to], address & ~0xF00
     if address in (0x40007F, 0x00007F):
         reset(port)
@@ -207,6 +210,7 @@ def _gs(port: np.ndarray, address: int, value: int) -> None:
 
 @helper
 def _xg(port: np.ndarray, address: int, value: int) -> None:
+    """Set the parameter at `address` in Yamaha's map."""
     part = address >> 8 & 15
     channel, setting = port[port[part].listens_to], address & ~0xF00
     if address in (0x00007E, 0x00007F):

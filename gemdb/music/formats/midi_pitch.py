@@ -45,7 +45,7 @@ def sounding_notes(
     if not len(controls) and DRUM_CHANNEL not in [channel % 16 for channel in channels]:
         return _by_time(notes, "onset") if len(channels) > 1 else notes, [True] * len(channels)
     is_pitched = np.zeros(len(channels), np.bool_)
-    notes, is_cut, is_whole = _play(
+    notes, is_split, fits_limits = _play(
         np.frombuffer(data, np.uint8),
         notes,
         notes["onset"].argsort(kind="stable"),
@@ -53,11 +53,11 @@ def sounding_notes(
         np.array(channels, np.int64),
         is_pitched,
     )
-    if not is_whole:
+    if not fits_limits:
         raise InputError(
             f"over the limit of {MAX_SCORE_NOTES:,} notes, or of {_MAX_BENT:,} bends in all notes"
         )
-    return _by_time(notes, "onset") if is_cut else notes, is_pitched.tolist()
+    return _by_time(notes, "onset") if is_split else notes, is_pitched.tolist()
 
 
 def _by_time(records: NDArray[np.void], field: str) -> NDArray[np.void]:
@@ -75,7 +75,7 @@ def _play(
 ) -> tuple[np.ndarray, bool, bool]:
     """Play the `struck` notes in the given `order`, and mark each part that `is_pitched`.
 
-    Returns the notes heard, whether a bend cut any in pieces, and whether they fit the limits.
+    Returns the notes heard, whether a bend split any of them, and whether they fit the limits.
     """
     ports = 1
     for number in channels:
@@ -85,10 +85,10 @@ def _play(
         reset(settings[16 * port : 16 * port + 16])
     tables = np.zeros((TUNING_TABLES, 128), np.float32)
     moves, latest = _wheels(controls, channels, len(settings))
-    # Each move of a wheel can cut each note once.
+    # Each move of a wheel can split each note once.
     notes = np.empty(min(len(struck) * (1 + len(moves)), MAX_SCORE_NOTES) + 1, SCORE_NOTE)
     count = done = bent = 0
-    is_cut = False
+    is_split = False
     for position in order:
         note = struck[position]
         while done < len(controls) and controls[done].time <= note.onset:
@@ -115,13 +115,13 @@ def _play(
                 move, bent = moves[move].next, bent + 1
             latest[note.part] = move
             pieces, passed = _bend(note, moves, move, channel.bend_range, notes[count:])
-            count, bent, is_cut = count + pieces, bent + passed, is_cut or pieces > 1
+            count, bent, is_split = count + pieces, bent + passed, is_split or pieces > 1
         if count == len(notes) or bent > _MAX_BENT:
-            return notes, is_cut, False
+            return notes, is_split, False
     numbers = np.cumsum(is_pitched) - 1
     for note in notes[:count]:
         note.pitch, note.part = min(max(note.pitch, 0), HIGHEST_MIDI), numbers[note.part]
-    return notes[:count], is_cut, True
+    return notes[:count], is_split, True
 
 
 @kernel

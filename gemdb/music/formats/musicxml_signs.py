@@ -59,7 +59,7 @@ class SignReader:
     def __init__(self) -> None:
         self.tempos: dict[Position, list[Tempo]] = {}
         self._count = 0
-        self._cuts: set[Position] = set()  # Barlines within a measure.
+        self._inner_barlines: set[Position] = set()  # Those within a measure.
         self._opens: set[Position] = set()
         self._closes: dict[Position, tuple[int, bool]] = {}
         self._endings: dict[Position, frozenset[int]] = {}  # An empty set stops an ending.
@@ -89,10 +89,9 @@ class SignReader:
 
     def bars(self, measures: int) -> tuple[list[Position], list[Signs]]:
         """Where each bar starts, and its signs. A barline within a measure makes two bars of it."""
-        starts = sorted(self._cuts.union((measure, 0.0) for measure in range(measures)))
-        signs = [
-            Signs() for _ in range(len(starts) + 1)
-        ]  # The last is for signs beyond either end.
+        starts = sorted(self._inner_barlines.union((measure, 0.0) for measure in range(measures)))
+        # One more takes the signs that lie beyond either end of the piece.
+        signs = [Signs() for _ in range(len(starts) + 1)]
 
         def starting(at: Position) -> int:
             return bisect_left(starts, at) if at[1] == _END else bisect_right(starts, at) - 1
@@ -126,7 +125,7 @@ class SignReader:
         side = barline.get("location")
         if side == "middle" and 0 < beat < beats:
             at = measure, beat
-            self._cuts.add(at)
+            self._inner_barlines.add(at)
         elif side == "left" or (side != "right" and beat == 0 and (is_forward or side == "middle")):
             at = measure, 0.0
         else:

@@ -27,8 +27,8 @@ def test_counts_and_bytes_of_songs(songs):
     kinds = [segment.kind for song in songs for segment in songs.segments(song.id)]
     assert {s.name: s.segments for s in report.indexes} == {k: kinds.count(k) for k in set(kinds)}
     with songs.snapshot() as snapshot:
-        for cut, shape in zip(snapshot.indexes, report.indexes, strict=True):
-            stored = snapshot.transaction.table(cut.index.name).size()
+        for kind, shape in zip(snapshot.indexes, report.indexes, strict=True):
+            stored = snapshot.transaction.table(kind.index.name).size()
             assert shape.bytes == pytest.approx(stored, rel=0.01)
     assert [(funnel.call, funnel.queries) for funnel in report.funnels] == [
         ("search", 2),
@@ -122,7 +122,7 @@ def test_fill_and_overlap_are_those_of_the_pages(series):
     [shape] = gemdb.inspect(series).indexes
     points = naive.paa(naive.normalized(naive.walks(1500, 32), "z"), 8)
     with series.snapshot() as stored:
-        pages = [points[owner_of(p.ids)] for p in stored.index.entries(stored.transaction)]
+        pages = [points[owner_of(p.ids)] for p in stored.index.segments(stored.transaction)]
     meet = [
         (a.min(axis=0) <= b.max(axis=0)).all() and (b.min(axis=0) <= a.max(axis=0)).all()
         for a in pages

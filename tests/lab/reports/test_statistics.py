@@ -81,7 +81,7 @@ def test_the_stages_of_series(tmp_path, cost, radius):
     with gemdb.open_series(tmp_path / "walks.gem", radius=radius, cost=cost, **settings) as db:
         db.add(walks)
         with db.snapshot() as stored:
-            ids = [owner_of(page.ids) for page in stored.index.entries(stored.transaction)]
+            ids = [owner_of(page.ids) for page in stored.index.segments(stored.transaction)]
         pages = [naive.normalized(walks[rows], "z") for rows in ids]
         for query in naive.walks(4, 32, seed=1):
             distance = np.sort(naive.ldtw(query, walks, radius, cost, "z"))[2:4].mean()
@@ -93,7 +93,7 @@ def test_the_stages_of_series(tmp_path, cost, radius):
 def test_the_stages_of_windows(songs):
     with songs.snapshot() as snapshot:
         index = next(iter(snapshot.indexes.windows.values()))
-        pages = [page.samples.astype(float) for page in index.entries(snapshot.transaction)]
+        pages = [page.samples.astype(float) for page in index.segments(snapshot.transaction)]
         metric, frames = index.layout.metric, index.layout.frames
         for window in pages[0][:200:50]:
             # So many are asked for that the limit stays at the most that a byte holds.
