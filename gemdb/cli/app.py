@@ -23,9 +23,7 @@ from gemdb.cli import (
     songs,
     upkeep,
 )
-from gemdb.cli.opening import (
-    with_scheduler,
-)
+from gemdb.cli.opening import with_scheduler
 from gemdb.common.system import use_utf8_for_pipes
 
 # Each module has a `commands` group, and imports heavy libraries only inside its commands.

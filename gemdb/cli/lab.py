@@ -1,6 +1,5 @@
 """The commands that test and tune a pipeline: `evaluate`, `analyze`, `train` and `measures`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +7,7 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import (
-    AsJson,
-    DatabasePath,
-    PipelineName,
-    open_songs,
-)
+from gemdb.cli.opening import AsJson, DatabasePath, PipelineName, open_songs
 from gemdb.common.display import count
 from gemdb.errors import require
 
@@ -55,17 +49,21 @@ def evaluate(
     """Measure how often, and how fast, the right song is found."""
     if bool(folds) + bool(grid) + bootstrap > 1:
         raise typer.BadParameter("give one of --folds, --grid and --bootstrap at a time")
+    result: gemdb.Evaluation | list[gemdb.Scale]
     with open_songs(path) as database, output.progress("Searching") as report:
-        tool: Any = gemdb.bootstrap if bootstrap else gemdb.evaluate
-        if folds or grid:
-            tool = partial(gemdb.cross_validate, **{"folds": folds} if folds else {"grid": grid})
-        result = tool(database, hums, pipeline=pipeline, threads=threads, progress=report)
-    if as_json and bootstrap:
-        output.json_line({"sizes": [scale._asdict() for scale in result]})
+        options: dict[str, Any] = {"pipeline": pipeline, "threads": threads, "progress": report}
+        if bootstrap:
+            result = gemdb.bootstrap(database, hums, **options)
+        elif folds:
+            result = gemdb.cross_validate(database, hums, folds=folds, **options)
+        elif grid:
+            result = gemdb.cross_validate(database, hums, grid=grid, **options)
+        else:
+            result = gemdb.evaluate(database, hums, **options)
+    if isinstance(result, list):
+        _show_scales(result, as_json)
     elif as_json:
         output.json_line(result.to_json())
-    elif bootstrap:
-        _show_scales(result)
     else:
         _show_evaluation(result)
 
@@ -146,9 +144,9 @@ def measures() -> None:
     """List the names that a pipeline file can use."""
     output.say("A measure is a series, any transforms and a comparison: no_stddev_ratio.")
     output.say("_rev exchanges query and candidate, and _abs drops the sign.")
-    for heading, entries in gemdb.pipeline_names().items():
+    for heading, names in gemdb.pipeline_names().items():
         output.say("")
-        output.table((heading, ""), entries.items())
+        output.table((heading, ""), names.items())
 
 
 def _check_folder(file: Path) -> None:
@@ -182,11 +180,19 @@ def _show_evaluation(evaluation: "gemdb.Evaluation") -> None:
             output.note(f"{result.example.query}: {result.reason}")
 
 
-def _show_scales(scales: "list[gemdb.Scale]") -> None:
+def _show_scales(scales: "list[gemdb.Scale]", as_json: bool) -> None:
+    if as_json:
+        output.json_line({"sizes": [scale._asdict() for scale in scales]})
+        return
     columns = ("songs", "MRR", "top 1", "top 10")
     rows = [
-        (f"{size:,}", *(f"{m:.3f} ± {d:.3f}" for m, d in zip(rest[::2], rest[1::2], strict=True)))
-        for size, *rest in scales
+        (
+            f"{scale.size:,}",
+            f"{scale.mrr:.3f} ± {scale.mrr_deviation:.3f}",
+            f"{scale.top1:.3f} ± {scale.top1_deviation:.3f}",
+            f"{scale.top10:.3f} ± {scale.top10_deviation:.3f}",
+        )
+        for scale in scales
     ]
     output.table(columns, rows, right=columns)
 

@@ -14,7 +14,7 @@ from gemdb.common.where import parse_where
 commands = typer.Typer()
 
 _COLUMNS = ("id", "title", "notes", "length", "melody", "source")
-_NUMBERS = {"notes", "length", "tune"}
+_NUMBER_COLUMNS = {"notes", "length", "tune"}
 
 
 @commands.command("list")
@@ -37,7 +37,7 @@ def list_songs(
                 output.json_line(song.to_json())
             return
         rows = [_row(song) for song in songs]
-    output.table(_COLUMNS, rows, right=_NUMBERS)
+    output.table(_COLUMNS, rows, right=_NUMBER_COLUMNS)
     output.note(count(len(rows), "song"))
 
 
@@ -63,7 +63,7 @@ def duplicates(
         output.say("No tune is here twice." if id is None else f"{id} has no other version here.")
     else:
         rows = [(tune, *_row(song)) for tune, group in enumerate(groups, 1) for song in group]
-        output.table(("tune", *_COLUMNS), rows, right=_NUMBERS)
+        output.table(("tune", *_COLUMNS), rows, right=_NUMBER_COLUMNS)
         output.note(f"{count(len(groups), 'tune')} in {count(len(rows), 'version')}")
 
 

@@ -8,12 +8,7 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import (
-    AsJson,
-    DatabasePath,
-    WhereTexts,
-    open_series,
-)
+from gemdb.cli.opening import AsJson, DatabasePath, WhereTexts, open_series
 from gemdb.cli.series import fields_text, radius_option, reads_files
 from gemdb.common.where import parse_where
 
@@ -54,7 +49,7 @@ def knn(
     paths: _Paths = False,
     as_json: AsJson = False,
     *,
-    reading: dict[str, Any],
+    read_options: dict[str, Any],
 ) -> None:
     """Find the stored series nearest to each query."""
     from gemdb.series.files import read_series
@@ -65,7 +60,7 @@ def knn(
         allowed = parse_where(where or (), database)
         options = {"where": allowed, "exclude": exclude, **band}
         length = None if database.rescale else database.length
-        queries = read_series(file, length=length, channels=database.channels, **reading).rows
+        queries = read_series(file, length=length, channels=database.channels, **read_options).rows
         for number, query in enumerate(queries):
             answer = _ask(database, query, k, within, options)
             columns = answer["ids"], answer["distances"], database.metadata(answer["ids"])
@@ -90,7 +85,7 @@ def locate(
     paths: _Paths = False,
     as_json: AsJson = False,
     *,
-    reading: dict[str, Any],
+    read_options: dict[str, Any],
 ) -> None:
     """Find the best places for each query in the long recordings."""
     from gemdb.series.files import read_series
@@ -103,7 +98,7 @@ def locate(
             raise gemdb.InputError(f"{path} has no recordings; `gemdb knn` searches its series")
         allowed = parse_where(where or (), recordings)
         options = {"where": allowed, "exclude": exclude, **band}
-        queries = read_series(file, channels=database.channels, **reading).rows
+        queries = read_series(file, channels=database.channels, **read_options).rows
         for number, query in enumerate(queries):
             answer = _ask(recordings, query, k, within, options)
             names = answer["recordings"]

@@ -65,6 +65,15 @@ def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def assignments(given: list[str] | None) -> Iterator[tuple[str, str]]:
+    """Split each FIELD=VALUE that was given to `--set`."""
+    for each in given or ():
+        field, sign, text = each.partition("=")
+        if not (field.strip() and sign):
+            raise typer.BadParameter(f"--set takes FIELD=VALUE, not {each!r}")
+        yield field.strip(), text
+
+
 def open_songs(path: Path, *, create: bool = False, kernels: bool = True) -> "gemdb.SongDatabase":
     """Open a database of songs to read or, with `create`, to add to, making it if it is missing.
 

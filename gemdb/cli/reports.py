@@ -65,7 +65,8 @@ def inspect(
         else:
             reports = [measure(database, given, progress=progress)]
     for shard, report in enumerate(reports):
-        _show(report, html and html.with_stem(f"{html.stem}-{shard}") if shard else html, as_json)
+        page = html.with_stem(f"{html.stem}-{shard}") if html and shard else html
+        _show(report, page, as_json)
 
 
 @commands.command()

@@ -11,11 +11,7 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import (
-    AsJson,
-    DatabasePath,
-    open_series,
-)
+from gemdb.cli.opening import AsJson, DatabasePath, assignments, open_series
 from gemdb.common.display import count
 from gemdb.common.where import number_or_text
 
@@ -49,7 +45,7 @@ def _option(name: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Reading tables")
 
 
-def _reading_options(
+def _read_options(
     columns: Annotated[
         list[str] | None, _option("--column", "The samples. Repeat it for channels.", "NAME|N")
     ] = None,
@@ -76,19 +72,21 @@ def _reading_options(
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the `_reading_options`. It gets those that were set as the dict `reading`."""
-    shared = inspect.signature(_reading_options).parameters
+    """Give a command the `_read_options`. Those that are set come in its `read_options`."""
+    shared = inspect.signature(_read_options).parameters
     own = [
-        each for each in inspect.signature(command).parameters.values() if each.name != "reading"
+        each
+        for each in inspect.signature(command).parameters.values()
+        if each.name != "read_options"
     ]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        reading = {name: value for name in shared if (value := given.pop(name)) is not None}
-        command(**given, reading=reading)
+        chosen = {name: value for name in shared if (value := given.pop(name)) is not None}
+        command(**given, read_options=chosen)
 
     run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = command.__annotations__ | _reading_options.__annotations__
+    run.__annotations__ = command.__annotations__ | _read_options.__annotations__
     return run
 
 
@@ -107,19 +105,19 @@ def add_series(
     fields: _Set = None,
     as_json: AsJson = False,
     *,
-    reading: dict[str, Any],
+    read_options: dict[str, Any],
 ) -> None:
     """Add time series from files. DB is made if it is missing."""
     from gemdb.series.files import read_series
 
-    shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
+    shared = _shared_metadata(fields)
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost, rescale=rescale)
     channels = None
     if not gemdb.is_vacant(path):
         with open_series(path, **settings) as database:
             length, channels, rescale = database.length, database.channels, database.rescale
     expected = None if rescale else length
-    read = [read_series(file, length=expected, channels=channels, **reading) for file in files]
+    read = [read_series(file, length=expected, channels=channels, **read_options) for file in files]
     settings["channels"] = _same_channels(files, read, channels)
     settings["length"] = length = length or max(max(each.lengths()) for each in read)
     for file, each in zip(files, read, strict=True):
@@ -156,12 +154,12 @@ def add_recording(
     cost: _Cost = None,
     fields: _Set = None,
     *,
-    reading: dict[str, Any],
+    read_options: dict[str, Any],
 ) -> None:
     """Add long recordings from files. DB is made if it is missing."""
     from gemdb.series.files import read_recordings
 
-    shared = {field: number_or_text(text) for field, text in assignments(fields, "--set")}
+    shared = _shared_metadata(fields)
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost)
     channels = None
     if gemdb.is_vacant(path):
@@ -169,33 +167,30 @@ def add_recording(
     else:
         with open_series(path, **settings) as database:
             channels = database.channels
-    read = [read_recordings(file, channels=channels, **reading) for file in files]
+    read = [read_recordings(file, channels=channels, **read_options) for file in files]
     settings["channels"] = _same_channels(files, read, channels)
     found = [
-        (
-            (name or file.stem) + f"/{part}" * (len(each.rows) > 1),
-            each.rows[number],
-            {field: values[number] for field, values in each.metadata.items()},
-        )
-        for file, each in zip(files, read, strict=True)
-        for number, part in enumerate(each.names)
+        recording
+        for file, content in zip(files, read, strict=True)
+        for recording in _named_recordings(name or file.stem, content)
     ]
     with open_series(path, create=True, **settings) as database:
         recordings = database.recordings
         with _all_or_nothing(database):
-            for each, samples, metadata in found:
-                if each not in recordings:
-                    recordings.add(each, samples[:0])
+            for recording, samples, metadata in found:
+                if recording not in recordings:
+                    recordings.add(recording, samples[:0])
                 elif not append:
                     raise gemdb.InputError(
-                        f"there is already a recording {each!r}; use --append, or another --name"
+                        f"there is already a recording {recording!r}; "
+                        "use --append, or another --name"
                     )
-                recordings.append(each, samples)
-                recordings.set_metadata(each, metadata | shared)
+                recordings.append(recording, samples)
+                recordings.set_metadata(recording, metadata | shared)
         for file, content in zip(files, read, strict=True):
             output.say(f"{file}: read {content.summary()}")
-        for each in dict.fromkeys(each for each, *_ in found):
-            output.say(f"{each}: {count(recordings.size(each), 'sample')}")
+        for recording in dict.fromkeys(recording for recording, *_ in found):
+            output.say(f"{recording}: {count(recordings.size(recording), 'sample')}")
 
 
 def list_contents(
@@ -240,17 +235,21 @@ def remove_contents(
             database.recordings.remove(names)
 
 
-def assignments(given: list[str] | None, option: str) -> Iterator[tuple[str, str]]:
-    """Split each FIELD=VALUE that was given to `option`."""
-    for each in given or ():
-        field, sign, text = each.partition("=")
-        if not (field.strip() and sign):
-            raise typer.BadParameter(f"{option} takes FIELD=VALUE, not {each!r}")
-        yield field.strip(), text.strip()
-
-
 def fields_text(fields: dict[str, Any]) -> str:
     return ", ".join(f"{field}={value}" for field, value in fields.items())
+
+
+def _shared_metadata(fields: list[str] | None) -> dict[str, Any]:
+    return {field: number_or_text(text.strip()) for field, text in assignments(fields)}
+
+
+def _named_recordings(
+    stem: str, content: "SeriesFile"
+) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """The name, samples and metadata of each recording in a file. Several are named `stem/id`."""
+    for number, (id, samples) in enumerate(zip(content.names, content.rows, strict=True)):
+        metadata = {field: values[number] for field, values in content.metadata.items()}
+        yield f"{stem}/{id}" if len(content.rows) > 1 else stem, samples, metadata
 
 
 def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, Any]:

@@ -9,11 +9,7 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import (
-    PipelineName,
-    open_either,
-    starter_database,
-)
+from gemdb.cli.opening import PipelineName, open_either, starter_database
 from gemdb.common.display import count
 
 commands = typer.Typer()

@@ -16,12 +16,13 @@ from gemdb.cli.opening import (
     AsJson,
     DatabasePath,
     announce_compiling,
+    assignments,
     open_either,
     open_songs,
 )
 from gemdb.common.display import clock, count
 
-MOST_NOTICES = 5
+MOST_NOTICES = 5  # To print. A folder in a legacy code page gives one for each file.
 _TEXTS = ("title", "lyrics")
 
 commands = typer.Typer()
@@ -141,7 +142,8 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Change a song's title, lyrics or fields. What you set outlasts any change to its file."""
-    metadata = dict.fromkeys(unset or ()) | dict(map(_field_and_value, fields or ()))
+    metadata: dict[str, Any] = dict.fromkeys(unset or ())
+    metadata |= {field: _value_of(field, text) for field, text in assignments(fields)}
     if title is None and lyrics is None and not metadata:
         raise typer.BadParameter("give --title, --lyrics, --set or --unset")
     with _open_to_change(path) as database:
@@ -192,7 +194,7 @@ def export(
 
 def _open_to_change(path: Path) -> "gemdb.SongDatabase":
     """Open a database of songs for writing, but make none at a mistyped path."""
-    gemdb.database_kind(path)
+    gemdb.database_kind(path)  # It raises if there is no database.
     return open_songs(path, create=True, kernels=False)
 
 
@@ -200,13 +202,10 @@ def _track(given: str | None) -> int | str | None:
     return int(given) if given and given.isdecimal() else given
 
 
-def _field_and_value(given: str) -> tuple[str, str | int]:
+def _value_of(field: str, text: str) -> str | int:
     """A value is text, unless it is a plain whole number such as a year."""
-    field, equals, value = given.partition("=")
-    if not field.strip() or not equals:
-        raise typer.BadParameter(f"write FIELD=VALUE, not {given!r}", param_hint="--set")
-    is_number = re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value) and field.lower() not in _TEXTS
-    return field.strip(), int(value) if is_number else value
+    is_number = re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) and field.lower() not in _TEXTS
+    return int(text) if is_number else text
 
 
 def _print_report(report: "gemdb.AddReport", as_json: bool) -> None:

@@ -8,12 +8,7 @@ from rich.filesize import decimal
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import (
-    AsJson,
-    DatabasePath,
-    open_either,
-    scheduler,
-)
+from gemdb.cli.opening import AsJson, DatabasePath, open_either, scheduler
 from gemdb.common.display import count
 
 commands = typer.Typer()
@@ -28,10 +23,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Look for damage, and say what is hit."""
-    with (
-        open_either(path, change=repair) as database,
-        output.progress("Checking"),
-    ):
+    with open_either(path, change=repair) as database, output.progress("Checking"):
         report = database.check(repair=repair)
     if as_json:
         output.json_line(report.to_json())
@@ -57,10 +49,7 @@ def backup(
     copy: Annotated[Path, typer.Argument(metavar="COPY", help="A path that is not yet taken.")],
 ) -> None:
     """Make a consistent copy, even while others write."""
-    with (
-        open_either(path, kernels=False) as database,
-        output.progress("Copying"),
-    ):
+    with open_either(path, kernels=False) as database, output.progress("Copying"):
         database.backup(copy)
     output.say(f"Copied to {copy}")
 

@@ -14,7 +14,7 @@ import xxhash
 from mido import Message, MetaMessage, MidiFile, MidiTrack
 
 from gemdb.common.checks import location
-from gemdb.common.tables import format_table, read_records
+from gemdb.common.tables import read_records, table_bytes
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.music.score import EXPORT_MARK
@@ -103,8 +103,7 @@ def _table_of(paths: list[Path]) -> bytes:
         fields = {name.strip().lower(): value for name, value in song["metadata"].items()}
         rows.append(fields | {"file": path.name, "id": song["id"], "title": song["title"]})
     columns = [*_COLUMNS, *sorted(set().union(*rows) - set(_COLUMNS))]
-    text = format_table(columns, ([row.get(column) for column in columns] for row in rows))
-    return text.encode("utf-8-sig", errors="replace")
+    return table_bytes(columns, ([row.get(column) for column in columns] for row in rows))
 
 
 def _files_in(table: Path) -> list[Path]:

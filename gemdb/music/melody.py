@@ -13,7 +13,7 @@ from gemdb.errors import InputError
 
 MAX_LINES = 16  # Of one song. `gemdb.index.ids` sets this many owners aside for each song.
 MAX_NOTES = 100_000  # In one line: hours of music.
-HIGHEST_MIDI = 127
+MIDDLE_C, HIGHEST_MIDI = 60, 127
 _A_PITCH, _A_HZ = 69, 440.0  # The A above middle C, to which all other pitches are tuned.
 SEMITONES_ABOVE_C = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 # About four months. A larger time was given in another unit, and would overflow in the kernels.

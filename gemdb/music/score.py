@@ -17,6 +17,7 @@ MAX_SCORE_NOTES = 1_000_000  # In all parts. A long symphony has about 100,000.
 MAX_PARTS = 1_000
 MAX_WORDS_BYTES = 500_000  # Of names and lyrics. An opera's libretto has about 100,000.
 MAX_SECONDS = 86_400.0  # A day. Up to here a float32 still tells apart notes 10 ms from each other.
+NOTATED_VELOCITY = 80  # For every note of a format whose dynamics are not read.
 
 EXPORT_MARK = b"gemdb:"  # Starts the MIDI text event that holds an exported song's fields, as JSON.
 
@@ -88,7 +89,7 @@ def tidy(text: str) -> str:
 
 
 def tidy_name(text: str) -> str:
-    """`text` tidied, and cut to the length of a title."""
+    """`text` tidied, and shortened to the length of a title."""
     return tidy(text[: 10 * _LONGEST_NAME])[:_LONGEST_NAME]
 
 

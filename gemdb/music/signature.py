@@ -3,6 +3,7 @@
 # The sharps that each mode's signature has, less those of the major key on the same tonic.
 MODE_FIFTHS = {"": 0, "m": -3, "lyd": 1, "mix": -1, "dor": -2, "phr": -4, "loc": -5}
 ORDER_OF_SHARPS = "FCGDAEB"
+MOST_SHARPS = len(ORDER_OF_SHARPS)  # Or flats, in a real key signature.
 
 _OTHER_MODE_NAMES = {"min": "m", "aeo": "m", "mol": "m"}
 

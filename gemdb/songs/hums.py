@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from gemdb.common import system
-from gemdb.common.tables import format_table, read_records
+from gemdb.common.tables import read_records, table_bytes
 from gemdb.errors import InputError, NotFoundError, StorageError
 from gemdb.storage.folder import copy, explained, is_vacant, locked, write_whole
 from gemdb.storage.store import folder_of
@@ -203,5 +203,4 @@ def _row(rows: dict[str, LabelRow], id: str) -> LabelRow:
 
 def _table(rows: Sequence[LabelRow]) -> bytes:
     header = list(dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)]))
-    text = format_table(header, ([row.get(column, "") for column in header] for row in rows))
-    return text.encode("utf-8-sig", errors="replace")
+    return table_bytes(header, ([row.get(column, "") for column in header] for row in rows))

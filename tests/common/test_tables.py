@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gemdb
-from gemdb.common.tables import CsvTable, format_table, id_finder, read_records, write_table
+from gemdb.common.tables import CsvTable, id_finder, read_records, table_bytes
 from gemdb.common.tables.cells import table_text
 
 
@@ -105,16 +105,15 @@ def test_a_folder_or_a_missing_file_is_an_error(tmp_path):
 
 def test_formulas_are_written_as_text_and_numbers_as_numbers():
     assert (
-        format_table(["a", "b"], [["=1+1", -2], ["'Tis", "@x"]])
+        table_bytes(["a", "b"], [["=1+1", -2], ["'Tis", "@x"]]).decode("utf-8-sig")
         == "a,b\r\n'=1+1,-2\r\n'Tis,'@x\r\n"
     )
 
 
 @given(st.lists(st.text("=+-@'\" ,;\t\r\naé月"), max_size=5))
-def test_text_reads_back_unchanged(tmp_path_factory, titles):
-    path = tmp_path_factory.getbasetemp() / "table.csv"
-    write_table(path, ["id", "title"], enumerate(titles))
-    assert [record.fields["title"] for record in read_records(path, required=["id"])] == titles
+def test_text_reads_back_unchanged(titles):
+    data = table_bytes(["id", "title"], enumerate(titles))
+    assert [record.fields["title"] for record in read_records(data, required=["id"])] == titles
 
 
 def test_an_id_is_found_without_its_leading_zeros_unless_that_is_ambiguous():

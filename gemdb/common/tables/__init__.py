@@ -4,15 +4,7 @@
 semicolons, tabs or bars between cells, empty rows and columns, and a title above the header.
 """
 
-from gemdb.common.tables.records import Record, format_table, id_finder, read_records, write_table
+from gemdb.common.tables.records import Record, id_finder, read_records, table_bytes
 from gemdb.common.tables.table import CsvTable, InputTable
 
-__all__ = [
-    "Record",
-    "InputTable",
-    "CsvTable",
-    "format_table",
-    "id_finder",
-    "read_records",
-    "write_table",
-]
+__all__ = ["CsvTable", "InputTable", "Record", "id_finder", "read_records", "table_bytes"]

@@ -21,7 +21,7 @@ from gemdb.common.tables.cells import (
     table_text,
     text_of,
 )
-from gemdb.common.text import Encoding, check_size, file_errors, read_bytes
+from gemdb.common.text import Encoding, check_size, read_bytes
 from gemdb.errors import InputError, reading
 
 
@@ -72,26 +72,20 @@ def read_records(
     return records
 
 
-def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Return CSV text. Text that a spreadsheet would take for a formula gets an apostrophe."""
+def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Return a CSV file that `read_records` reads back unchanged, and that Excel opens as UTF-8.
+
+    Text that a spreadsheet would take for a formula gets an apostrophe.
+    """
     output = io.StringIO()
     writer = csv.writer(output)
     for row in (header, *rows):
         writer.writerow(map(guarded, row))
-    return output.getvalue()
-
-
-def write_table(
-    path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
-    """Write a CSV file that `read_records` reads back unchanged, and that Excel opens as UTF-8."""
-    data = format_table(header, rows).encode("utf-8-sig", errors="replace")
-    with file_errors(path), open(path, "wb") as file:
-        file.write(data)
+    return output.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def id_finder(ids: Iterable[str]) -> Mapping[str, str]:
-    """Map each id to itself, and from what a spreadsheet makes of it: `00042` is saved as `42`."""
+    """The ids, each by itself and by what a spreadsheet makes of it: `00042` is saved as `42`."""
     exact = {id: id for id in ids}
     shortened = [(id.lstrip("0") or "0", id) for id in exact if id.isdecimal()]
     counts = Counter(short for short, _ in shortened)

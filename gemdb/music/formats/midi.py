@@ -11,13 +11,12 @@ from gemdb.music.formats.midi_pitch import sounding_notes
 from gemdb.music.formats.midi_text import Text, Texts, read_words
 from gemdb.music.formats.midi_titles import title_in_name
 from gemdb.music.score import EXPORT_MARK, Part, Score, tidy_name
-from gemdb.music.signature import key_name
+from gemdb.music.signature import MOST_SHARPS, key_name
 
 MAX_TEXT_BYTES = 4_000_000  # In all text events. An exported song has its lyrics and fields there.
 
 _HEADER_WITHIN = 512  # An RMID or MacBinary wrapper comes before the header.
 _DEFAULT_SIGNATURES = {KEY: bytes([0, 0]), METRE: bytes([4, 2])}  # C major, and 4/4.
-_MOST_SHARPS = 7
 _SHORTEST_BEAT = 6  # A time signature's beat is a whole note halved at most so many times.
 
 
@@ -101,7 +100,7 @@ def _key_and_metre(
     fields = {}
     if keys := _from_first_note(signatures[KEY], first_onset):
         sharps, is_minor = (keys[0].first + 128) % 256 - 128, keys[0].second
-        if abs(sharps) <= _MOST_SHARPS and is_minor <= 1 and (sharps or is_minor):
+        if abs(sharps) <= MOST_SHARPS and is_minor <= 1 and (sharps or is_minor):
             fields["key"] = key_name(sharps, "minor" if is_minor else "major")
     if metres := _from_first_note(signatures[METRE], first_onset):
         metre, *later = metres

@@ -33,11 +33,10 @@ from gemdb.music.score import (
     tidy,
     tidy_name,
 )
-from gemdb.music.signature import key_name
+from gemdb.music.signature import MOST_SHARPS, key_name
 
 _LONGEST_BEATS = 1000 * MAX_SECONDS  # Longer notes are cut to this, and so stay finite.
 _MOST_CHANGES = 8  # Of transposition, within one measure.
-_MOST_SHARPS = 7
 _DEFAULT_CREATOR = re.compile(r"(?i)(composer|arranger|lyricist|music21|\W)*+")
 
 
@@ -179,7 +178,7 @@ class _PartReader:
             if not mode:  # The signature fits two keys. The bass note at the end may say which.
                 last = notes[notes["end"] > notes["onset"][-1]]["pitch"].min(initial=HIGHEST_MIDI)
                 mode = {0: "major", 9: "minor"}.get((round(last) - 7 * sharps) % 12, "none")
-            if mode != "none" and abs(sharps) <= _MOST_SHARPS:
+            if mode != "none" and abs(sharps) <= MOST_SHARPS:
                 fields["key"] = key_name(sharps, mode)
         if self._metre:
             fields["metre"] = self._metre

@@ -13,16 +13,10 @@ from gemdb.errors import InputError
 from gemdb.music.formats.musicxml_signs import MAX_SIGNS, Position, SignReader, Tempo
 from gemdb.music.formats.repeats import playing_order
 from gemdb.music.melody import HIGHEST_MIDI
-from gemdb.music.score import (
-    MAX_SCORE_NOTES,
-    SCORE_NOTE,
-    Part,
-    seconds_at,
-)
+from gemdb.music.score import MAX_SCORE_NOTES, NOTATED_VELOCITY, SCORE_NOTE, Part, seconds_at
 
 MAX_BARS = 100_000  # As written, and as played.
 _DEFAULT_TEMPO = 120.0
-_VELOCITY = 80
 _TIE_SLACK = 0.02  # Beats by which rounded durations may miss the note that they are tied to.
 ALWAYS = 2**40 - 1  # A bit for every time through, as many as a float holds with ease.
 
@@ -102,7 +96,7 @@ def perform(piece: WrittenPiece) -> tuple[NDArray[np.void], list[float]]:
     notes["onset"] = beats[rows] + shifts[turns]
     notes["end"] = notes["onset"] + written["beats"][rows]
     notes["pitch"] = written["pitch"].clip(0, HIGHEST_MIDI)[rows]
-    notes["velocity"], notes["part"] = _VELOCITY, written["voice"][rows]
+    notes["velocity"], notes["part"] = NOTATED_VELOCITY, written["voice"][rows]
     singers = np.unique(written["voice"][written["sung"] > 0]).astype(int).tolist()
     singer = min(singers, key=piece.voices.__getitem__, default=-1)
     sung = notes["onset"][(notes["part"] == singer) & (written["sung"][rows] > 0)]

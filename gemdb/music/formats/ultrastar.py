@@ -1,7 +1,8 @@
 """UltraStar charts: the sung notes and words of a recording, as karaoke games keep them.
 
 A chart is a text file. Headers such as `#TITLE:Northern Star` come first, then a line for each
-syllable: its kind, its first beat, its length in beats, its pitch, and its text.
+syllable: its kind, its first beat, its length in beats, its pitch in semitones from middle C, and
+its text.
 """
 
 import codecs
@@ -15,14 +16,21 @@ from numpy.typing import NDArray
 
 from gemdb.common.text import Encoding, find_encoding
 from gemdb.errors import InputError
-from gemdb.music.melody import HIGHEST_MIDI
-from gemdb.music.score import SCORE_NOTE, Part, Score, real_title, seconds_at, tidy, tidy_name
+from gemdb.music.melody import HIGHEST_MIDI, MIDDLE_C
+from gemdb.music.score import (
+    NOTATED_VELOCITY,
+    SCORE_NOTE,
+    Part,
+    Score,
+    real_title,
+    seconds_at,
+    tidy,
+    tidy_name,
+)
 
 MAX_CHART_BYTES = 2_000_000  # A long duet has 50 kB.
 
-_MIDDLE_C = 60  # A chart's pitch 0.
 _SUNG_RANGE = (36, 96)  # MIDI pitches. Games ignore the octave, so some charts are far outside.
-_VELOCITY = 80
 _PITCHED = ":*"  # Plain and golden notes. Rap and freestyle notes have words, but no pitch.
 _FIELDS = ("artist", "year", "genre", "language", "edition")
 
@@ -160,7 +168,7 @@ def _notes(
     voices: list[_Voice], tempos: dict[float, float], headers: dict[str, str]
 ) -> NDArray[np.void]:
     rows = [
-        (beat, beat + beats, _MIDDLE_C + pitch, _VELOCITY, part)
+        (beat, beat + beats, MIDDLE_C + pitch, NOTATED_VELOCITY, part)
         for part, voice in enumerate(voices)
         for beat, beats, pitch in voice.notes
     ]
@@ -176,7 +184,7 @@ def _notes(
     notes["onset"] -= early
     notes["end"] -= early
     if not _SUNG_RANGE[0] <= (middle := np.median(notes["pitch"])) <= _SUNG_RANGE[1]:
-        notes["pitch"] -= 12 * ((middle - _MIDDLE_C) // 12)
+        notes["pitch"] -= 12 * ((middle - MIDDLE_C) // 12)
     notes["pitch"] = notes["pitch"].clip(0, HIGHEST_MIDI)
     return notes
 

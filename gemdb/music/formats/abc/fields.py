@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gemdb.errors import InputError
-from gemdb.music.melody import SEMITONES_ABOVE_C
+from gemdb.music.melody import MIDDLE_C, SEMITONES_ABOVE_C
 from gemdb.music.signature import MODE_FIFTHS, ORDER_OF_SHARPS, key_name, mode_name
 
 # What word processors and web pages put in place of ABC's signs.
@@ -15,7 +15,6 @@ ACCIDENTALS = {"^^": 2, "^": 1, "=": 0, "_": -1, "__": -2}
 
 _MAX_PLAYED_PARTS = 1_000  # From an order such as (AB)3.
 _SLOWEST_BARE_TEMPO = 15  # Whole notes a minute: one quarter note a second.
-_MIDDLE_C = 60
 _LETTERS = "CDEFGAB"
 
 KEY = re.compile(
@@ -59,7 +58,7 @@ NO_SIGNATURE = Key("", dict.fromkeys(_LETTERS, 0))
 def natural_pitch(note: str) -> int:
     """The MIDI pitch of a letter with its octave marks, such as `c'`, whatever the key."""
     octave = note[0].islower() + note.count("'") - note.count(",")
-    return _MIDDLE_C + 12 * octave + SEMITONES_ABOVE_C[note[0].upper()]
+    return MIDDLE_C + 12 * octave + SEMITONES_ABOVE_C[note[0].upper()]
 
 
 def read_key(value: str, before: Key) -> Key:
@@ -92,6 +91,7 @@ def _named_key(value: str) -> tuple[int | None, str, str]:
 
 
 def _signature(fifths: int) -> dict[str, int]:
+    """The semitones that a key of so many sharps, or flats if negative, adds to each letter."""
     return {letter: (fifths + 6 - rank) // 7 for rank, letter in enumerate(ORDER_OF_SHARPS)}
 
 
@@ -192,7 +192,7 @@ def expand_macro(target: str, replacement: str, line: str, *, limit: int) -> str
     def transposed(use: re.Match[str]) -> str:
         if not use.lastindex:
             return replacement
-        step = _LETTERS.index(use[1][0].upper()) + 7 * ((natural_pitch(use[1]) - _MIDDLE_C) // 12)
+        step = _LETTERS.index(use[1][0].upper()) + 7 * ((natural_pitch(use[1]) - MIDDLE_C) // 12)
         return re.sub(
             r'![^!]*!|"[^"]*"|([h-w])',
             lambda found: _note_at(step + ord(found[1]) - ord("n")) if found[1] else found[0],

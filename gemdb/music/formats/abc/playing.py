@@ -15,9 +15,8 @@ from gemdb.errors import InputError
 from gemdb.music.formats.abc.voice import END, NOTE_FIELDS, ONSET, PITCH, TIED, Sign, Voice
 from gemdb.music.formats.repeats import Mark, Signs, playing_order
 from gemdb.music.melody import HIGHEST_MIDI
-from gemdb.music.score import MAX_SCORE_NOTES, SCORE_NOTE, seconds_at
+from gemdb.music.score import MAX_SCORE_NOTES, NOTATED_VELOCITY, SCORE_NOTE, seconds_at
 
-_VELOCITY = 80
 _SLACK = 1e-6  # Times this close are the same. The lengths of triplets do not add up exactly.
 _MAX_PLAYED_PASSAGES = 20_000
 
@@ -66,7 +65,7 @@ def play(
         notes = np.empty(len(rows), SCORE_NOTE)
         notes["onset"], notes["end"] = rows[:, ONSET], rows[:, END]
         notes["pitch"] = np.minimum(np.maximum(rows[:, PITCH], 0), HIGHEST_MIDI)
-        notes["velocity"], notes["part"] = _VELOCITY, number
+        notes["velocity"], notes["part"] = NOTATED_VELOCITY, number
         played.append(notes)
     if len(played) == 1:
         return played[0]
