@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +130,8 @@ def _write_song(song: Song, folder: Path) -> Path:
 
 def _free_path(folder: Path, stem: str, suffix: str, is_ours: Callable[[Path], bool]) -> Path:
     """The first of `stem`, `stem-2`, `stem-3`... that is unused or holds an earlier export."""
-    paths = (folder / f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
+    stems = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    paths = (folder / f"{each}{suffix}" for each in stems)
     return next(
         path for path in paths if not os.path.lexists(path) or (path.is_file() and is_ours(path))
     )
@@ -151,6 +152,7 @@ def _track(line: Melody, number: int) -> MidiTrack:
         key = round(pitch)
         # A sung pitch lies between keys. MIDI's fine tuning moves it in 64ths of a semitone.
         if tuning != (tuning := round((pitch - key) * 64)):
+            # The first two controllers select that parameter, and the third sets it.
             for control, value in (101, 0), (100, 1), (6, 64 + tuning):
                 track.append(
                     Message("control_change", channel=channel, control=control, value=value)

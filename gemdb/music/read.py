@@ -18,7 +18,7 @@ VERSION = 1
 
 MAX_SCORE_BYTES = 64_000_000  # Long MIDI files have 1 MB; a symphony in MusicXML, up to 40 MB.
 _MAX_BOOK_NOTES = 20_000_000
-_FIRST_NOTES = 50_000  # A book's first tunes may have this many more than their share of those.
+_SPARE_NOTES = 50_000  # By which the tunes read so far may exceed their share of that limit.
 # A book is given up when this many tunes, or characters, have given no song.
 _HOPELESS_TUNES, _HOPELESS_CHARACTERS = 1_000, 500_000
 
@@ -140,7 +140,7 @@ def _read_book(
             failures.append(FailedTune(id, error.detail))
         characters += len(tune.text)
         # Both are judged from the start of the book, so that a refusal comes quickly.
-        if notes > _FIRST_NOTES + _MAX_BOOK_NOTES * characters / size:
+        if notes > _SPARE_NOTES + _MAX_BOOK_NOTES * characters / size:
             raise InputError(
                 f"the book is heading for over {_MAX_BOOK_NOTES:,} notes, the limit; split it"
             )

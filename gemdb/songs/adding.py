@@ -83,7 +83,11 @@ def validate_source(
 
 
 class Addition:
-    """A file is loaded, then read if it is new or changed, and then committed with its batch."""
+    """One call of `add` or `sync`.
+
+    Each file is loaded, which hashes it. It is then read if it is new or changed, and its songs are
+    committed with their batch. A file that `is_alone` was the only thing given, and by its name.
+    """
 
     def __init__(self, editor: Editor, database: Location, options: Options):
         self._editor = editor
@@ -116,7 +120,7 @@ class Addition:
             known = [file for file in changes.files if self._is_in(file, os.path.realpath(path))]
         self._follower.moves.vanished = vanished = _vanished(known, items)
         self._write_all(items)
-        if vanished and not self._has_seen_a_song:
+        if vanished and not self._has_found_music:
             report.notices.append(
                 f"{path} has no songs in it, as if its disk were unplugged, so none was removed"
             )
@@ -140,7 +144,7 @@ class Addition:
             paths.update(filter(None, songs_in))
             self._metadata.assign(File(path, path, path) for path in sorted(paths))
             rows = {
-                id: self._metadata.edits_for(changes, id, path, is_alone=songs_in[path] == 1)
+                id: self._metadata.edits_for(changes, id, path, is_only_song=songs_in[path] == 1)
                 for id, path in found
             }
             changes.look_up(filter(rows.get, rows))
@@ -154,7 +158,7 @@ class Addition:
         restores: Restores = "always" if self._options.replace else "alone" if is_alone else "never"
         syncs = isinstance(report, SyncReport)
         self._follower = Follower(report, self._metadata, restores=restores, syncs=syncs)
-        self._report, self._is_alone, self._has_seen_a_song = report, is_alone, False
+        self._report, self._is_alone, self._has_found_music = report, is_alone, False
 
     def _finish(self) -> AddReport:
         self._follower.finish()
@@ -219,8 +223,8 @@ class Addition:
         try:
             loaded = sources.load(file, find_known)
         except InputError as error:
-            return self._failed(file, error)
-        self._has_seen_a_song = True
+            return self._skipped_or_raised(file, error)
+        self._has_found_music = True
         return loaded
 
     def _read(self, waiting: list[LoadedFile | Skipped]) -> Iterator[_ReadFile | Skipped]:
@@ -235,13 +239,14 @@ class Addition:
                 yield self._checked(plan, next(readings)) if isinstance(plan, LoadedFile) else plan
 
     def _plan(self, changes: Changes, loaded: LoadedFile) -> LoadedFile | _ReadFile | Skipped:
-        """Decide whether a file must be read, or only noted as it now is, or neither."""
+        """A `LoadedFile` must be read. A `_ReadFile` need not, but its path or metadata is new."""
         follower, track, encoding = self._follower, self._options.track, self._options.encoding
         known, original = follower.moves.recognise(changes.files, loaded)
         if original is not None:
             return copy_skipped(original, loaded.file)
         if known is not None:
-            # The options of an earlier call hold until others are given, and go with the content.
+            # The last track and encoding hold until others are given. If the file now has the
+            # content of another known file, it takes those of that one.
             twins = (
                 [] if known.digest == loaded.digest else changes.files.with_content(loaded.digest)
             )
@@ -262,11 +267,11 @@ class Addition:
                 Skipped(path, f"{id}: {why}") for id, why in reading.failures
             )
             self._report_guess(path, reading.encoding)
-        elif self._is_alone or not loaded.stamp:
-            return self._failed(loaded.file, reading)
-        return _ReadFile(loaded, reading)  # A recording's failure is stored too.
+        elif self._is_alone or not loaded.stamp:  # Only a recording on disk has a stamp.
+            return self._skipped_or_raised(loaded.file, reading)
+        return _ReadFile(loaded, reading)  # Its failure is stored, so as not to decode it again.
 
-    def _failed(self, file: File, error: InputError) -> Skipped:
+    def _skipped_or_raised(self, file: File, error: InputError) -> Skipped:
         if self._is_alone:
             raise error
         return Skipped(file.path, error.detail)

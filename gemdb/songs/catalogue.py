@@ -52,7 +52,7 @@ class Changes:
         self.files = files
         self.next_number = next_number
         self.interrupted = interrupted
-        #: The entries to write, and the numbers to delete, by id.
+        #: By id, the entries to write, and the numbers of the songs to delete.
         self.written: dict[str, Entry] = {}
         self.unwanted: dict[str, int] = {}
         self._find = find

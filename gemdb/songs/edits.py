@@ -68,7 +68,7 @@ def update_song(changes: Changes, id: str, edits: Edits) -> Song:
 
 
 def replace_song(changes: Changes, old: Song, new: Song, edits: Edits | None = None) -> None:
-    """Store `new` in place of `old`, so that the difference outlasts any change to its file."""
+    """Store `new` in place of `old`, and record the difference as the user's edits."""
     changes.put(replace(new, source=old.source or new.source))
     edits = edits_between(old, new) if edits is None else edits
     for found in changes.files.with_id(old.id):
@@ -115,17 +115,17 @@ class GivenMetadata:
             self.rows = dict(given)
         elif given is not None:
             raise InputError("metadata must be a table's path, or {id or file: {field: value}}")
-        self._loosely: dict[str, list[str]] = defaultdict(list)
+        self._by_loose_key: dict[str, list[str]] = defaultdict(list)
         for key in self.rows:
-            self._loosely[_loose(key)].append(key)
+            self._by_loose_key[_loose(key)].append(key)
         self._key_of_file: dict[str, str] = {}  # By the file's absolute path.
         self._unclear: dict[str, list[str]] = {}  # The files that each row could be for.
         self._id_of_key: dict[str, str] = {}
         self._used: set[str] = set()
-        self._of_books: set[str] = set()  # The rows that give one title or text to a whole book.
+        self._titles_of_books: set[str] = set()  # Rows that give a whole book one title or text.
 
     def expect(self, ids: Iterable[str]) -> None:
-        """Keep the rows of these ids from any other that differs only in letter case or zeros."""
+        """Reserve the rows that name these ids exactly, so that no id spelled alike takes them."""
         self._id_of_key |= {id: id for id in (ids if self.rows else ()) if id in self.rows}
 
     def assign(self, files: Iterable[File]) -> None:
@@ -146,21 +146,29 @@ class GivenMetadata:
                 self._key_of_file[meant[0].absolute] = key
 
     def edits_for(
-        self, changes: Changes, id: str, absolute_path: str | None = None, *, is_alone: bool = True
+        self,
+        changes: Changes,
+        id: str,
+        absolute_path: str | None = None,
+        *,
+        is_only_song: bool = True,
     ) -> Edits:
         """The row for a song's file, overlaid by the row for its id.
 
-        A file's row gives its title and lyrics only to a song that `is_alone` in that file.
+        A file's row gives its title and lyrics only to a song that is the only one in that file.
         """
         if not self.rows:
             return {}
         edits: dict[str, Any] = {}
         if key := self._key_of_file.get(absolute_path or ""):
             self._used.add(key)
-            edits = {name: v for name, v in self.rows[key].items() if is_alone or name not in TEXTS}
+            edits = {
+                name: v for name, v in self.rows[key].items() if is_only_song or name not in TEXTS
+            }
             if len(edits) < len(self.rows[key]):
-                self._of_books.add(key)
+                self._titles_of_books.add(key)
         key = self._key(id)
+        # A row that only resembles the id counts if it is not meant for another song.
         if key and (key == id or (not changes.get(key) and self._id_of_key.get(key, id) == id)):
             self._id_of_key[key] = id
             self._used.add(key)
@@ -175,7 +183,7 @@ class GivenMetadata:
         ]
         reasons += [
             f"{key} holds several tunes, so give a title or lyrics in a row with the tune's id"
-            for key in sorted(self._of_books)
+            for key in sorted(self._titles_of_books)
         ]
         if unused := [
             key for key in self.rows if key not in self._used and key not in self._unclear
@@ -203,7 +211,8 @@ class GivenMetadata:
         ] or candidates
 
     def _key(self, name: str) -> str | None:
-        keys = [name] if name in self.rows else self._loosely.get(_loose(name), [])
+        """The key of the row with this id or path, or else of the only row that resembles it."""
+        keys = [name] if name in self.rows else self._by_loose_key.get(_loose(name), [])
         return keys[0] if len(keys) == 1 else None
 
     def _read_table(self, encoding: str | None) -> None:

@@ -38,7 +38,7 @@ class KnownTune(NamedTuple):
     edits: Mapping[str, Any] = {}
     #: Whether the user replaced its notes too.
     has_own_notes: bool = False
-    #: Text that its song had, which may be the user's or the file's. The next reading tells which.
+    #: The text of a song whose edits were never recorded. See `gemdb.songs.inheriting`.
     inherited: Mapping[str, Any] = {}
 
     @property
@@ -65,7 +65,7 @@ class KnownFile(NamedTuple):
     #: Its real path, without links, and the absolute path by which it was reached.
     path: str
     source: str
-    #: A hash of its content and, for a recording, the size and times that vouch for that hash.
+    #: A hash of its content and, for a recording, the size and times that it then had.
     digest: bytes = b""
     stamp: str = ""
     #: The version of the code that read it, and the options that it was read with.

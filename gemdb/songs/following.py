@@ -1,4 +1,8 @@
-"""The rules by which a catalogue follows its files: each tune keeps its song, id and edits."""
+"""The rules by which a catalogue follows its files: each tune keeps its song, id and edits.
+
+A tune is what a file holds, and its song is what the catalogue made of it. `TuneState` lists what
+can become of the two.
+"""
 
 from collections.abc import Sized
 from dataclasses import replace
@@ -27,8 +31,8 @@ Restores = Literal["always", "alone", "never"]
 class Follower:
     """Applies files to a catalogue for one call of `add` or `sync`, and fills in its `report`.
 
-    With `restores="always"` a file brings back its songs that the user removed, and with "alone"
-    it does so if it is unchanged or has no song left.
+    `restores` says when a file brings back its songs that the user removed. "alone" is for a file
+    that was given by itself, which does so if it is unchanged or has no song left.
     """
 
     def __init__(
@@ -117,30 +121,32 @@ class Follower:
         """Store the songs of a file that was read, and return its tunes, past ones included."""
         file, songs = loaded.file, reading.songs
         labels = [song.id.removeprefix(file.stem) for song in songs]
-        prints = [Fingerprint.of(song, file.name) for song in songs]
+        fingerprints = [Fingerprint.of(song, file.name) for song in songs]
         is_same_content, is_same_track = old.digest == loaded.digest, old.track == loaded.track
-        own, others = self._identify(changes, old, loaded, songs, labels, prints)
+        own, moved_in = self._identify(changes, old, loaded, songs, labels, fingerprints)
         restores = self._restores == "always" or (
             self._restores == "alone"
             and (is_same_content or not any(tune.has_song for tune in old.tunes))
         )
         tunes = []
         for position, song in enumerate(songs):
-            tune = old.tunes[own[position]] if position in own else others.get(position)
-            if tune is None and (twin := self._twin(changes, file, prints[position])):
-                reason = f"{song.id}: the catalogue has this tune already, as {twin}"
+            tune = old.tunes[own[position]] if position in own else moved_in.get(position)
+            if tune is None and (stored := self._stored_id(changes, file, fingerprints[position])):
+                reason = f"{song.id}: the catalogue has this tune already, as {stored}"
                 self._report.skipped.append(Skipped(file.path, reason))
                 continue
             tune = tune or adopted(changes, song) or KnownTune("", "", UNKNOWN)
-            # Inherited notes may be the user's too, so they stand for as long as the file does.
+            # If a song's edits were never recorded, the user may have replaced its notes too. So
+            # they are kept until the file or its track changes.
             if tune.has_own_notes or (tune.inherited and is_same_content and is_same_track):
                 song = _with_stored_notes(changes, tune, song)
             tune = with_inherited_edits(tune, song, reading.encoding)
-            tune = tune._replace(label=labels[position], fingerprint=prints[position])
+            tune = tune._replace(label=labels[position], fingerprint=fingerprints[position])
             if tune.was_removed and not restores:
                 tunes.append(tune._replace(state=TuneState.REMOVED))
             else:
                 tunes.append(self._store(changes, file, tune, song))
+        # What is left of the old tunes can no longer be read, or has left the file.
         failed = {failure.id.removeprefix(file.stem) for failure in reading.failures}
         for position in sorted(set(range(len(old.tunes))) - set(own.values())):
             tune = old.tunes[position]
@@ -160,22 +166,26 @@ class Follower:
         loaded: LoadedFile,
         songs: list[Song],
         labels: list[str],
-        prints: list[Fingerprint],
+        fingerprints: list[Fingerprint],
     ) -> tuple[dict[int, int], dict[int, KnownTune]]:
         """Find out which known tune each of a file's tunes is.
 
-        Returns, by position in the file, the position among the file's own `old` tunes, and the
-        tunes that were taken from other files. The closest matches come first, wherever they are.
+        The closest matches are made first, in whichever file they are.
+
+        Returns:
+            Two mappings from a position in the file: to a position among the file's own `old`
+            tunes, and to a tune that was taken from another file.
         """
         file, files, moves = loaded.file, changes.files, self.moves
-        own = _paired_by_label(old, loaded, labels, prints)
-        others: dict[int, KnownTune] = {}
-        new = {at: fingerprint for at, fingerprint in enumerate(prints) if at not in own}
+        own = _paired_by_label(old, loaded, labels, fingerprints)
+        moved_in: dict[int, KnownTune] = {}
+        new = {at: fingerprint for at, fingerprint in enumerate(fingerprints) if at not in own}
         for closeness in Closeness.EXACT, Closeness.NEAR, Closeness.SIMILAR:
             paired = set(own.values())
             left = {at: tune.fingerprint for at, tune in enumerate(old.tunes) if at not in paired}
             for at, was, how_close in _pairs(left, new, songs, file.name):
-                if how_close >= max(closeness, Closeness.NEAR) or (
+                is_sure = how_close >= max(closeness, Closeness.NEAR)
+                if is_sure or (
                     how_close == closeness and moves.is_free(files, file, old.tunes[was], closeness)
                 ):
                     own[at] = was
@@ -184,11 +194,11 @@ class Follower:
                 if moved := moves.find(files, file, new[at], closeness):
                     files.replace_tune(moved, None)
                     state = TuneState.PRESENT if _song_of(changes, *moved) else moved.tune.state
-                    others[at] = moved.tune._replace(state=state)
+                    moved_in[at] = moved.tune._replace(state=state)
                     del new[at]
-        return own, others
+        return own, moved_in
 
-    def _twin(self, changes: Changes, file: File, wanted: Fingerprint) -> str | None:
+    def _stored_id(self, changes: Changes, file: File, wanted: Fingerprint) -> str | None:
         """For a tune that was given without a path, the id of a song that is exactly that tune."""
         found = changes.files.with_exactly(wanted) if file.content is not None else []
         return next((tune.id for _, tune in found if tune.has_song), None)
@@ -200,7 +210,7 @@ class Follower:
             id = tune.id
         else:
             id = self._free_id(changes, sources.named_by_title(song, file).id)
-        given = self._metadata.edits_for(changes, id, file.absolute, is_alone=not tune.label)
+        given = self._metadata.edits_for(changes, id, file.absolute, is_only_song=not tune.label)
         if entry is None and not tune.label and "id" in given and str(given["id"]) != id:
             id = str(given["id"])  # The user may hand on the id of a song that they removed.
             if changes.get(id) or changes.files.with_id(id):
@@ -216,11 +226,14 @@ class Follower:
         """Leave a tune's song as it is, but for its source and any metadata that was given."""
         if tune.state != TuneState.PRESENT or (entry := changes.get(tune.id)) is None:
             return tune
-        given = self._metadata.edits_for(changes, tune.id, file.absolute, is_alone=not tune.label)
+        given = self._metadata.edits_for(
+            changes, tune.id, file.absolute, is_only_song=not tune.label
+        )
         self._put(changes, file, edited(entry.song, given))
         return tune._replace(edits={**tune.edits, **given})
 
     def _put(self, changes: Changes, file: File, song: Song) -> None:
+        """Store a song if it differs from the stored one, and report what that changed."""
         song = replace(song, source=file.absolute if file.content is None else None)
         entry = changes.get(song.id)
         if entry is not None and (entry.song, entry.song.source) == (song, song.source):
@@ -245,7 +258,8 @@ class Follower:
         return tune._replace(state=TuneState.DETACHED)
 
     def _depart(self, changes: Changes, known: KnownFile, tune: KnownTune) -> KnownTune:
-        if tune.has_song and tune.has_own_notes:  # No file could bring those back.
+        """Remove the song of a tune that has left its file."""
+        if tune.has_song and tune.has_own_notes:  # The user's notes are in no file, so they stay.
             return self._detach(changes, tune, f"A tune has left {known.source}")
         if tune.is_in_file:
             self.moves.departed.add(tune.id)
@@ -293,11 +307,12 @@ def _song_of(changes: Changes, known: KnownFile, tune: KnownTune) -> Song | None
 
 
 def _paired_by_label(
-    old: KnownFile, loaded: LoadedFile, labels: list[str], prints: list[Fingerprint]
+    old: KnownFile, loaded: LoadedFile, labels: list[str], fingerprints: list[Fingerprint]
 ) -> dict[int, int]:
-    """A label is trusted if the tune under it is unchanged, or if the whole file is.
+    """For the position of each tune, that of the old tune with its label, where that is trusted.
 
-    An unchanged file may still give other notes, with another track or reader.
+    A label is trusted if the tune under it is unchanged, or if the whole file is. An unchanged
+    file may still give other notes, with another track or reader.
     """
     by_label = {tune.label: at for at, tune in enumerate(old.tunes) if tune.is_in_file}
     pairs = {}
@@ -305,7 +320,7 @@ def _paired_by_label(
         if (was := by_label.pop(label, None)) is not None:
             tune = old.tunes[was]
             is_unread = tune.has_song and tune.fingerprint == UNKNOWN
-            if old.digest == loaded.digest or tune.fingerprint == prints[at] or is_unread:
+            if old.digest == loaded.digest or tune.fingerprint == fingerprints[at] or is_unread:
                 pairs[at] = was
     return pairs
 

@@ -22,7 +22,7 @@ COMPARED_NOTES = 256  # A tune's opening is enough to tell it from another.
 GRAM_NOTES = 6  # Unrelated tunes seldom share this many notes in a row.
 SHORT_NOTES = 48  # In a tune as short as this, one changed note spoils many of its n-grams.
 TELLING_GRAMS = 20  # Tunes that share this many different n-grams do not do so by chance.
-HINTING_GRAMS = 0.15  # With this share of n-grams in common, it is worth aligning two tunes.
+HINTING_SHARE = 0.15  # With this share of n-grams in common, it is worth aligning two tunes.
 MOST_CANDIDATES = 10  # That a `GramIndex` gives for one tune.
 MOST_PAIRS = 400  # Up to this many pairs are all compared. Of more, a `GramIndex` picks some.
 # Titles that say nothing about which tune it is.
@@ -82,9 +82,9 @@ class Fingerprint(NamedTuple):
     def closeness(self, other: "Fingerprint") -> Closeness:
         if self.digest == other.digest:
             return Closeness.EXACT if self.is_exactly(other) else Closeness.NEAR
-        if _likeness(self, other) < 1:
+        if _similarity(self, other) < 1:
             return Closeness.NONE
-        return Closeness.NEAR if _likeness(self, other, NEARLY_EQUAL) > 1 else Closeness.SIMILAR
+        return Closeness.NEAR if _similarity(self, other, NEARLY_EQUAL) > 1 else Closeness.SIMILAR
 
 
 #: Of a tune that is yet to be read.
@@ -106,7 +106,7 @@ class GramIndex:
             return []
         keys = wanted.digest, *_grams(wanted.pitches, any_key=True)
         shared = Counter(chain.from_iterable(self._positions.get(key, ()) for key in keys))
-        least = min(HINTING_GRAMS * len(keys), TELLING_GRAMS)
+        least = min(HINTING_SHARE * len(keys), TELLING_GRAMS)
         return [at for at, count in shared.most_common(MOST_CANDIDATES) if count >= least]
 
 
@@ -143,7 +143,7 @@ def pair_up(old: Mapping[int, Fingerprint], new: Mapping[int, Fingerprint]) -> d
             index = GramIndex(old[key] for key in old_keys)
             compared.update((a, old_keys[at]) for a in new_keys for at in index.candidates(new[a]))
     ranks = {
-        (a, b): (closeness, _likeness(new[a], old[b]))
+        (a, b): (closeness, _similarity(new[a], old[b]))
         for a, b in sorted(compared)
         if (closeness := new[a].closeness(old[b]))
     }
@@ -152,7 +152,7 @@ def pair_up(old: Mapping[int, Fingerprint], new: Mapping[int, Fingerprint]) -> d
 
 
 @lru_cache(maxsize=4096)
-def _likeness(a: Fingerprint, b: Fingerprint, threshold: Threshold | None = None) -> float:
+def _similarity(a: Fingerprint, b: Fingerprint, threshold: Threshold | None = None) -> float:
     """How alike two tunes are: over 1 if they pass the threshold, and 1 if one is in the other.
 
     By default, the threshold is the one that suits their titles.
@@ -161,19 +161,19 @@ def _likeness(a: Fingerprint, b: Fingerprint, threshold: Threshold | None = None
     threshold = threshold or (titled if a.title and b.title else WITHOUT_A_TITLE)
     first, second = _grams(a.pitches, any_key=True), _grams(b.pitches, any_key=True)
     shared = len(first & second)
-    is_telling, is_hinting = shared >= TELLING_GRAMS, shared >= HINTING_GRAMS * len(first)
+    is_telling, is_hinting = shared >= TELLING_GRAMS, shared >= HINTING_SHARE * len(first)
     if a.title != b.title and not is_telling:  # Scales and the like are the same in every key.
         first, second = _grams(a.pitches, any_key=False), _grams(b.pitches, any_key=False)
         shared = len(first & second)
-    likeness = shared / max(len(first), len(second), 1) / threshold.grams
+    similarity = shared / max(len(first), len(second), 1) / threshold.grams
     if is_telling and shared >= NEARLY_EQUAL.grams * min(len(first), len(second)):
-        likeness = max(likeness, 1)
+        similarity = max(similarity, 1)
     is_short = max(len(a.pitches), len(b.pitches)) <= SHORT_NOTES
     if is_telling or is_hinting or is_short or a.title == b.title != "":  # Aligning is slow.
         matcher = SequenceMatcher(None, a.pitches, b.pitches, autojunk=False)
         if matcher.quick_ratio() >= threshold.notes:  # An upper bound on the ratio.
-            likeness = max(likeness, matcher.ratio() / threshold.notes)
-    return likeness
+            similarity = max(similarity, matcher.ratio() / threshold.notes)
+    return similarity
 
 
 @lru_cache(maxsize=4096)

@@ -33,6 +33,7 @@ WIDEST_RUN = 8.0  # In usual widths. A drone or a long rest says no more than a 
 SAME_INTERVAL = 0.9  # Semitones. Written intervals must be equal, and sung ones near.
 SHORTEST_STRETCH, LONGEST_STRETCH = 3, 12  # Intervals: the fewest that vote, and the most.
 SAME_KEY, SAME_TEMPO = 0.7, 0.35  # Semitones and octaves, within which two stretches agree.
+MOST_DOUBLINGS = 2.0  # Of the tempo, from one version to the other.
 
 OCTAVE_CHARGE = 0.4  # Semitones that are added to the error of a run in the next octave.
 ALL_BUT_EQUAL = 0.98  # Lines too short to beat chance must earn this share of each other's points.
@@ -50,15 +51,35 @@ class Scoring(NamedTuple):
     share: float  # Of all the points, that are needed.
     chance: float  # Points that are needed besides.
     longer: float  # And as many more for each doubling in length of the line that is searched.
-    # They must also earn this many times the points that they do with one line reversed, or else
-    # half of those that are then missed.
+    # With one line reversed they earn some points by chance. They must earn this many times those,
+    # or else be halfway from those to all the points.
     backwards: float
 
 
 # The points needed are just above what unrelated tunes earn, among 14,000 folk tunes and among real
 # singers' recordings. `bench/versions.py` measures the result.
-WRITTEN = Scoring(0.4, 0.3, 1.3, 4.0, 0.35, share=0.42, chance=5.2, longer=1.0, backwards=0.0)
-SUNG = Scoring(0.1, 0.1, 2.0, 7.0, 0.2, share=0.18, chance=8.5, longer=0.0, backwards=1.8)
+WRITTEN = Scoring(
+    least_votes=0.4,
+    in_tune=0.3,
+    out_of_tune=1.3,
+    jump=4.0,
+    warp=0.35,
+    share=0.42,
+    chance=5.2,
+    longer=1.0,
+    backwards=0.0,
+)
+SUNG = Scoring(
+    least_votes=0.1,
+    in_tune=0.1,
+    out_of_tune=2.0,
+    jump=7.0,
+    warp=0.2,
+    share=0.18,
+    chance=8.5,
+    longer=0.0,
+    backwards=1.8,
+)
 
 
 def same_tune(first: Song, second: Song) -> bool:
@@ -142,7 +163,7 @@ def _fill_runs(timeline: Timeline, runs: RunLines) -> None:
 @kernel
 def _fill_novelty(pitch: Floats32, novelty: Floats32) -> None:
     count = max(len(pitch) - CONTEXT, 1)
-    passages = np.zeros(count, np.int64)
+    passages = np.zeros(count, np.int64)  # The intervals of each, packed a byte apiece.
     for first in range(count):
         for run in range(first + 1, min(first + CONTEXT + 1, len(pitch))):
             passages[first] = passages[first] * 256 + round(pitch[run] - pitch[run - 1])
@@ -244,7 +265,7 @@ def _key_and_tempo(
             tempos += agrees * votes[each, 0] * votes[each, 2]
         if total > best:
             best, key, tempo = total, keys / total, tempos / total
-    return key, 2.0 ** min(max(tempo, -2.0), 2.0), best
+    return key, 2.0 ** min(max(tempo, -MOST_DOUBLINGS), MOST_DOUBLINGS), best
 
 
 @kernel

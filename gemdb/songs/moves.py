@@ -43,7 +43,7 @@ class TunesByPath:
 
 
 class Moves:
-    """For one call of `add` or `sync`. It looks on the disk for where things now are."""
+    """Finds where known files and tunes now are, for one call of `add` or `sync`."""
 
     def __init__(self) -> None:
         #: The files of the call, unless they come as a stream.
@@ -54,7 +54,7 @@ class Moves:
         self.departed: set[str] = set()
         #: The paths of the files that the call has written.
         self.written: set[str] = set()
-        # These look ahead at all the files, so they wait until a tune is in doubt.
+        # Filling these reads all the files of the call, so it is put off until a tune is in doubt.
         self._differences: dict[str, Difference | None] = {}
         self._leavers: TunesByPath | None = None
         self._arrivals: TunesByPath | None = None
@@ -78,7 +78,7 @@ class Moves:
     def find(
         self, files: KnownFiles, file: File, wanted: Fingerprint, closeness: Closeness
     ) -> TuneInFile | None:
-        """The tune of another file that has come to `file` as `wanted`, and is so close to it."""
+        """The known tune that has left another file and is at least this close to `wanted`."""
         for known, tune in self._candidates(files, file, wanted, closeness):
             if (
                 known.path != file.real
@@ -90,7 +90,7 @@ class Moves:
         return None
 
     def is_free(self, files: KnownFiles, file: File, tune: KnownTune, closeness: Closeness) -> bool:
-        """Whether a known tune may go to one in `file` that is only so close to it.
+        """Whether a tune in `file` that has this `closeness` to a known `tune` may be taken for it.
 
         It may not if a later file has a closer one. And if it has been gone since an earlier call,
         a tune that is only similar is another version.
@@ -110,7 +110,11 @@ class Moves:
     def _candidates(
         self, files: KnownFiles, file: File, wanted: Fingerprint, closeness: Closeness
     ) -> Iterator[TuneInFile]:
-        """The less close that two tunes are, the more else must speak for their being one."""
+        """The known tunes that may have become `wanted`.
+
+        An exact one may come from anywhere. A less close one needs more evidence, such as that its
+        file has just lost it, or that it has the same title.
+        """
         if closeness == Closeness.EXACT:
             yield from files.with_exactly(wanted)
             return
@@ -125,8 +129,9 @@ class Moves:
             if known.path.startswith(NO_PATH):
                 is_candidate = known.name == file.name and not file.is_unnamed
             else:
-                is_due = tune.state == TuneState.DEPARTED or tune.fingerprint.title == wanted.title
-                is_candidate = (is_near and is_due) or known.path in self.vanished
+                is_namesake = tune.fingerprint.title == wanted.title
+                is_expected = is_namesake or tune.state == TuneState.DEPARTED
+                is_candidate = (is_near and is_expected) or known.path in self.vanished
             if is_candidate or tune.id in self.departed:
                 yield TuneInFile(known, tune)
 
@@ -138,14 +143,14 @@ class Moves:
             if known.stamp and os.path.exists(known.path):
                 continue  # A recording is not transcribed twice for this.
             for tune in known.tunes:
-                is_due = tune.is_in_file or tune.id in self.departed
-                if is_due and self._has_left(files, known, tune, file, Closeness.NEAR):
+                was_in_file = tune.is_in_file or tune.id in self.departed
+                if was_in_file and self._has_left(files, known, tune, file, Closeness.NEAR):
                     yield known.path, tune.fingerprint
 
     def _has_left(
         self, files: KnownFiles, known: KnownFile, tune: KnownTune, file: File, closeness: Closeness
     ) -> bool:
-        """Whether the `known` file has no better claim to its tune than one that is so close."""
+        """Whether the `known` file no longer holds its `tune`, or only a less close version."""
         if not tune.is_in_file or not _is_still_there(known, file):
             return True
         if (difference := self._difference(files, known.path)) is None:
@@ -153,8 +158,8 @@ class Moves:
         if (successor := difference.successors.get(tune.id)) is None:
             return True
         claim = tune.fingerprint.closeness(successor)
-        # A near successor is an edit, even if there is a copy from before it, unless it is itself
-        # a known tune.
+        # A near successor is an edit, and keeps the song even if an exact copy of the old tune lies
+        # elsewhere. But if the successor is itself a known tune, the two have changed places.
         is_swapped = claim < Closeness.EXACT and bool(files.with_exactly(successor))
         return is_swapped or claim < min(closeness, Closeness.NEAR)
 
@@ -165,7 +170,7 @@ class Moves:
                 yield from ((path, tune) for tune in difference.arrivals)
 
     def _difference(self, files: KnownFiles, path: str) -> Difference | None:
-        """None if the file is unchanged or cannot be read."""
+        """How the file at `path` has changed. None if it is unchanged or cannot be read."""
         if path in self.written:
             return None
         if path not in self._differences:

@@ -75,6 +75,7 @@ def find_header(rows: list[Row], header: bool | None) -> HeaderRow:
         return HeaderRow(column_names(names), [], first)
     width = sum(kind != "empty" for kind in kinds)
     counts = [len(set(filter(None, row.cells[: len(kinds)]))) for row in rows[:first]]
+    # The rows that may be the header name over half of the columns, and no row names more.
     named = [i for i, count in enumerate(counts) if 2 * count > width and count == max(counts)]
     if not named and first and width == len(kinds) == len(rows[first - 1].cells) == 2:
         named = [first - 1]  # As in `,price`: pandas and R leave the index unnamed.
@@ -85,6 +86,7 @@ def find_header(rows: list[Row], header: bool | None) -> HeaderRow:
             if is_header
             else HeaderRow([], [], first)
         )
+    # Text that a blank line sets off from a header of numbers is only a title.
     follows_gap = rows[first].line > rows[first - 1].line + 1 and len(rows) > first + 1
     if follows_gap and _is_header_of_numbers(rows[first:], kinds):
         return HeaderRow(column_names(rows[first].cells), [], first + 1)
@@ -93,7 +95,7 @@ def find_header(rows: list[Row], header: bool | None) -> HeaderRow:
         return HeaderRow([], [], top)  # As in `about 1.5`, which is a faulty sample and no name.
     follows_names = top - 1 in named and rows[top - 1].line + 1 == rows[top].line
     if follows_names and not _is_names(rows[top].cells, kinds):
-        top -= 1
+        top -= 1  # The lower row holds units, or is the first row of data and is faulty.
     names = column_names(rows[top].cells)
     if top + 1 < first and _is_units(rows[top + 1].cells, kinds):
         return HeaderRow(names, rows[top + 1].cells, top + 2)
@@ -127,7 +129,7 @@ def _is_data(row: Row, kinds: list[Kind]) -> bool:
 
 
 def _is_units(cells: list[str], kinds: list[Kind]) -> bool:
-    """Whether a row has a unit, and no name such as `time` that makes `v` beside it a name too."""
+    """Whether a row holds units. In `time,v` it does not, since `time` shows that `v` is a name."""
     cells = [unicodedata.normalize("NFKC", cell).strip() for cell in cells]
     if set(cells) == {"", "-"}:
         return True
@@ -149,6 +151,7 @@ def _is_header_of_numbers(rows: list[Row], kinds: list[Kind]) -> bool:
     steps = np.diff(top)
     if not is_monotonic(top):
         return False
+    # The cells that are no numbers, such as the `country` before a row of years.
     corner = [(cell, kind) for cell, kind in zip(cells, kinds, strict=False) if not marks_of(cell)]
     is_counted = np.array_equal(top, np.arange(len(top)))
     is_years = len(top) > 1 and all(year in _YEARS for year in top)
@@ -160,12 +163,14 @@ def _is_header_of_numbers(rows: list[Row], kinds: list[Kind]) -> bool:
         or (is_years and not ((below >= _YEARS.start) & (below < _YEARS.stop)).all())
     ):
         return True
+    # It is not plainly a header. If it shows two signs of one, the user has to say.
     is_even = len(top) > 2 and np.allclose(steps, steps[0])
     distance = max(top.min() - np.nanmax(below), np.nanmin(below) - top.max())
     is_apart = distance > np.ptp(top) or has_fractions
     is_long = len(top) > _CHANCE_RISE
-    is_alone = not is_even or not np.allclose(np.diff(below[0], 2), 0)
-    if (is_even and is_counted) or is_years or (is_alone and sum([is_even, is_apart, is_long]) > 1):
+    is_unlike_next_row = not is_even or not np.allclose(np.diff(below[0], 2), 0)
+    has_two_signs = is_unlike_next_row and sum([is_even, is_apart, is_long]) > 1
+    if (is_even and is_counted) or is_years or has_two_signs:
         raise InputError(
             f"{', '.join(cells[:4])}... may be a header or a series; "
             "say which with --header or --no-header",

@@ -37,7 +37,7 @@ _SPOILT = re.compile(
 def number_of(cell: str, decimal: str) -> float:
     """The number in a cell whose decimal mark is `decimal`, NaN if none, or else `ValueError`."""
     try:
-        return float(cell if decimal == "." else _swapped(cell))
+        return float(cell if decimal == "." else _with_decimal_point(cell))
     except ValueError:
         cell = _plain(cell)
     if cell.lower() in MISSING:
@@ -76,7 +76,7 @@ def decimal_mark(cells: Iterable[str], separator: str, *, has_whole: bool) -> st
     usual = "," if separator == ";" else "."
     if all(usual in cell for cell in unclear) and (separator in ", " or not has_whole):
         return usual
-    # Whatever writes 950 without decimals would write 1,2 and not 1,200.
+    # A program that writes 950 without decimals would write 1,2 and not 1,200. So 1,200 is whole.
     if not unclear or (separator == "," and has_whole and any(cell[-1] == "0" for cell in unclear)):
         return "."
     raise InputError(
@@ -85,8 +85,9 @@ def decimal_mark(cells: Iterable[str], separator: str, *, has_whole: bool) -> st
     )
 
 
-def _swapped(cell: str) -> str:
-    return cell.replace(".", "point").replace(",", ".")  # So that `float` refuses a point.
+def _with_decimal_point(cell: str) -> str:
+    """A cell with a decimal comma, for `float` to read. A point is spoilt, so that it refuses."""
+    return cell.replace(".", "point").replace(",", ".")
 
 
 def _plain(cell: str) -> str:

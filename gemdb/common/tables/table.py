@@ -28,8 +28,10 @@ from gemdb.common.tables.header import column_kinds, find_header
 from gemdb.common.tables.numbers import Kind, decimal_mark, marks_of, number_of
 from gemdb.errors import InputError
 
-MAX_CELLS = MAX_TABLE_BYTES // 2  # A digit and a separator each, so only padding goes beyond it.
-_HEAD_CELLS = 20_000  # A wide table shows what its columns hold in fewer rows.
+# A cell takes a digit and a separator, so a table has more only once its short rows are padded.
+MAX_CELLS = MAX_TABLE_BYTES // 2
+# A wide table shows what its columns hold in fewer rows: enough for so many cells, if not too few.
+_HEAD_CELLS, _FEWEST_HEAD_ROWS = 20_000, 10
 _HEAD_CHARACTERS = 300  # As much of a line as it takes to see its separator.
 _EMPTY_ROW = re.compile(r'\n[\t;|, "]+[\r\n]')
 _DASH_BELOW_NAME = re.compile(r'[^\r\n]+[\r\n]+(-|"")[\r\n]+[-\d]')
@@ -76,7 +78,7 @@ class InputTable(ABC):
         raise NotImplementedError
 
     def check_no_empty_rows(self) -> None:  # noqa: B027
-        """Refuse empty rows between the others, for a caller to whom each row is a moment."""
+        """Refuse empty rows between the others, since each may stand for a missing sample."""
 
 
 class CsvTable(InputTable):
@@ -121,16 +123,9 @@ class CsvTable(InputTable):
         if len(self.names) == 1 and _DASH_BELOW_NAME.match(text):
             reason = "this may be a missing sample or part of the header; write NaN, or delete it"
             raise InputError(reason, line=self._first_line)
-        numbers = [
-            c for row in head for c, k in zip(row.cells, self.kinds, strict=False) if k == "number"
-        ]
-        has_marks = any(mark in text for mark in {".", ",", '"'} - {self._separator})
-        self._decimal = decimal or decimal_mark(
-            self._number_cells() if has_marks else (),
-            self._separator,
-            has_whole=any(cell.strip(" -0").isdecimal() for cell in numbers),
-        )
+        self._decimal = decimal or self._find_decimal_mark(head)
         self._lines: Sequence[int] = range(self._first_line, self._last_line() + 1)
+        # numpy reads a regular table quickly. Any other is read cell by cell when it is asked for.
         self._values, self._fields = self._read_numbers(), self._read_fields()
         if self._values is None and self._fields is None:
             self._lines = self._scan()
@@ -192,20 +187,34 @@ class CsvTable(InputTable):
         def digits(separator: str) -> int:
             cells = []
             for line in body:
-                whole = -1 if len(line) == _HEAD_CHARACTERS else None  # Its last cell was cut.
+                whole = -1 if len(line) == _HEAD_CHARACTERS else None  # Its last cell is partial.
                 cells += [cell for row in rows_of([line], separator) for cell in row.cells[:whole]]
             numbers = list(filter(marks_of, cells))
+            # In a row such as `Route 66,5`, the space is part of a name.
             is_in_a_name = separator == " " and "," in "".join(body[:1]) and numbers != cells
-            if is_in_a_name or separator not in "".join(body):  # The former as in `Route 66,5`.
+            if is_in_a_name or separator not in "".join(body):
                 return 0
             return sum(map(str.isdigit, "".join(numbers)))
 
-        # Where no cell is a number, one that is in the rows still lets the error name a cell.
+        # If no cell is a number, a separator that occurs in the rows gives the better error.
         present = [mark for mark in SEPARATORS if mark in "".join(body)]
         return max([*(present or "\t"), " "], key=digits)
 
+    def _find_decimal_mark(self, head: list[Row]) -> str:
+        is_number = [kind == "number" for kind in self.kinds]
+        numbers = (cell for row in head for cell in compress(row.cells, is_number))
+        has_marks = any(mark in self._text for mark in {".", ",", '"'} - {self._separator})
+        return decimal_mark(
+            self._number_cells() if has_marks else (),
+            self._separator,
+            has_whole=any(cell.strip(" -0").isdecimal() for cell in numbers),
+        )
+
     def _is_one_column(self, lines: list[str], is_known: bool) -> bool:
-        """Whether each line is one number, although a comma or a space in it could cut it."""
+        """Whether each line is one number, although a comma or a space in it could split it.
+
+        If the table leaves that open, the answer is no, and `may_be_one_column` is set.
+        """
         numbers = [line.strip() for line in lines if marks_of(line)]
         title = next((line for line in reversed(lines) if not marks_of(line)), "")
         if not numbers or any(
@@ -219,6 +228,7 @@ class CsvTable(InputTable):
         is_pairs = all(
             re.fullmatch(r"[-+]?[\d.]+,\d+", line) and "," in marks_of(line) for line in numbers
         )
+        # `1,5` and `2,7` below a header may be row numbers and samples, but `60,05` is one number.
         is_counted = all(line.startswith(f"{i},") for i, line in enumerate(numbers[1:], 1))
         is_padded = any(re.search(r"[, ]0\d", line) for line in numbers)
         self.may_be_one_column = is_pairs and not (
@@ -227,7 +237,7 @@ class CsvTable(InputTable):
         return is_known or is_padded or (is_pairs and not self.may_be_one_column)
 
     def _refuse_second_header(self) -> None:
-        """Where files were joined, a header of years would pass for a series."""
+        """Refuse a header of numbers, such as years, that comes again where files were joined."""
         if not any(map(marks_of, self.names)) or all(map(marks_of, self.names)):
             return
         lines = lines_of(self._text)
@@ -237,12 +247,11 @@ class CsvTable(InputTable):
 
     def _head(self) -> Iterator[Row]:
         cells = 0
-        for number, row in enumerate(
-            islice(rows_of(lines_of(self._text), self._separator), HEAD_ROWS)
-        ):
+        rows = islice(rows_of(lines_of(self._text), self._separator), HEAD_ROWS)
+        for number, row in enumerate(rows, 1):
             yield row
             cells += len(row.cells)
-            if cells > _HEAD_CELLS and number > 8:
+            if cells > _HEAD_CELLS and number >= _FEWEST_HEAD_ROWS:
                 return
 
     def _rows(self) -> Iterator[Row]:

@@ -50,7 +50,8 @@ _YEARLESS_FORMATS = ("%d %b", "%b %d", "%d %m", "%m %d")
 _DAYS_IN_YEAR = {2000: 366, 2001: 365}  # A date with no year may lie in either kind.
 _DAY = 86_400  # Seconds.
 _CENTURY = 36_525 * _DAY
-_WEEK_AND_WEEKEND = 9  # Days. Fewer with no Saturday or Sunday may just have lost two rows.
+# Days. If a shorter stretch of dates has no Saturday or Sunday, it may just have lost two rows.
+_WEEK_AND_WEEKEND = 9
 # Clocks jitter and times are rounded, so a step counts as one within this share of the usual step.
 _JITTER = 0.51
 _MOST_IN_GAPS = 10_000_000  # More missing samples than this come from a mistyped time.
@@ -179,6 +180,7 @@ def positions_of(readings: list[Times], series: Positions, *, gaps: bool) -> Pos
 
 
 def _positions(times: Times, series: Positions, gaps: bool) -> Positions:
+    """`positions_of` for one way to read the times."""
     order = np.lexsort((times, series))
     within = np.diff(series[order]) == 0
     steps, later = np.diff(times[order])[within], order[1:][within]
@@ -193,7 +195,7 @@ def _positions(times: Times, series: Positions, gaps: bool) -> Positions:
             raise UnevenTimes("breaks the even spacing; resample first", later[steps.argmin()])
         is_single = steps <= usual * (1 + _JITTER)
         counted[1:][within] = np.where(is_single, 1, np.rint(steps / steps[is_single].mean()))
-        if (counted - 1).clip(0).sum() > _MOST_IN_GAPS * gaps:
+        if (counted - 1).clip(0).sum() > (_MOST_IN_GAPS if gaps else 0):
             cause = (
                 "is too far from the others"
                 if gaps

@@ -40,12 +40,12 @@ def read_midi(data: bytes, encoding: str | None = None) -> Score:
         is_page = b"<html" in data[:_HEADER_WITHIN].lower()
         raise InputError(f"not a MIDI file: {'a web page' if is_page else 'no MThd header'}")
     data = data[start:]
-    found = scan(data)
+    scanned = scan(data)
     tracks_and_programs, channels = [], []
     texts: Texts = defaultdict(lambda: defaultdict(list))
     signatures: dict[int, list[_Signature]] = {KEY: [], METRE: []}
-    text_bytes, is_set = 0, False
-    for time, kind, track, value, size, tick in found.events.tolist():
+    text_bytes, has_chosen_signature = 0, False
+    for time, kind, track, value, size, tick in scanned.events.tolist():
         if kind == PART:
             tracks_and_programs.append((track, value))
             channels.append(size)
@@ -55,11 +55,13 @@ def read_midi(data: bytes, encoding: str | None = None) -> Score:
             texts[kind][track].append(Text(time, data[value : value + size]))
         elif kind in signatures and size >= 2:
             signatures[kind].append(_Signature(time, tick, track, data[value], data[value + 1]))
-            is_set = is_set or data[value : value + 2] != _DEFAULT_SIGNATURES[kind]
-    notes, is_pitched = sounding_notes(data, found, channels)
+            has_chosen_signature = (
+                has_chosen_signature or data[value : value + 2] != _DEFAULT_SIGNATURES[kind]
+            )
+    notes, is_pitched = sounding_notes(data, scanned, channels)
     programs = list(compress(tracks_and_programs, is_pitched))
     metadata = {}
-    if is_set and programs:
+    if has_chosen_signature and programs:
         metadata = _key_and_metre(signatures, notes["onset"][0], int.from_bytes(data[12:14]))
     if not texts:
         return Score(notes, [Part("", program) for _, program in programs], metadata=metadata)
@@ -99,7 +101,7 @@ def _key_and_metre(
     """
     fields = {}
     if keys := _from_first_note(signatures[KEY], first_onset):
-        sharps, is_minor = (keys[0].first + 128) % 256 - 128, keys[0].second
+        sharps, is_minor = int.from_bytes([keys[0].first], signed=True), keys[0].second
         if abs(sharps) <= MOST_SHARPS and is_minor <= 1 and (sharps or is_minor):
             fields["key"] = key_name(sharps, "minor" if is_minor else "major")
     if metres := _from_first_note(signatures[METRE], first_onset):

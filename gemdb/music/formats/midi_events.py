@@ -31,6 +31,7 @@ BANK, DATA, DATA_LOW, DATA_UP, DATA_DOWN = 0, 6, 38, 96, 97
 PARAMETER_LOW, PARAMETER_HIGH, RESET = 100, 101, 121
 PROGRAM, BEND, SYSEX = 0xC0, 0xE0, 0xF0
 _VOLUME = 7
+_NOTE_OFF, _NOTE_ON, _CONTROLLER, _PRESSURE = 0x80, 0x90, 0xB0, 0xD0  # The other commands.
 
 # `channel` counts on through the ports, 16 to each. `part` is what the control's own track plays on
 # that channel, or -1 for nothing. The bytes of a SYSEX are `data[value : value + size]`.
@@ -195,7 +196,7 @@ def _scan_tracks(
             if at + 2 > end:
                 break
             tick += delta
-            if data[at] >= 0xF0:
+            if data[at] >= SYSEX:  # A system exclusive message or, after 0xFF, a meta event.
                 kind = data[at + 1] if data[at] == 0xFF else -1
                 size, at = _quantity(data, at + (2 if kind >= 0 else 1), end)
                 if kind == _END_OF_TRACK or at + size > end:
@@ -212,16 +213,16 @@ def _scan_tracks(
                     control_count += 1
                 at += size
                 continue
-            if data[at] >= 0x80:
+            if data[at] >= 0x80:  # Otherwise the status of the previous message runs on.
                 status = data[at]
                 at += 1
             command, number = status & 0xF0, status & 15
             channel = channels[number]
             first, second = data[at] & 0x7F, min(data[min(at + 1, end - 1)], 127)
-            at += 1 if command == PROGRAM or command == 0xD0 else 2
+            at += 1 if command in (PROGRAM, _PRESSURE) else 2
             key = number * 128 + first
             kind = value = -1
-            if command == 0x90 and second:
+            if command == _NOTE_ON and second:
                 if channel.part < 0:
                     channel.part = parts
                     event = events[event_count]
@@ -238,7 +239,7 @@ def _scan_tracks(
                 else:
                     oldest[key] = note_count
                 newest[key] = note_count
-            elif (command == 0x80 or command == 0x90) and oldest[key] > first_note:
+            elif command in (_NOTE_OFF, _NOTE_ON) and oldest[key] > first_note:
                 notes[oldest[key] - 1].end = tick
                 oldest[key] = behind[oldest[key]]
             elif command == PROGRAM:
@@ -246,9 +247,9 @@ def _scan_tracks(
                 kind, value = PROGRAM, first
             elif command == BEND:
                 kind, value = BEND, second << 7 | first
-            elif command == 0xB0 and _is_control(first):
+            elif command == _CONTROLLER and _is_control(first):
                 kind, value = first, second
-            elif command == 0xB0 and first == _VOLUME and second:
+            elif command == _CONTROLLER and first == _VOLUME and second:
                 channel.volume = second  # Volume 0 is the start of a fade, or a muted guide melody.
             if kind >= 0:
                 _set_control(controls[control_count], tick, kind, 16 * port + number, value, 0)

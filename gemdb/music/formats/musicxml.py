@@ -35,8 +35,9 @@ from gemdb.music.score import (
 )
 from gemdb.music.signature import MOST_SHARPS, key_name
 
-_LONGEST_BEATS = 1000 * MAX_SECONDS  # Longer notes are cut to this, and so stay finite.
+_LONGEST_BEATS = 1000 * MAX_SECONDS  # Longer notes are shortened to this, and so stay finite.
 _MOST_CHANGES = 8  # Of transposition, within one measure.
+_FIFTH = 7  # Semitones. Each sharp raises the tonic by a fifth.
 _DEFAULT_CREATOR = re.compile(r"(?i)(composer|arranger|lyricist|music21|\W)*+")
 
 
@@ -177,7 +178,8 @@ class _PartReader:
             mode = self._key.findtext("mode", "").strip()
             if not mode:  # The signature fits two keys. The bass note at the end may say which.
                 last = notes[notes["end"] > notes["onset"][-1]]["pitch"].min(initial=HIGHEST_MIDI)
-                mode = {0: "major", 9: "minor"}.get((round(last) - 7 * sharps) % 12, "none")
+                above_major_tonic = (round(last) - _FIFTH * sharps) % 12
+                mode = {0: "major", 9: "minor"}.get(above_major_tonic, "none")
             if mode != "none" and abs(sharps) <= MOST_SHARPS:
                 fields["key"] = key_name(sharps, mode)
         if self._metre:
@@ -233,11 +235,12 @@ class _PartReader:
         """Keep a measure's notes, each with the transposition of its staff at its beat."""
         changes = sorted(self._changes[-_MOST_CHANGES:], key=lambda change: change[0])
         for staff, note in notes:
+            pitch, onset = note[0], note[2]  # As in `WRITTEN_NOTE`.
             shift = self._transpositions.get(staff, self._transpositions.get(None, 0))
             for beat, changed, semitones in changes:
-                if beat <= note[2] and changed in (None, staff):
+                if beat <= onset and changed in (None, staff):
                     shift = semitones
-            note[0] += shift
+            note[0] = pitch + shift
             self._piece.notes.fromlist(note)
         for _, changed, semitones in changes:
             if changed is None:
@@ -256,7 +259,7 @@ class _PartReader:
                 octaves = number(element.findtext("octave-change"))
                 self._changes.append((beat, staff, min(max(semitones + 12 * octaves, -128), 128)))
                 if is_opening and staff in (None, "1"):
-                    self._key_shift = (7 * round(semitones) + 5) % 12 - 5
+                    self._key_shift = (_FIFTH * round(semitones) + 5) % 12 - 5  # From -5 to 6.
             elif element.tag == "clef":
                 self._mark(("clef", staff or "1"), element.findtext("sign") == "percussion")
             elif element.tag == "measure-style" and (slash := element.find("slash")) is not None:
@@ -273,6 +276,5 @@ class _PartReader:
 def _metre(time: Element) -> str:
     """A time signature such as "6/8", "3+2/8" or "2/4+3/8". It is empty for free time."""
     pairs = zip(time.findall("beats"), time.findall("beat-type"), strict=False)
-    return tidy_name("+".join(f"{top.text}/{bottom.text}" for top, bottom in pairs)).replace(
-        " ", ""
-    )
+    metre = "+".join(f"{top.text}/{bottom.text}" for top, bottom in pairs)
+    return tidy_name(metre).replace(" ", "")

@@ -53,14 +53,13 @@ class WrittenVoice(NamedTuple):
 class WrittenPiece:
     """What has been read of all the parts."""
 
-    notes: "array[float]" = field(
-        default_factory=lambda: array("d")
-    )  # The fields of `WRITTEN_NOTE`.
+    #: The fields of each `WRITTEN_NOTE`, end to end.
+    notes: "array[float]" = field(default_factory=lambda: array("d"))
     lengths: list[float] = field(default_factory=list)  # Of each measure, in quarter notes.
     voices: list[WrittenVoice] = field(default_factory=list)
     verses: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     signs: SignReader = field(default_factory=SignReader)
-    letters: int = 0
+    letters: int = 0  # In all the verses.
 
 
 def perform(piece: WrittenPiece) -> tuple[NDArray[np.void], list[float]]:
@@ -147,10 +146,9 @@ def _tempo_map(
 ) -> dict[float, float]:
     """The tempo from each played beat on. Going back resumes the tempo that is written there."""
     changes: dict[int, list[tuple[float, Tempo]]] = defaultdict(list)
-    for at, found in sorted(piece.signs.tempos.items()):
-        changes[bisect_right(positions, at) - 1] += [
-            (measure_starts[at[0]] + at[1], t) for t in found
-        ]
+    for (measure, beat), found in sorted(piece.signs.tempos.items()):
+        bar = bisect_right(positions, (measure, beat)) - 1
+        changes[bar] += [(measure_starts[measure] + beat, tempo) for tempo in found]
     if sum(len(changes.get(bar, ())) for bar in order) > MAX_SIGNS:
         raise InputError(f"over the limit of {MAX_SIGNS:,} changes of tempo")
     tempos = {0.0: _DEFAULT_TEMPO}

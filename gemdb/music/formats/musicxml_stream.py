@@ -19,6 +19,7 @@ _MAX_TAGS = 4_000_000  # As many as the largest score holds when the tags are Mu
 _SPARE_MARKUP, _MARKUP_A_NOTE = 200_000, 100
 _MAX_MEMBERS = 10_000  # Files in an archive: the score, and perhaps its parts and pictures.
 _CHUNK_BYTES = 1 << 13  # The elements of larger chunks keep the garbage collector busy.
+_CLOSING_BYTES = 100  # At the end of a file that is whole, these hold the root's closing tag.
 _SAMPLE_BYTES = 1 << 17  # On each side of the first accent, in which to find the encoding.
 
 _SCORE_NAME = re.compile(r"(?i)(?!META-INF/|__MACOSX/).*\.(music)?xml")
@@ -73,12 +74,12 @@ class ScoreStream:
             yield from self._take(document, is_whole=True)
             # A fault, such as a tag left open, does no harm if it shows only after the last note.
             has_all_notes = 0 < self._notes == self._data.count(b"</note>")
-            if not (has_all_notes and b"</score-" in self._data[-100:]):
+            if not (has_all_notes and b"</score-" in self._data[-_CLOSING_BYTES:]):
                 raise InputError(f"not well-formed XML: {error}") from None
         yield from self._take(document, is_whole=True)
 
     def _take(self, document: Element, *, is_whole: bool) -> list[tuple[str, Element]]:
-        """Cut the finished measures out of the tree. Until it `is_whole`, the last is open."""
+        """Take the finished measures out of the tree. Until it `is_whole`, the last is open."""
         if not len(document):
             return []
         root = document[0]
@@ -111,7 +112,8 @@ def _encoding(data: bytes, given: str | None) -> Encoding:
         return Encoding("utf-8")
     if b"\0" in start:
         order = "le" if start[0] in b"<\xff" else "be"
-        return Encoding(f"utf-{32 if start.count(0) > 1 + (b'<' in start) else 16}-{order}")
+        most_zeros_in_utf_16 = 2 if b"<" in start else 1
+        return Encoding(f"utf-{32 if start.count(0) > most_zeros_in_utf_16 else 16}-{order}")
     declared = _DECLARED.match(data, 0, _EXPANDING_WITHIN)
     # An editor that saves UTF-16 as something else leaves the declaration as it was.
     if declared and not (name := as_written(declared[1])).startswith("utf-16"):

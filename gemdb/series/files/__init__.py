@@ -22,6 +22,7 @@ from gemdb.storage.metadata import Columns
 __all__ = ["ReadOptions", "SeriesFile", "read_recordings", "read_series"]
 
 _NPY, _PARQUET = b"\x93NUM", b"PAR1"
+_TS_START = re.compile(r"(\s*+[#%][^\r\n]*+)*+\s*+@[a-zA-Z]")  # Any comments, and then a tag.
 
 
 class SeriesFile(NamedTuple):
@@ -54,10 +55,14 @@ class SeriesFile(NamedTuple):
         high = np.fmax.reduce([np.fmax.reduce(part, axis=None) for part in parts])
         missing = sum(int(np.isnan(part).sum()) for part in parts if np.isnan(part.min()))
         shortest, longest = min(self.lengths()), max(self.lengths())
-        said = f"{len(self.rows):,} series of " + f"{shortest:,} to " * (shortest < longest)
-        said += count(longest, "sample") + f" in {self.channels} channels" * (self.channels > 1)
-        said += f", values {low:.10g} to {high:.10g}" + f", {missing:,} missing" * bool(missing)
-        fields = [f"metadata: {', '.join(self.metadata)}"] * bool(self.metadata)
+        size = f"{shortest:,} to " if shortest < longest else ""
+        size += count(longest, "sample")
+        if self.channels > 1:
+            size += f" in {self.channels} channels"
+        said = f"{len(self.rows):,} series of {size}, values {low:.10g} to {high:.10g}"
+        if missing:
+            said += f", {missing:,} missing"
+        fields = [f"metadata: {', '.join(self.metadata)}"] if self.metadata else []
         return "; ".join([said, *self.notes, *fields])
 
 
@@ -121,8 +126,8 @@ def _open(
             source = read_bytes(source, limit=MAX_TABLE_BYTES)
         check_size(len(source), name, limit=MAX_TABLE_BYTES)
         text, encoding = table_text(source, options.encoding)
-        notes = [f"text read as {encoding.name}"] * encoding.guessed
-    if re.match(r"(\s*+[#%][^\r\n]*+)*+\s*+@[a-zA-Z]", text):
+        notes = [f"text read as {encoding.name}"] if encoding.guessed else []
+    if _TS_START.match(text):
         return read_ts(text)
     if wrapped := re.fullmatch(r"\s*[\w.]+\((\[.*\])[^]]*\)\s*", text, re.DOTALL):
         text = wrapped[1]  # As in `array([1, 2], dtype=int8)`.

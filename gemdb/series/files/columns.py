@@ -145,7 +145,8 @@ class TableColumns:
             if self.names[numeric[0]] in _CYCLIC and times.min() <= 1:
                 return times, [counted_on(times)]
             is_packed = re.fullmatch(r"(19|20)\d\d[01]\d(\d\d)?\.0", str(times[0]))  # 20240131
-            return times, (is_packed and readings_of([f"{time:.0f}" for time in times])) or [times]
+            as_dates = readings_of([f"{time:.0f}" for time in times]) if is_packed else []
+            return times, as_dates or [times]
         if not cells:
             cells = self.texts(self.times[0])
             readings = readings_of_names(cells) or readings_of(cells)
@@ -199,7 +200,7 @@ class TableColumns:
         return np.array([numbers.setdefault(key, len(numbers)) for key in cells])
 
     def refuse_summaries(self, columns: list[int]) -> None:
-        """Refuse a row such as `Subtotal`, or `Mean` among names that are not those of classes."""
+        """Refuse a row such as `Subtotal`, and one such as `Mean` unless that may be a label."""
         for column in columns:
             cells = Counter(self.texts(column))
             are_names = max(cells.values()) == 1 and self.roles[column] != "label"
@@ -212,7 +213,7 @@ class TableColumns:
     def refuse_total(self, values: NDArray[Any], *, is_proof: bool) -> None:
         """Refuse a last row of `values` that is the sum of the others.
 
-        Unless so many numbers agree that this `is_proof`, the row's name must suggest it too.
+        With `is_proof`, an exact sum is enough. Otherwise the row's name must suggest a total too.
         """
         texts = [i for i in self.used if self.table.kinds[i] == "text"]
         if len(values) < 3 or not (is_proof or texts) or not values[-1].all():
@@ -232,10 +233,14 @@ class TableColumns:
         """Whether `columns` name a series in every row, and no series has a time twice."""
         series = self.series_of(columns)
         is_named = all(all(self.texts(i)) for i in columns) and np.bincount(series).max() > 1
-        return is_named and len(np.unique(series + 1j * times)) == len(times)
+        pairs = series + 1j * times  # As complex numbers, pairs are quick to compare.
+        return is_named and len(np.unique(pairs)) == len(times)
 
     def _is_measured(self, column: int) -> bool:
-        """Whether a column of numbers holds samples. Beside a time, NO with fractions is a gas."""
+        """Whether a column of numbers holds samples.
+
+        A name such as `NO` may be that of an id or of a gas. Beside a time, fractions decide it.
+        """
         if self.roles[column] == "id" and self.times:
             return any(map(_FRACTION.fullmatch, self.texts(column)))
         return self.roles[column] is None or self.names[column] == "t"
@@ -267,6 +272,7 @@ class TableColumns:
         indexes = [i for i in free if self.roles[i] == "index"]
         if not found and indexes and len(self.used) == 2:
             return indexes[:1] if _may_be_times(self.texts(indexes[0])) else []
+        # In a table with a series a row, no column is time.
         is_rows = options.layout == "rows" or options.labels is not None
         is_rows |= len(self.used) == options.length or not 1 < len(self.used) <= FEW_COLUMNS + 1
         is_long = len(table) > (1 if options.columns or options.layout else FEW_COLUMNS)

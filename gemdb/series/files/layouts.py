@@ -29,11 +29,13 @@ from gemdb.errors import InputError
 from gemdb.series.files.columns import FEW_COLUMNS, KEEP_ORDER, TableColumns
 from gemdb.storage.metadata import Columns
 
-_SHORTEST_SERIES = 8  # Fewer samples are seldom a series, so fewer columns may be channels...
-_TALL = 10  # ...if the table has so many times more rows than columns.
-_APART = 5  # A value that is so many of its row's largest steps from the next is no sample.
+# A series seldom has fewer samples than the shortest. So fewer columns than that may be channels,
+# if the table is tall: it has so many times more rows than columns.
+_SHORTEST_SERIES, _TALL = 8, 10
+_APART = 5  # A value is no sample if the step from it is so many times its row's largest other.
 _CHANCE = 0.1  # A column that is less likely than this to be whole numbers by chance is suspect.
-_NEAR_BASE = 0.1  # Series that all start at a base, such as 100, are next within this share of it.
+# Series may all start at a base, such as 100. The next samples are then within this share of it.
+_NEAR_BASE = 0.1
 # The patterns of names that count, with # for the number, which stand for moments and for channels.
 _MOMENTS = re.compile(
     r"date|months|weekdays|#h|(t|time|h|hour|d|day|w|week|m|month|q|y|year|lag)[\W_]*#"
@@ -104,7 +106,10 @@ def _families(columns: TableColumns) -> Families:
 
 
 def _with_neighbours(columns: TableColumns, families: Families) -> Families:
-    """Ask about a column that may continue a family: `2021 (est.)`, `t` after `t-1`, or `Mär`."""
+    """The families, with any column that may continue them: `2021 (est.)`, or `t` after `t-1`.
+
+    Such a column is refused unless `--layout` says what it is.
+    """
     pattern, names = next(iter(families)), columns.names
     members = sorted(i for family in families.values() for i in family)
     is_short_year = pattern == "months" and len(members) < len(CYCLES["months"])
@@ -131,7 +136,10 @@ def _with_neighbours(columns: TableColumns, families: Families) -> Families:
 
 
 def _is_a_series_a_row(columns: TableColumns, families: Families, recording: bool) -> bool:
-    """If not, series run down the columns. Several such columns take an option to be read."""
+    """Whether each row is a series. If not, the series run down the columns.
+
+    The options decide first, then the expected shape, then the header, and last the table's shape.
+    """
     table, options, width = columns.table, columns.options, len(columns.samples)
     pattern = next(iter(families), "")
     if options.layout == "channels" and len(families) > 1 and not columns.times:
@@ -195,6 +203,7 @@ def _unlabelled(columns: TableColumns, name: str) -> list[int]:
         return samples[1:] if labels and may_be_label else samples
     values = columns.table.numbers(samples)
     if not (columns.table.names or (values[:, 0] % 1).any()):
+        # The UCR archive's files begin each row with a whole number, which is its label.
         is_split = re.search(r"_(train|test)\.?\w*$", name.lower())
         is_tsv = name.lower().endswith(".tsv") and (values % 1 > 0).any() and np.ptp(values[:, 0])
         is_ucr = may_be_label and (is_split or is_tsv)
@@ -273,17 +282,7 @@ def _read_columns(columns: TableColumns, recording: bool) -> Found:
         raise table.fault("a number is infinite", int(np.isinf(values).any(axis=1).argmax()))
     cells, readings = columns.read_times()
     keys = columns.find_keys(readings)
-    groups: list[Any] = [slice(None)]
-    if keys:
-        owners = columns.series_of(keys)
-        groups = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
-        if not options.ids and (lone := [rows[0] for rows in groups if len(rows) == 1]):
-            id = "/".join(columns.texts(key)[lone[0]] for key in keys)
-            raise table.fault(
-                f"no other row has the id {id!r}; correct it, or say which columns hold ids "
-                "with --id, and times with --time",
-                lone[0],
-            )
+    groups = _rows_of_each_series(columns, keys)
     if not table.names and options.header is None and _begins_with_a_name(values):
         raise table.fault(
             "0 may be a header or a sample; say which with --header or --no-header", 0
@@ -297,18 +296,50 @@ def _read_columns(columns: TableColumns, recording: bool) -> Found:
             raise table.fault(f"the time {time} {error}, {KEEP_ORDER}", error.position) from None
         series = [_spread(values[rows], positions[rows]) for rows in groups]
         is_sorted = all((np.diff(positions[rows]) > 0).all() for rows in groups)
-        table.notes.append(
-            f"time from {columns.listed(columns.times)}" + ", put in order" * (not is_sorted)
-        )
+        note = f"time from {columns.listed(columns.times)}"
+        table.notes.append(note if is_sorted else f"{note}, put in order")
     else:
         table.check_no_empty_rows()
         columns.refuse_total(values, is_proof=False)
         series = [values[rows] for rows in groups]
-    others = [i for i in columns.used if i not in samples + columns.times * bool(readings)]
+    taken = samples + columns.times if readings else samples
+    return _with_metadata(columns, series, groups, keys, taken)
+
+
+def _rows_of_each_series(columns: TableColumns, keys: list[int]) -> list[Any]:
+    """The rows that have each id in the columns `keys`. With no keys, all rows are one series."""
+    if not keys:
+        return [slice(None)]
+    numbers = columns.series_of(keys)
+    groups = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    if not columns.options.ids and (lone := [rows[0] for rows in groups if len(rows) == 1]):
+        id = "/".join(columns.texts(key)[lone[0]] for key in keys)
+        raise columns.table.fault(
+            f"no other row has the id {id!r}; correct it, or say which columns hold ids "
+            "with --id, and times with --time",
+            lone[0],
+        )
+    return groups
+
+
+def _with_metadata(
+    columns: TableColumns,
+    series: list[Samples],
+    groups: list[Any],
+    keys: list[int],
+    taken: list[int],
+) -> Found:
+    """The `series` from these `groups` of rows, with their names and metadata.
+
+    A column that is not `taken` for samples or times is metadata if it is constant in each series.
+    """
+    table, options, samples = columns.table, columns.options, columns.samples
+    others = [i for i in columns.used if i not in taken]
     fields = [i for i in others if columns.series_of([*keys, i]).max() + 1 == len(groups)]
-    unused = [i for i in others if i not in fields]
-    table.notes += [f"a series for each {columns.listed(keys)}"] * bool(keys)
-    table.notes += [f"not used: {columns.listed(unused)}"] * bool(unused)
+    if keys:
+        table.notes.append(f"a series for each {columns.listed(keys)}")
+    if unused := [i for i in others if i not in fields]:
+        table.notes.append(f"not used: {columns.listed(unused)}")
     firsts = [rows[0] for rows in groups] if keys else [0]
     ids = [[columns.texts(key)[row] for key in keys] for row in firsts]
     if options.layout != "columns":

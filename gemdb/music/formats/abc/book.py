@@ -18,9 +18,12 @@ _LONGEST_FILE_HEADER = 5_000  # Characters of the fields that every tune inherit
 
 _CHARSET = re.compile(rb"(?:%%|I: ?)abc-charset[ \t]+([\w-]{1,40})")
 _TEXT_FIELD = re.compile(rb"[\r\n][TCOWw]:([^\r\n]*)")
-_FIRST_TEXTS = 3  # These give the language. More in plain ASCII would outweigh one foreign title.
+# The encoding is told from a book's first few texts, which give its language, and from all that are
+# not ASCII. More ASCII than that would outweigh one foreign title.
+_FIRST_TEXTS = 3
 _SAMPLE_BYTES = 1_000_000  # Where a declaration and the words are looked for.
 _SPACE = r"[^\S\n]*+"
+# An `X:` line. With a small x it may be music, so the number must then stand alone.
 _NUMBER = (
     r"(?:X ?:(?![|:])[^\S\n]*+(?P<number>[\w.-]{0,40}).*|x ?: *(?P<small>\w{0,40}) *(?=[%\n]).*)"
 )
@@ -84,8 +87,9 @@ def split_tunes(text: str) -> list[WrittenTune]:
     numbers = unique_numbers(start["number"] or start["small"] or "" for start in starts)
     for number, start, end in zip(numbers, bounds, bounds[1:], strict=False):
         tune = text[start:end]
-        # The tune's own settings come later and so win, but its own text must replace the file's.
-        inherited = (lines for letter, lines in shared.items() if not letter or letter not in tune)
+        # A tune's own settings come later, and so win. Text such as its composer would be added to
+        # the file's, so that is inherited only by a tune that has none.
+        inherited = (lines for field, lines in shared.items() if not field or field not in tune)
         tunes.append(WrittenTune(number, "".join(inherited) + tune))
     return tunes
 
@@ -128,7 +132,7 @@ def unique_numbers(numbers: Iterable[str]) -> Iterator[str]:
 
 
 def _shared_fields(preamble: str) -> dict[str, str]:
-    """The lines of a file's header: text by how its line begins, and all the settings under ""."""
+    r"""The lines of a file's header. Text is under its field, as "\nC:", and settings under ""."""
     shared: dict[str, str] = {}
     for line in _SHARED_FIELD.findall(preamble, 0, _LONGEST_FILE_HEADER):
         start = f"\n{line[:2]}" if line[0] in "CORSB" else ""

@@ -18,7 +18,7 @@ from gemdb.music.melody import HIGHEST_MIDI
 from gemdb.music.score import MAX_SCORE_NOTES, NOTATED_VELOCITY, SCORE_NOTE, seconds_at
 
 _SLACK = 1e-6  # Times this close are the same. The lengths of triplets do not add up exactly.
-_MAX_PLAYED_PASSAGES = 20_000
+_MAX_PLAYED_STRETCHES = 20_000
 
 
 class _Form(NamedTuple):
@@ -57,6 +57,7 @@ def play(
     played = []
     room = MAX_SCORE_NOTES
     for number, voice in enumerate(voices):
+        # A voice with no repeat signs of its own follows those of the first voice that has some.
         guide = voice if _repeats(voice) or voice.time > leader.time + _SLACK else leader
         if guide not in passages:
             passages[guide] = _passages(guide, marks, parts, order, end)
@@ -200,7 +201,7 @@ def _parts_in_order(stretches: list[Signs], starts: Mapping[str, int], order: st
         else:
             chosen = _with_repeats(part)
         played += [start + at for at in chosen]
-        if len(played) > _MAX_PLAYED_PASSAGES:
+        if len(played) > _MAX_PLAYED_STRETCHES:
             return list(range(len(stretches)))
     return played
 
@@ -208,7 +209,7 @@ def _parts_in_order(stretches: list[Signs], starts: Mapping[str, int], order: st
 def _with_repeats(stretches: list[Signs]) -> list[int]:
     """The positions of `stretches` as they are played.
 
-    Each ending but the last leads back, whichever of them people close with a repeat sign.
+    People put the repeat sign on any of the endings, or on none. Here each but the last leads back.
     """
     groups = [list(group) for _, group in groupby(enumerate(stretches), lambda at: at[1].endings)]
     numbers = [frozenset[int](), *(group[0][1].endings for group in groups), frozenset[int]()]
@@ -218,11 +219,12 @@ def _with_repeats(stretches: list[Signs]) -> list[int]:
         if own and after and min(after) > min(own):
             closing.passes = closing.passes or 2
         elif closing.passes and own and before and max(own) > max(before):
+            # A last ending such as `[2,3 ... :|` leads back on all its passes but the final one.
             last = frozenset([max(own)])
             written += [(at, replace(each, endings=own - last)) for at, each in group if own - last]
             group = [(at, replace(each, endings=last, passes=0)) for at, each in group]
         written += group
-    order = playing_order([signs for _, signs in written], limit=_MAX_PLAYED_PASSAGES)
+    order = playing_order([signs for _, signs in written], limit=_MAX_PLAYED_STRETCHES)
     return [written[position][0] for position in order]
 
 

@@ -1,5 +1,6 @@
 """A table with an `abc` column, as the big folk collections are published: a tune in each row."""
 
+import codecs
 import re
 from collections.abc import Mapping
 from itertools import islice
@@ -31,15 +32,14 @@ _MAX_LINES = 1_500_000  # A spreadsheet may save a million empty rows.
 _HEADER_LINES = 10  # Room for a title above the header.
 _HEADER = re.compile(rb'(?i)(?:[^|:]*[,;\t])? *"?abc"? *(?:[,;\t][^|]*)?')
 _ROW = re.compile(rb'(?=[^,;\s\0])(?:"[^"]*+"|[^"\r\n]++)++')  # To count them before they are read.
-_DATE = re.compile(
-    r"\d+[-/.]\d+[-/.]\d+.*|\d+[-. ]+[^\W\d]{3,}\.?|[^\W\d]{3}-\d+"
-)  # 6/8 as 06-Aug.
+# What a spreadsheet makes of a metre, such as 06-Aug for 6/8.
+_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+.*|\d+[-. ]+[^\W\d]{3,}\.?|[^\W\d]{3}-\d+")
 _KEY_LINE = re.compile(r"(?m)^ *K:")
 
 
 def is_tune_table(head: bytes) -> bool:
     """Whether a file that starts with `head` has a header row with a column named `abc`."""
-    lines = head.removeprefix(b"\xef\xbb\xbf").lstrip(b"\xff\xfe").splitlines()[:_HEADER_LINES]
+    lines = head.removeprefix(codecs.BOM_UTF8).lstrip(b"\xff\xfe").splitlines()[:_HEADER_LINES]
     for position, line in enumerate(lines):
         if re.match(rb" *[XK]:", line):
             break

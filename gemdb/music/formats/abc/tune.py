@@ -19,6 +19,8 @@ _MAX_MACROS = 50
 _LONGEST_SETTING = 300  # Characters of a field such as K: or V:. What follows is a remark.
 _DRUM_CHANNEL = 10
 _DEFAULT_TEMPO = 30.0  # Whole notes a minute, which is MIDI's 120 quarter notes.
+_SHORT_BAR = 0.75  # Whole notes. Below this, the default unit is a sixteenth and not an eighth.
+_LONGEST_PLAIN_KEY = 3  # Characters. A K: field this short has no room for a clef or the like.
 
 _METADATA = {"C": "composer", "O": "origin", "S": "source", "B": "book"}
 _RHYTHMS = {"slipjig": "slip jig", "slip-jig": "slip jig", "double jig": "jig"}
@@ -28,9 +30,8 @@ _FIELD = re.compile(r"([H-Yh-w+](?=:)|[A-Za-z](?= ?:(?![|:]))) ?:\s*(.*)")
 _COMMENT = re.compile(r"(?<!\\)%.*")
 _DOUBLE_SPACED = re.compile(r"\n[^\S\n]*\n[^\S\n]*[Kk]:.*\n[^\S\n]*\n")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
-_WRAPPED_CHORD = re.compile(
-    r"(\[[A-Ga-g^_=,'\d/]*+)\n(?=[A-Ga-g^_=,'\d/]*+\])"
-)  # By a mail program.
+# A chord that a mail program has broken over two lines.
+_WRAPPED_CHORD = re.compile(r"(\[[A-Ga-g^_=,'\d/]*+)\n(?=[A-Ga-g^_=,'\d/]*+\])")
 _FIELD_OR_OVERLAY = re.compile(r"\[[A-Za-z]:|\(?&")
 _LOOSELY_QUOTED = re.compile(r'"[^"|]*"|"[^\s|"]*')  # For a line with a quote left open.
 # A space that people type within a repeat sign or before an ending, and the tags of a web page.
@@ -39,9 +40,12 @@ _INTRUDER = re.compile(
     r" (?:(?<=[^|:]: )(?=\|)|(?<=\| )(?=:[^|:]|[12](?![\d/])))|</?(?:br|p|pre) ?/?>"
 )
 _PROSE_LETTERS = frozenset("hijlmnopqrstw")  # Neither notes nor decorations in common use.
+_PROSE_SHARE = 0.2  # A line with more of those than this share of its symbols may be prose.
+# A word with two such letters, unless it is in quotes, a decoration or a field.
 _WORD = re.compile(
     r'"[^"]*"|![^!|]*!|\[\w:[^]]*\]|\b((?=(?:[a-zA-Z]{0,20}?[h-jl-tw]){2})\w[a-z]+)\b'
 )
+# Bars of chord names without notes, as guitarists write them below a tune.
 _CHORD_CHART = re.compile(
     r"(?:[]|:[\s/]*+[A-G][#b]?(?:m|maj|min|dim|sus)?[679]?(?=[]|:\s/]|$))+[]|:\s/]*"
 )
@@ -107,15 +111,15 @@ class _TuneReader:
         self._staves: list[str] = []  # The ids of the voices from the top down, if a tune says.
         self._id = ""  # Of the voice being read, with an & for each overlay; "" before any.
         self._overlay_start: float | None = None  # Of an overlay that spans bars.
-        self._verse = 0
+        self._verse = 0  # The verse that the next `w:` line belongs to.
         self._tempos = {0.0: _DEFAULT_TEMPO}
         self._order = ""
         self._parts: dict[str, float] = {}
         self._new_part: float | None = None  # When a part begins, until it has some music.
         self._earliest = 0.0  # When the latest part that began in all voices did so.
         self._opening: tuple[fields.Key, fields.Metre | None] | None = None  # At the first note.
-        self._after_gap = False
-        self._has_ended = False
+        self._after_gap = False  # Whether a blank line has come since the music began.
+        self._has_ended = False  # Whether the latest line of music ended in `|]`.
 
     def read_field(self, letter: str, value: str) -> None:
         if not self._in_body and (letter in "tklq" or (letter == "m" and "=" not in value)):
@@ -127,7 +131,8 @@ class _TuneReader:
             self._read_setting(letter, value[:_LONGEST_SETTING].translate(fields.ASCII_SIGNS))
         elif letter == "w" and self._in_body:
             verses = self._voice().verses
-            verses += [[]] if self._verse == len(verses) else []
+            if self._verse == len(verses):
+                verses.append([])
             verses[min(self._verse, len(verses) - 1)].append(value)
             self._verse += not value.endswith("\\")
         elif value and letter in "TCOSBRWw":
@@ -207,12 +212,13 @@ class _TuneReader:
         if _PROSE_LETTERS.isdisjoint(symbols):
             return symbols
         strays = sum(each in _PROSE_LETTERS and each not in self._shorthands for each in symbols)
-        if strays > max(1, len(symbols) / 5) and (self._after_gap or not has_bars):
+        if strays > max(1, _PROSE_SHARE * len(symbols)) and (self._after_gap or not has_bars):
             return []
         # A word among the notes, such as Fine, is an annotation that lacks its quotes.
         return SYMBOL.findall(_WORD.sub(lambda word: f'"{word[1]}"' if word[1] else word[0], line))
 
     def _read_symbols(self, symbols: list[str], is_music: bool) -> None:
+        """Read some symbols in a row: either all music, or all fields and signs of overlays."""
         for position, symbol in enumerate(symbols):
             if not is_music and symbol[0] == "[":
                 self.read_field(symbol[1], symbol[3:-1].strip())
@@ -275,9 +281,7 @@ class _TuneReader:
                 macros = self._macros | {target: meaning}  # The longest target is tried first.
                 self._macros = dict(sorted(macros.items(), key=lambda macro: -len(macro[0])))
         elif not self._in_body:
-            self._header_voices += [value] if letter == "V" else []
-            self._header_tempo = value if letter == "Q" else self._header_tempo
-            self._order = fields.read_part_order(value) if letter == "P" else self._order
+            self._note_in_header(letter, value)
         elif letter == "V":
             self._read_voice(value)
         elif letter == "P":
@@ -285,14 +289,23 @@ class _TuneReader:
         elif tempo := fields.read_tempo(value, settings.unit):
             self._tempos[self._voice().time if self._id else 0.0] = tempo
 
+    def _note_in_header(self, letter: str, value: str) -> None:
+        """Keep a `V:`, `Q:` or `P:` field for later, since the key and unit are not yet known."""
+        if letter == "V":
+            self._header_voices.append(value)
+        elif letter == "Q":
+            self._header_tempo = value
+        else:
+            self._order = fields.read_part_order(value)
+
     def _read_key(self, value: str, settings: Settings) -> None:
         settings.key = fields.read_key(value, settings.key)
-        if len(value) > 3:
+        if len(value) > _LONGEST_PLAIN_KEY:
             _apply(fields.read_properties(value), settings)
         if self._in_body:
             return
-        self._in_body = True
-        is_short = settings.metre and settings.metre.beats / settings.metre.unit < 0.75
+        self._in_body = True  # The first K: field ends the header.
+        is_short = settings.metre and settings.metre.beats / settings.metre.unit < _SHORT_BAR
         settings.unit = settings.unit or (1 / 16 if is_short else 1 / 8)
         self._read_setting("Q", self._header_tempo)
         for voice in self._header_voices:
