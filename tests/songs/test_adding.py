@@ -7,20 +7,11 @@ import gemdb
 from gemdb.songs import adding
 from gemdb.songs.files import KnownFile
 from tests.conftest import needs_links
-from tests.songs.songs import melody, song, write_midi
+from tests.songs.songs import melody, song, write, write_midi
 
 
 def reasons(report):
     return {os.path.basename(source): reason for source, reason in report.skipped}
-
-
-def book(path, **tunes):
-    text = "".join(
-        f"X:{number}\nT:{title}\nL:1/4\nK:C\n{notes}\n\n"
-        for number, (title, notes) in enumerate(tunes.items(), 1)
-    )
-    path.write_text(text)
-    return path
 
 
 def test_a_folder_is_walked_and_every_skip_has_a_reason(db, tunes):
@@ -133,9 +124,9 @@ def test_a_file_that_breaks_keeps_its_song(db, tunes):
 
 
 def test_an_edited_book_changes_only_the_tunes_that_differ(db, tunes):
-    file = book(tunes / "b.abc", One="CDEF GABc", Two="cBAG FEDC", Three="CEGc GECE")
+    file = write(tunes / "b.abc", ("One", "CDEFGABc"), ("Two", "cBAGFEDC"), ("Three", "CEGcGECE"))
     assert db.add(file).added == ["b#1", "b#2", "b#3"]
-    book(file, One="CDEF GABc", Two="cBAG FEDD")
+    write(file, ("One", "CDEFGABc"), ("Two", "cBAGFEDD"))
     report = db.add(file)
     assert (report.added, report.updated) == ([], ["b#2"])
     assert "b#3: no longer in the file" in reasons(report)["b.abc"]
