@@ -33,8 +33,9 @@ def corpora() -> Path:
 
 
 def hum_files(corpus: str) -> list[Example]:
-    """The path, song and singer of each hum of "mir" or "ioacas"."""
-    return read_examples(corpora() / "hums" / f"{corpus}.csv")
+    """The path, song and singer of each hum of "mir" or "ioacas", or clip of "karaoke"."""
+    table = "mixes/sung.csv" if corpus == "karaoke" else f"hums/{corpus}.csv"
+    return read_examples(corpora() / table)
 
 
 @contextmanager

@@ -1,200 +1,167 @@
-"""What the default pipeline is trained on, and how its parts are fitted."""
+"""Fit the default pipeline: first the filters, and then what judges their survivors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gemdb
-from bench.hum_data import CorpusHum
-from gemdb.audio.query import read_query
-from gemdb.audio.spans import find_spans
 from gemdb.lab.boosting import fit_boost
 from gemdb.lab.cases import CandidateTable
 from gemdb.lab.ranking import fit_ranker
 from gemdb.matching.filters import Condition
 from gemdb.matching.pipeline import BOOSTED, STATISTICAL, Pipeline, Section
-from gemdb.matching.ranker import Curve, Ranker
-from gemdb.matching.verifier.measures import OF_HUM, VERIFIED
+from gemdb.matching.ranker import Ranker
+from gemdb.matching.verifier.measures import DIRECTIONS, OF_HUM, VERIFIED
 from gemdb.matching.verifier.network import Network
-from gemdb.matching.verifier.values import Heard
-from gemdb.music.typed import RhythmlessMelody
-from gemdb.songs.search.queries import hear
-from gemdb.songs.search.sources import Scope
+from gemdb.matching.verifier.places import PlaceCandidates
+from gemdb.matching.verifier.values import Anchors, Heard
+from gemdb.music.windows import Timeline
+from gemdb.songs.search.scope import Scope
 from gemdb.songs.search.windows import find_places
+from tools.default_queries import TrainingQuery
 from tools.verifier_network import Lesson, fit_network
 
 # The measures of the first boosted filter, of the second, and of the score beside the evidence.
 CHEAP = (
     *("overhang", "spread_ratio", "outline_error", "outline_correlation", "outline_lag"),
-    *("vote_lag", "voted", "vote_tempo"),
+    *("vote_lag", "voted", "vote_tempo", "scanned", "scan_lag", "found_lag"),
 )
-ROUGH = ("rough_lag", "rough_order", *CHEAP)
+ROUGH = ("rough_lag", "rough_order", "rough_opening", "opening_lag", *CHEAP)
 SCORED = (*(name for name in VERIFIED if name != "evidence"), "rough_cost", "rough_total")
+SCORED += tuple(OF_HUM)
 # Stage 4 keeps ranks and sets no limits, so that a small catalogue always gives its k best.
 STATISTICS = (
-    Condition("rank", "spread_error", (4000, 0.9)),
-    Condition("rank", "outline_error", (9000, 0.7)),
+    Condition("rank", "found_lag", (4500, 0.4)),
+    Condition("rank", "spread_error", (4000, 0.95)),
 )
-# The best-aligned places of a query, which the network and the score learn from.
-LESSON_PLACES = 50
+ROUGHLY_ALIGNED = {"limit": 1500, "share": 0.25}  # Places that the first boosted filter passes.
+VERIFIED_PLACES = 100  # Those that the second passes, before ties.
+PLACES_A_SONG = 6  # Of those, so that a recording's many lines and repeats can't fill them all.
 SAMPLED_WRONG = 60  # Wrong places of each query that a boosted filter is fitted to.
-# Every MIR-QBSH hum begins at its song's start, and real users' hums do not. IOACAS counts double,
-# so that the network does not learn to prefer the start.
-WEIGHTS = {"mir": 1.0, "ioacas": 2.0}
+# A lesson has a query's best-aligned places and every so many of the poor ones, which would
+# otherwise be free to earn any score.
+LESSON_PLACES, POOR_STEP = 22, 20
+ROUGH_WEIGHT = 12  # Puts `rough_cost` on the scale of `align_cost`, when places are chosen.
 
 
-class TrainingQuery(NamedTuple):
-    """A recording, or a query made from it in the way that `kind` names.
+class FilterSample(NamedTuple):
+    """For each boosted filter, a row of measures for a query's right place, then wrong ones'."""
 
-    `catalogue` names the database to search in, and `song` is the right answer. `corpus` and `path`
-    are those of the recording, and `seed` fixes every random choice about it.
+    cheap: NDArray[np.float32]
+    rough: NDArray[np.float32]
+
+
+class Shortlist(NamedTuple):
+    """The places that passed the filters, without all that was computed about them.
+
+    `answer` is the right song's label, or -1. The `anchors` lie in the lines of `owners`.
     """
 
     heard: Heard
-    kind: str
-    catalogue: str
-    corpus: str
-    path: Path
-    song: str
-    seed: int
+    answer: int
+    owners: NDArray[np.int64]
+    anchors: Anchors
+
+    @classmethod
+    def of(cls, places: PlaceCandidates, answer: int) -> "Shortlist":
+        owners, line = np.unique(places.line_owner, return_inverse=True)
+        return cls(places.heard, answer, owners, places.anchors._replace(line=line))
+
+    def places(self, db: gemdb.Database) -> PlaceCandidates:
+        """The places as candidates again. `db` is the database that they were found in."""
+        with db.snapshot() as snapshot:
+            lines = snapshot.lines(self.owners)
+        songs, unscanned = Timeline.of(lines), np.zeros(len(self.anchors.line), np.float32)
+        return PlaceCandidates(self.heard, self.owners, lines, songs, self.anchors, unscanned, 0)
 
 
-class Study(NamedTuple):
-    """What is learned from one query.
+class Verifier(NamedTuple):
+    """The trained parts of stage 6."""
 
-    `lesson` is for the network, whose `inputs` these are, and for the score. `of_hum` holds the
-    measures of the hum alone. `cheap` and `rough` are for the two boosted filters: a row of
-    measures for the right place, then rows for wrong ones. They are None if the right place is not
-    among the ten that align best.
-    """
-
-    inputs: tuple[str, ...]
-    lesson: Lesson
-    of_hum: np.ndarray
-    cheap: np.ndarray | None
-    rough: np.ndarray | None
-
-
-class Trained(NamedTuple):
-    pipeline: Pipeline
     network: Network
+    ranker: Ranker
 
 
-def queries_from(hums: Sequence[CorpusHum], db: gemdb.Database) -> Iterator[TrainingQuery]:
-    """Each hum, and for many of them a part, the bare pitch labels, or its song typed in."""
-    for seed, hum in enumerate(hums):
-        random = np.random.default_rng(seed)
-        about = hum.corpus, hum.path, hum.song, seed
-        with suppress(gemdb.InputError):
-            whole = hear(hum.track)[0]
-            yield TrainingQuery(whole, "whole", hum.corpus, *about)
-            if hum.corpus == "ioacas" or random.random() < 0.35:
-                size = int(len(whole.hum.pitch) * random.uniform(0.45, 0.8))
-                first = int(random.integers(len(whole.hum.pitch) - size))
-                part = whole.hum.part(first, first + size)
-                yield TrainingQuery(Heard(part, find_spans(part)), "part", "both", *about)
-            if hum.corpus == "mir" and random.random() < 0.15:
-                labels = hear(read_query(hum.path.with_suffix(".pv")))[0]
-                yield TrainingQuery(labels, "pitch labels", "both", *about)
-            if hum.corpus == "ioacas" or random.random() < 0.1:
-                typed = hear(_typed(db[hum.song].melody, random))[0]
-                yield TrainingQuery(
-                    typed, "typed" if typed.has_rhythm else "typed, no rhythm", "both", *about
-                )
-
-
-def _typed(melody: gemdb.Melody, random: np.random.Generator) -> gemdb.Melody:
-    """A few notes of a song, some of them wrong, with or without their rhythm."""
-    count = min(int(random.integers(8, 21)), len(melody))
-    first = int(random.integers(len(melody) - count + 1)) * (random.random() < 0.6)
-    notes = slice(first, first + count)
-    pitches = melody.pitches[notes] + random.choice([-2, -1, 1, 2], count) * (
-        random.random(count) < 0.04
-    )
-    if random.random() < 0.6:
-        return RhythmlessMelody(pitches)
-    return gemdb.Melody(pitches, melody.durations[notes], melody.onsets[notes])
-
-
-def study(db: gemdb.Database, query: TrainingQuery) -> Study:
-    """Measure a query's places for training.
-
-    Nothing that was trained chooses the places, so no held-out hum can influence them.
-    """
+def places_for(db: gemdb.Database, query: TrainingQuery) -> tuple[PlaceCandidates, int]:
+    """The query's places outside the songs that it skips, and its answer's label, or -1."""
     with db.snapshot() as snapshot:
         places, _ = find_places(Scope(snapshot), query.heard)
-        answer = snapshot.number(query.song)
+        if query.skipped:
+            places = places.take(~np.isin(places.label, list(map(snapshot.number, query.skipped))))
+        return places, snapshot.number(query.song) if query.song else -1
+
+
+def filter_sample(db: gemdb.Database, query: TrainingQuery) -> FilterSample | None:
+    """Measure a query's places for the filters. None if the right one doesn't align well."""
+    places, answer = places_for(db, query)
+    places = places.take(STATISTICS[0].passes(places))
     cheap, rough = places.matrix(CHEAP), places.matrix(ROUGH)
     by_cost = np.argsort(places.measure("rough_cost"))
-    rows = by_cost[places.measure("rough_order")[by_cost] < 3][:150]
-    aligned = places.take(rows)
-    guess = aligned.measure("align_cost") + 12 * aligned.measure("rough_cost")
-    order = np.argsort(guess)[:LESSON_PLACES]
-    best, rows = aligned.take(order), rows[order]
-    right, verdicts = best.label == answer, best.verdicts
+    own, wrong = (by_cost[(places.label[by_cost] == answer) == right] for right in (True, False))
+    rows = np.concatenate([own[:4], wrong[:30]])
+    best = rows[np.argsort(_untrained_cost(places.take(rows)))[:10]]
+    if answer not in places.label[best]:
+        return None
+    random, target = np.random.default_rng(query.seed), best[places.label[best] == answer][0]
+    anywhere, close = (random.choice(some, SAMPLED_WRONG) for some in (wrong, wrong[:600]))
+    return FilterSample(cheap[[target, *anywhere]], rough[[target, *close]])
+
+
+def fit_filters(samples: Sequence[FilterSample]) -> Pipeline:
+    """A pipeline with stages 4 and 5, and no score yet."""
+    cheap, rough = map(_table, zip(*samples, strict=True))
+    boosted = (
+        fit_boost(CHEAP, cheap)._replace(kind="rank", **ROUGHLY_ALIGNED),
+        Condition("le", "rough_order", (PLACES_A_SONG - 1,)),
+        fit_boost(ROUGH, rough)._replace(kind="rank", limit=VERIFIED_PLACES),
+        Condition("rank", "rough_cost", (VERIFIED_PLACES + 40,)),  # Breaks that filter's ties.
+    )
+    sections = Section(STATISTICAL, STATISTICS), Section(BOOSTED, boosted), Section("verifier", ())
+    return Pipeline(sections, segments="windows")
+
+
+def lesson_of(places: PlaceCandidates, answer: int, weight: float) -> Lesson:
+    """What the network and the score learn from a query's shortlisted `places`."""
+    order = np.argsort(_untrained_cost(places))
+    # Places that begin on the same note have come to the same alignment.
+    order = order[np.sort(np.unique(places.passages().first[order], return_index=True)[1])]
+    position, right = np.arange(len(order)), places.label[order] == answer
+    first_right = right & (right.cumsum() == 1)
+    best = places.take(
+        order[(position < LESSON_PLACES) | (position % POOR_STEP == 0) | first_right]
+    )
+    if (right := best.label == answer).any():  # Another version is neither right nor wrong.
+        best = best.take(right | ~best.versions_of(int(np.argmax(right))))
+    verdicts = best.verdicts
     steps = np.concatenate(list(map(np.arange, verdicts.begin, verdicts.end)))
     notes = np.transpose([values[steps] for values in verdicts.features.values()]).copy()
-    sizes = verdicts.end - verdicts.begin
-    lesson = Lesson(notes, sizes, best.matrix(SCORED), right, WEIGHTS[query.corpus])
-    inputs, of_hum = tuple(verdicts.features), best.matrix(list(OF_HUM))[0]
-    if not right[:10].any():
-        return Study(inputs, lesson, of_hum, None, None)
-    random, target = np.random.default_rng(query.seed), rows[np.argmax(right)]
-    wrong = by_cost[places.label[by_cost] != answer]
-    anywhere, close = (random.choice(some, SAMPLED_WRONG) for some in (wrong, wrong[:600]))
-    return Study(inputs, lesson, of_hum, cheap[[target, *anywhere]], rough[[target, *close]])
+    sizes, inputs = verdicts.end - verdicts.begin, tuple(verdicts.features)
+    return Lesson(notes, sizes, best.matrix(SCORED), best.label == answer, weight, inputs)
 
 
-def fit(studies: Sequence[Study]) -> Trained:
-    """Fit the network, then the score on its evidence, then the boosted filters."""
-    inputs = studies[0].inputs
-    studies = [one for one in studies if 0 < one.lesson.right.mean() < 0.8]
-    lessons = [one.lesson for one in studies]
-    network = fit_network(inputs, lessons)
+def fit_verifier(lessons: Sequence[Lesson]) -> Verifier:
+    """Fit the network, and then the score on its evidence."""
+    lessons = [lesson for lesson in lessons if lesson.right.mean() < 0.8]
+    network = fit_network(lessons, [DIRECTIONS.get(name, 0) for name in SCORED])
     matrix = np.concatenate([_scored(lesson, network) for lesson in lessons])
     query = np.repeat(np.arange(len(lessons)), [len(lesson.right) for lesson in lessons])
     right = np.concatenate([lesson.right for lesson in lessons])
     table = CandidateTable(matrix, query, np.arange(len(query)), right)
-    ranker = fit_ranker(("evidence", *SCORED), table)
-    scores = np.split(ranker.score(matrix), np.flatnonzero(np.diff(query)) + 1)
-    ranker = Ranker((*ranker.curves, *_levelling(studies, scores)))
-
-    cheap = _table([one.cheap for one in studies if one.cheap is not None])
-    rough = _table([one.rough for one in studies if one.rough is not None])
-    boosted = (
-        fit_boost(CHEAP, cheap)._replace(kind="rank", limit=7000, share=0.4),
-        fit_boost(ROUGH, rough)._replace(kind="rank", limit=100),
-        Condition("rank", "rough_cost", (130,)),  # Breaks the boosted filter's ties.
-    )
-    sections = Section(STATISTICAL, STATISTICS), Section(BOOSTED, boosted), Section("verifier", ())
-    return Trained(Pipeline(sections, ranker, segments="windows"), network)
+    return Verifier(network, fit_ranker(("evidence", *SCORED), table, against_chance=True))
 
 
-def _levelling(studies: Sequence[Study], scores: Sequence[np.ndarray]) -> Iterator[Curve]:
-    """Curves that bring the score of every hum's good wrong places to about 0.
-
-    A long or clearly sung hum scores higher at any place. That does not change its ranking. But in
-    a small catalogue, with few rivals to compare with, the confidence would take it for a match.
-    """
-    pairs = zip(studies, scores, strict=True)
-    level = [np.sort(own[~study.lesson.right])[-7] for study, own in pairs]
-    of_hum = np.array([study.of_hum for study in studies], float)
-    slopes = np.linalg.lstsq(np.column_stack([of_hum, np.ones(len(level))]), level)[0]
-    for name, values, slope in zip(OF_HUM, of_hum.T, slopes, strict=False):
-        ends = np.array([np.floor(values.min() / 2), np.ceil(values.max() * 2)])
-        points = -slope * (ends - values.mean()) - np.mean(level) / len(OF_HUM)
-        yield Curve(name, tuple(ends.tolist()), tuple(points.round(3).tolist()))
+def _untrained_cost(places: PlaceCandidates) -> NDArray[np.float32]:
+    return ROUGH_WEIGHT * places.measure("rough_cost") + places.measure("align_cost")
 
 
-def _scored(lesson: Lesson, network: Network) -> np.ndarray:
+def _scored(lesson: Lesson, network: Network) -> NDArray[np.float32]:
     evidence = network.evidence(dict(zip(network.inputs, lesson.notes.T, strict=True)))
     sums = np.add.reduceat(evidence, np.cumsum(lesson.sizes) - lesson.sizes)
     return np.column_stack([sums, lesson.measures])
 
 
-def _table(matrices: Sequence[np.ndarray]) -> CandidateTable:
+def _table(matrices: Sequence[NDArray[np.float32]]) -> CandidateTable:
     query, position = np.divmod(np.arange(len(matrices) * (SAMPLED_WRONG + 1)), SAMPLED_WRONG + 1)
     return CandidateTable(np.concatenate(matrices), query, position, position == 0)

@@ -22,7 +22,7 @@ from gemdb.matching.features import PipelineError
 from gemdb.matching.pipeline import Pipeline
 from gemdb.songs.database import SongDatabase
 from gemdb.songs.hums import TABLE
-from gemdb.songs.search.sources import Scope
+from gemdb.songs.search.scope import Scope
 from gemdb.songs.search.stages import source_for
 
 T = TypeVar("T")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gemdb.errors import InputError, require
 from gemdb.lab.cases import CandidateTable
 from gemdb.matching.ranker import RIVALS, Confidence, Curve, Ranker, rival_scores
+from gemdb.matching.verifier.measures import DIRECTIONS
 
 KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)  # Of a measure's values: where its curve may bend.
 # Ridge penalties on a curve's slopes, which are in points per standard deviation of its measure,
@@ -15,6 +16,8 @@ KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)  # Of a measure's values: where i
 SLOPE_PENALTY, BEND_PENALTY = 0.05, 3.0
 # The chance, before a hum is heard, that the catalogue lacks its song.
 ABSENT_SHARE = 0.5
+ABSENT_WEIGHT = ABSENT_SHARE / (1 - ABSENT_SHARE)
+UNREACHED = -1e4  # A score that leaves a candidate out of a softmax.
 
 
 def softmax_loss(
@@ -25,29 +28,55 @@ def softmax_loss(
     The loss is -log of the share of the softmax that falls on `right` candidates. A query's
     candidates begin at its entry of `starts`, and at least one of them is right.
     """
-    sizes = np.diff(starts, append=len(scores))
-
-    def soft_maximum(values: NDArray[np.floating]) -> tuple[NDArray, NDArray]:
-        top = np.maximum.reduceat(values, starts)
-        weights = np.exp(values - np.repeat(top, sizes))
-        total = np.add.reduceat(weights, starts)
-        return top + np.log(total), weights / np.repeat(total, sizes)
-
-    everything, pull = soft_maximum(scores)
-    rights, push = soft_maximum(np.where(right, scores, -np.inf))
+    everything, pull = _soft_maximum(scores, starts)
+    rights, push = _soft_maximum(np.where(right, scores, UNREACHED), starts)
     return everything - rights, pull - push
 
 
-def fit_ranker(measures: Sequence[str], table: CandidateTable) -> Ranker:
+def chance_loss(
+    scores: NDArray[np.floating], starts: NDArray[np.int64], right: NDArray[np.bool_]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """As `softmax_loss`, with one more answer that always scores 0: "it is none of these".
+
+    Each query counts twice: as it is, and without its right candidates, when "none" is the answer.
+    So a score comes to mean the same for all queries: the log odds of a candidate against chance.
+    A query may lack right candidates, and then counts only in the second way.
+    """
+    sizes, found = np.diff(starts, append=len(scores)), np.logical_or.reduceat(right, starts)
+    rights, push = _soft_maximum(np.where(right, scores, UNREACHED), starts)
+    wrongs, pull = _soft_maximum(np.where(right, UNREACHED, scores), starts)
+    absent = np.logaddexp(wrongs, 0)
+    present = np.logaddexp(absent - rights, 0) * found
+    missed = -np.expm1(-present)  # The share of the softmax that is not on the right candidates.
+    pull *= np.repeat(np.exp(wrongs - absent) * (missed + ABSENT_WEIGHT), sizes)
+    return present + ABSENT_WEIGHT * absent, pull - push * np.repeat(missed, sizes)
+
+
+def _soft_maximum(
+    values: NDArray[np.floating], starts: NDArray[np.int64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The log-sum-exp of each group of `values` from `starts` on, and each value's share of it."""
+    sizes = np.diff(starts, append=len(values))
+    top = np.maximum.reduceat(values, starts)
+    weights = np.exp(np.maximum(values - np.repeat(top, sizes), -40))  # Tinier numbers are slow.
+    total = np.add.reduceat(weights, starts)
+    return top + np.log(total), weights / np.repeat(total, sizes)
+
+
+def fit_ranker(
+    measures: Sequence[str], table: CandidateTable, *, against_chance: bool = False
+) -> Ranker:
     """Fit a curve for each of `measures`, so that each query's right candidates score highest.
 
     `table` has a column for each measure. It should hold the candidates that the ranker will see:
-    if the poor wrong ones are left out, the ranker learns to prefer poor ones.
+    if the poor wrong ones are left out, the ranker learns to prefer poor ones. A measure that has
+    a better direction gets a monotone curve. `against_chance` fits by `chance_loss`, which also
+    sets the level of the score.
     """
     optimize = require("scipy.optimize", extra="lab")
     matrix, query, label, right = table
-    rows = np.flatnonzero(np.isin(query, query[right]))
-    if not len(rows):
+    rows = np.flatnonzero(np.isin(query, query[right]) | against_chance)
+    if not right.any():
         raise InputError("no query has its right answer among the candidates: nothing to learn")
     rows = rows[np.lexsort((label[rows], query[rows]))]
     matrix, right = np.nan_to_num(matrix[rows]), right[rows]
@@ -68,20 +97,36 @@ def fit_ranker(measures: Sequence[str], table: CandidateTable) -> Ranker:
     bends = np.diff(np.eye(len(pieces)), axis=0)[of_measure[1:] == of_measure[:-1]]
     penalty = SLOPE_PENALTY * np.eye(len(pieces)) + BEND_PENALTY * bends.T @ bends
 
-    def objective(slopes: NDArray) -> tuple[float, NDArray]:
-        losses, gradient = softmax_loss(slopes.astype(np.float32) @ basis, starts, right)
-        cost = losses.sum(dtype=float) + slopes @ penalty @ slopes / 2
-        return cost, basis @ gradient.astype(np.float32) + penalty @ slopes
+    means = basis.mean(axis=1)
+    basis -= means[:, None]
+    loss = chance_loss if against_chance else softmax_loss
 
-    slopes = optimize.minimize(
-        objective, np.zeros(len(pieces)), jac=True, method="L-BFGS-B", options={"maxiter": 200}
+    def objective(weights: NDArray) -> tuple[float, NDArray]:
+        slopes, level = weights[:-1], np.float32(weights[-1])
+        losses, gradient = loss(slopes.astype(np.float32) @ basis + level, starts, right)
+        cost = losses.sum(dtype=float) + slopes @ penalty @ slopes / 2
+        by_slope = basis @ gradient.astype(np.float32) + penalty @ slopes
+        return cost, np.append(by_slope, gradient.sum())
+
+    limits = {1: (0, None), -1: (None, 0), 0: (None, None)}
+    bounds = [*(limits[DIRECTIONS.get(measures[m].lower(), 0)] for m in of_measure), limits[0]]
+    weights = optimize.minimize(
+        objective, np.zeros(len(bounds)), jac=True, bounds=bounds, options={"maxiter": 200}
     ).x
+    slopes, level = weights[:-1], weights[-1] - weights[:-1] @ means
     curves = []
-    for m, (name, values) in enumerate(zip(measures, knots, strict=True)):
+    for m, values in enumerate(knots):
         points = np.cumsum([0, *(slopes[of_measure == m] * np.diff(values) / spreads[m])])
-        points -= np.interp(np.median(matrix[:, m]), values, points)  # A typical value earns 0.
-        curves.append(Curve(name, tuple(values.tolist()), tuple(points.round(3).tolist())))
-    return Ranker(tuple(curves))
+        typical = np.interp(np.median(matrix[:, m]), values, points)  # Such a value earns 0.
+        curves.append(points - typical)
+        level += typical
+    curves[0] += level * against_chance
+    return Ranker(
+        tuple(
+            Curve(name, tuple(values.tolist()), tuple(points.round(3).tolist()))
+            for name, values, points in zip(measures, knots, curves, strict=True)
+        )
+    )
 
 
 def _knots(values: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -37,7 +37,7 @@ def load_pipeline(source: PipelineLike = "default") -> Pipeline:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a pipeline is a preset's name or a file's path, not {source!r}")
     if isinstance(source, str) and source.lower() in PRESETS:
-        return _preset(source.lower())
+        return read_preset(source.lower())
     name = os.fspath(source)
     if not os.path.exists(name):
         preset = nearest(name, PRESETS)
@@ -60,7 +60,8 @@ def parse_pipeline(text: str) -> Pipeline:
 
 
 @cache
-def _preset(name: str) -> Pipeline:
+def read_preset(name: str) -> Pipeline:
+    """The pipeline in the file of this `name`, of those that come with gemdb."""
     return parse_pipeline((PRESET_FOLDER / f"{name}.txt").read_text(encoding="utf-8"))
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,26 @@ from numpy.typing import NDArray
 from gemdb.dtw.jit import lean_kernel
 from gemdb.index.ids import song_number_of
 from gemdb.matching.candidates import NO_SERIES, Candidates
+from gemdb.matching.comparisons import edits
 from gemdb.matching.features import Features, Ragged
 from gemdb.matching.registry import measures
+from gemdb.matching.transforms import contour
 from gemdb.matching.verifier.values import Alignment, Floats32
 from gemdb.music.melody import Lines, Melody
 from gemdb.music.phrases import sample_pitches
 
 FRAMES_A_SECOND = 16  # The durations of `nd` are whole numbers, as the thesis has them.
 STEP_CHARGE = 0.5  # Semitones, for matching several notes with one, so that repeats pair off.
+SAME_TUNE = 0.75  # Two songs that agree in this share of a phrase are versions of one tune.
+PHRASE_NOTES = (20, 48)  # The fewest and the most notes that are compared to see that.
+
+
+class Passages(NamedTuple):
+    """Passage `i` is the `size[i]` notes from position `first[i]` of `lines.notes`."""
+
+    lines: Lines
+    first: NDArray[np.int64]
+    size: NDArray[np.int64]
 
 
 class SongCandidates(Candidates, ABC):
@@ -38,12 +50,27 @@ class SongCandidates(Candidates, ABC):
     def locate(self, row: int) -> tuple[float, float, Alignment | None]:
         """The seconds of its song at which candidate `row` starts and ends, and its alignment."""
 
-    def same_tune(self, leaders: int) -> NDArray[np.bool_]:
-        """Whether each candidate is the same tune as each of the first `leaders`, as a matrix.
+    @abstractmethod
+    def passages(self) -> Passages:
+        """The notes of its line that each candidate covers."""
 
-        Without an alignment to compare, a candidate is only known to be the same as itself.
+    def versions_of(self, row: int) -> NDArray[np.bool_]:
+        """Which candidates are the same tune as candidate `row`, as a mask.
+
+        They are if they go on as it does for a whole phrase, even where the query is shorter. Many
+        unrelated tunes share a few notes.
         """
-        return np.eye(len(self), min(len(self), leaders), dtype=bool)
+        lines, first, count = self.passages()
+        line = np.searchsorted(lines.bounds, first, "right") - 1
+        low, high = lines.bounds[line, None], lines.bounds[line + 1, None]
+        size = int(np.clip(count[row], *PHRASE_NOTES))
+        at = first[:, None] + np.arange(-size, 2 * size)
+        steps = np.rint(np.diff(lines.notes["pitch"][np.clip(at, low, high - 1)]))
+        steps[(at[:, :-1] < low) | (at[:, 1:] >= high)] = np.inf
+        # The phrase begins with the candidate or, near the end of the line, before it.
+        own = steps[row, : 2 * size - 1]
+        own = own[np.isfinite(own)][1 - size :]
+        return edits(own, steps, anywhere=True)[:, 0] <= (1 - SAME_TUNE) * len(own)
 
     def found_labels(self) -> NDArray[np.int64]:
         """The labels of the candidates that the search found, rather than tried on a guess."""
@@ -81,6 +108,25 @@ def melody_features(melody: Melody) -> Features:
     """The features of one whole `melody`, which is a query."""
     lines = Lines.of([melody])
     return Features(partial(melody_base, lines.notes, lines.bounds[:1], lines.bounds[1:]))
+
+
+@measures(
+    {
+        "contour_steps": "How many steps the query's contour has",
+        "contour_surprise": "Nats that the query's contour holds, with patterns counting for less",
+    }
+)
+def contour_information(candidates: Candidates) -> Floats32:
+    """Two measures of the query alone, which say how well it would fit a song by chance.
+
+    Each step is foretold from the steps that have so far followed a step like the one before it.
+    """
+    steps = contour(candidates.query.base("no").series(0)[None])[0].astype(int).tolist()
+    seen, surprise = np.ones((3, 3)), 0.0
+    for before, step in zip([0, *steps], steps, strict=False):
+        surprise -= np.log(seen[before, step] / seen[before].sum())
+        seen[before, step] += 1
+    return np.tile(np.array([len(steps), surprise], np.float32), (len(candidates), 1))
 
 
 @measures(

@@ -18,8 +18,8 @@ VERSION = 2  # Raise it when a song's windows change: databases then rebuild the
 RUN_COUNTS = (6, 9)  # Short windows survive mistakes; long ones tell a million songs apart.
 LENGTH = 32  # Samples in a window: at least three for an average run.
 STEPS_A_SEMITONE = 4  # A sample is one byte, which then spans 32 semitones each way.
-# A window's tag is its duration: 128 for one second, and this much more for each doubling.
-TAGS_AN_OCTAVE = 16
+# A window's tag is its duration: the first for one second, and the second more for each doubling.
+TAG_OF_A_SECOND, TAGS_AN_OCTAVE = 128, 16
 SAME_PITCH = 0.5  # Semitones. A closer note is a repeat; sung pitches are not whole numbers.
 LONGEST_REST = 0.6  # Seconds. Singers don't wait out a longer one.
 # A run's width in a window is its duration to this power, because singers cut long notes short.
@@ -155,7 +155,7 @@ def draw(
         while sample < LENGTH and sample + 0.5 < edge:
             out[sample] = value
             sample += 1
-    return min(max(int(128.5 + TAGS_AN_OCTAVE * np.log2(total_seconds)), 0), 255)
+    return min(max(int(TAG_OF_A_SECOND + 0.5 + TAGS_AN_OCTAVE * np.log2(total_seconds)), 0), 255)
 
 
 @kernel

@@ -29,7 +29,7 @@ from gemdb.songs.database import SongDatabase
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.search.matches import Matches
 from gemdb.songs.search.queries import ReadQuery
-from gemdb.songs.search.sources import Loss, PageBudget
+from gemdb.songs.search.scope import Loss, PageBudget
 from gemdb.songs.search.stages import KEYWORD, pipeline_for, scope_for, search, source_for
 from gemdb.storage.metadata import Where
 

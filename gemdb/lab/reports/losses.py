@@ -13,7 +13,7 @@ from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.vocabulary import describe
 from gemdb.songs.narrowing import Narrowing
-from gemdb.songs.search.sources import CandidateSource, Loss, Scope
+from gemdb.songs.search.scope import CandidateSource, Loss, Scope
 from gemdb.songs.search.stages import KEYWORD
 
 MOST_CONDITIONS = 2  # A reason names this many of the conditions that failed in a boosted filter.
@@ -48,7 +48,7 @@ class Replay:
             return max(judged)[1]
         stage, reason = self.source.why_missed(self.scope, number)
         if judged:
-            reason += f' Its opening was tried anyway, and dropped at "{max(judged)[1].stage}".'
+            reason += f' It was scanned anyway, and dropped at "{max(judged)[1].stage}".'
         return Loss(stage, reason)
 
     def _left_out(self, number: int, narrowing: Narrowing) -> str:

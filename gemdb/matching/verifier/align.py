@@ -58,7 +58,7 @@ def align_notes(heard: Heard, songs: Timeline, anchors: Anchors, rough: Rough) -
     spans, places = heard.spans, len(anchors.line)
     cuts = len(spans.time)
     work = Scratchpad(
-        _span_table(spans),
+        _span_table(spans, heard.cut_in),
         np.cumsum([0, *(UNALIGNED * spans.weight[:-1, 0])], dtype=F),
         np.empty((MOST_NOTES, MOST_GROUPED, 5), F),
         np.zeros((MOST_NOTES + 1, 4, cuts + MOST_PIECES), F),
@@ -75,14 +75,15 @@ def align_notes(heard: Heard, songs: Timeline, anchors: Anchors, rough: Rough) -
     return paths._replace(steps=paths.steps[: paths.bounds[-1]])
 
 
-def _span_table(spans: Spans) -> Floats32:
+def _span_table(spans: Spans, cut_in: bool) -> Floats32:
     """All that a step's cost needs of the hum, laid out so that one vector holds every span."""
     end = len(spans.time) - 1
     beyond = np.arange(end + 1)[:, None] + np.arange(1, MOST_PIECES + 1)
     last = np.minimum(beyond, end)
     gap = spans.gap[last]
-    # The recording may have stopped within the last note.
+    # The recording may have stopped within the last note, or begun within the first.
     shortfall = np.where(last == end, 0, np.where(gap > 0.15, CUT_SHORT, 1))
+    shortfall[0] *= not cut_in
     fixed = SCATTER * spans.scatter + (NOTE - ATTACK * spans.attack)[:, None]
     columns = (
         *(spans.time[last] - spans.time[:, None], BREATH * gap, shortfall, spans.pitch),

@@ -4,10 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.matching.registry import measures
+from gemdb.matching.verifier.align import START_SLACK
 from gemdb.matching.verifier.outline import compare_outlines
 from gemdb.matching.verifier.places import PlaceCandidates
 
 Matrix = NDArray[np.floating]
+
+FAR_BEHIND = 10_000  # The rank among openings of a place that is no opening.
 
 
 # These are the same for every place. The score uses them to put all hums on one scale.
@@ -16,15 +19,16 @@ OF_HUM = {
     "hum_attacks": "About how many of the hum's notes are attacked",
     "hum_gaps": "How many gaps the hum has",
     "hum_spread": "The logarithm of the hum's spread of pitch",
+    "hum_typed": "1 for notes that were typed or read from a score, and 0 for sound",
     "hum_rhythmless": "1 for notes that were typed without lengths",
 }
 
 
 @measures(OF_HUM, segments="windows")
 def _of_hum(places: PlaceCandidates) -> Matrix:
-    hum, spans, _, has_rhythm = places.heard
+    hum, spans, has_tempo, has_rhythm = places.heard
     gaps, spread = np.count_nonzero(spans.gap), np.log(hum.pitch.std() + 0.5)
-    values = [hum.seconds, spans.attack @ spans.attack, gaps, spread, not has_rhythm]
+    values = [hum.seconds, spans.attack @ spans.attack, gaps, spread, not has_tempo, not has_rhythm]
     return np.tile(np.array(values), (len(places), 1))
 
 
@@ -32,7 +36,7 @@ def _of_hum(places: PlaceCandidates) -> Matrix:
     {
         "votes": "The strength of the windows that agree on the place",
         "vote_lag": "The log ratio of the most votes that any place has to this one's",
-        "voted": "1 if windows found the place, and 0 if it is only a song's opening",
+        "voted": "1 if windows found the place, and 0 if not",
         "vote_tempo": "Octaves between the hum's tempo and the song's, by the votes",
         "overhang": "The share of the hum that falls before or after the song",
     },
@@ -45,6 +49,25 @@ def _of_votes(places: PlaceCandidates) -> Matrix:
     lag = np.log((anchors.votes.max() + 10) / (anchors.votes + 10))
     tempo = np.abs(np.log2(anchors.tempo)) * heard.has_tempo
     return np.transpose([anchors.votes, lag, anchors.votes > 0, tempo, outside / (end - start)])
+
+
+@measures(
+    {
+        "scanned": "1 if the scan of runs found the place, and 0 if not",
+        "scan_lag": "The logarithm of how many places the scan of runs found to fit better",
+        "found_lag": "The logarithm of how many places lead it, in the scan or in votes if fewer",
+    },
+    segments="windows",
+)
+def _of_scan(places: PlaceCandidates) -> Matrix:
+    found = np.sort(places.scan_cost[: places.scanned])
+    better = np.searchsorted(found, places.scan_cost[places.row])
+    # A wrong octave can spoil the whole scan and leave most windows right.
+    votes = places.anchors.votes
+    voted = np.sort(votes[votes > 0])
+    stronger = np.where(votes > 0, len(voted) - np.searchsorted(voted, votes, "right"), better)
+    lags = np.log1p([better, np.minimum(better, stronger)])
+    return np.transpose([places.row < places.scanned, *lags])
 
 
 @measures(
@@ -66,23 +89,32 @@ def _of_outlines(places: PlaceCandidates) -> Matrix:
     {
         "rough_cost": "The mean cost of a frame in the rough alignment",
         "rough_total": "The rough alignment's mean cost times the hum's seconds",
-        "rough_lag": "The logarithm of how many places align better, roughly",
+        "rough_opening": "1 if the rough alignment begins where the song does",
     },
     segments="windows",
 )
 def _of_rough_alignment(places: PlaceCandidates) -> Matrix:
-    cost = places.rough.cost
-    order, better = np.argsort(cost), np.empty_like(cost)
-    better[order] = np.searchsorted(cost[order], cost[order])
-    return np.transpose([cost, cost * places.heard.hum.seconds, np.log1p(better)])
+    cost, opening = places.rough.cost, np.abs(places.rough.start) < START_SLACK
+    return np.transpose([cost, cost * places.heard.hum.seconds, opening])
 
 
-@measures({"rough_order": "How many places of the line align better, roughly"}, segments="windows")
+@measures(
+    {
+        "rough_order": "How many places of the same song align better, roughly",
+        "rough_lag": "The logarithm of how many places align better, roughly, three a song at most",
+        "opening_lag": "For a song's opening, the same among openings alone",
+    },
+    segments="windows",
+)
 def _of_rough_order(places: PlaceCandidates) -> Matrix:
-    order, better = np.lexsort((places.rough.cost, places.line_owner)), np.empty((len(places), 1))
-    lines = places.line_owner[order]
-    better[order, 0] = np.arange(len(lines)) - np.searchsorted(lines, lines)
-    return better
+    cost, order = places.rough.cost, np.empty(len(places))
+    rows = np.lexsort((cost, places.label))
+    order[rows] = np.arange(len(rows)) - np.searchsorted(places.label[rows], places.label[rows])
+    # A recording has several lines and repeats its chorus. All those copies are one rival.
+    rivals, opening = order < 3, places.measure("rough_opening") > 0
+    better = np.searchsorted(np.sort(cost[rivals]), cost)
+    among_openings = np.searchsorted(np.sort(cost[rivals & opening]), cost)
+    return np.transpose([order, *np.log1p([better, np.where(opening, among_openings, FAR_BEHIND)])])
 
 
 VERIFIED = {
@@ -103,3 +135,9 @@ VERIFIED = {
 @measures(VERIFIED, segments="windows")
 def _of_alignment(places: PlaceCandidates) -> Matrix:
     return np.transpose([places.verdicts.measures[name] for name in VERIFIED])
+
+
+# The measures that have a better direction: 1 if more is better, and -1 if less is. Training keeps
+# their curves monotone, even where overlapping measures would let one curve undo another.
+DIRECTIONS = dict.fromkeys([*VERIFIED, "rough_cost", "rough_total", "no_uds0.7_edit"], -1)
+DIRECTIONS |= dict.fromkeys(["evidence", "opening", "rest_before"], 1)

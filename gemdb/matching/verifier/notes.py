@@ -7,6 +7,7 @@ they say something: singers shrink leaps, scoop up to notes and cut long ones sh
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemdb.matching.verifier.align import MOST_GROUPED
 from gemdb.matching.verifier.values import Anchors, Floats32, Heard, Paths
@@ -88,6 +89,7 @@ def describe_notes(heard: Heard, songs: Timeline, anchors: Anchors, paths: Paths
     features = pitch.features | rhythm.features | _articulation(steps, pace)
     spans, first_note = heard.spans, steps.note[steps.begins]
     opening = first_note == songs.bounds[anchors.line]
+    features |= _setting(steps, heard, opening, pace)
     before = np.cumsum([0, *spans.weight[:-1, 0]], dtype=np.float32)
     measures = {
         "align_cost": paths.cost / heard.hum.seconds,
@@ -136,6 +138,7 @@ def _pitch(steps: Steps) -> Description:
         "fitted_error": np.abs(_squash(fitted, 0.7)),
         "octave_error": 1 / (1 + (np.abs(in_key) - 12) ** 2),
         "leap": leap,
+        "previous_leap": steps.previous(leap),
         "leap_size": np.abs(leap),
         "next_leap_size": steps.next(np.abs(leap)),
         "leap_error": np.abs(leap_error),
@@ -157,6 +160,8 @@ def _rhythm(steps: Steps, anchors: Anchors, heard: Heard) -> tuple[Description, 
     """
     songs, seconds, whole = steps.songs, steps.seconds, steps.has_next  # The last may be cut off.
     written = songs.start[steps.tail] + songs.seconds[steps.tail] - songs.start[steps.note]
+    if heard.cut_in:
+        whole = whole * steps.has_previous
     length = np.log(seconds + LENGTH_SLACK)
     trust = whole * np.minimum(seconds, 0.6) / (1 + 6 * steps.spans.gap[steps.last])
     pace = steps.total(seconds * whole) + 0.1
@@ -221,4 +226,22 @@ def _articulation(steps: Steps, pace: Floats32) -> Columns:
         "unsung_repeats": 4 * repeated,
         "is_first": 1 - steps.has_previous,
         "is_last": 1 - steps.has_next,
+    }
+
+
+def _setting(steps: Steps, heard: Heard, opening: NDArray[np.bool_], pace: Floats32) -> Columns:
+    """What kind of query and line these are, and whether the hum begins where a phrase might.
+
+    `opening` says for each path whether it begins on its line's first note.
+    """
+    is_first, at_opening = 1 - steps.has_previous, steps.each(opening)
+    # Written pitches are whole numbers. Those of a recording are not, and hold errors of their own.
+    transcribed = steps.total(np.abs(steps.written - np.rint(steps.written))) > 0
+    pause = np.where(at_opening, 2, np.minimum(steps.songs.seconds[steps.note - 1] * pace, 2))
+    return {
+        "typed": np.full_like(pace, not heard.has_tempo),
+        "transcribed": steps.each(transcribed).astype(np.float32),
+        "cut_in": is_first * heard.cut_in,
+        "opening": is_first * at_opening,
+        "pause_before": is_first * _squash(pause, 0.3),
     }

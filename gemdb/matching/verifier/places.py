@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 
 from gemdb.audio.pitch import FRAME_RATE
 from gemdb.matching.features import Feature, Features, Ragged, Values
-from gemdb.matching.melodies import SongCandidates, melody_base, melody_features
+from gemdb.matching.melodies import (
+    SAME_TUNE,
+    Passages,
+    SongCandidates,
+    melody_base,
+    melody_features,
+)
 from gemdb.matching.transforms import SAME_NOTE
 from gemdb.matching.verifier.align import align_notes
 from gemdb.matching.verifier.network import Network
@@ -18,7 +24,7 @@ from gemdb.matching.verifier.values import Alignment, Anchors, Heard, Rough
 from gemdb.music.melody import Lines
 from gemdb.music.windows import Timeline
 
-SAME_TUNE = 0.75  # Two songs with the same notes under this share of the hum are one tune.
+TELLING_STEPS = 8  # Changes of pitch. Unrelated tunes often agree under a hum that has fewer.
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,9 @@ class Verdicts:
 class PlaceCandidates(SongCandidates):
     """Places at which the query `heard` may lie in some `lines`, one for each of the `anchors`.
 
-    `songs` is the timeline of those lines, and `owners` has the owner of each.
+    `songs` is the timeline of those lines, and `owners` has the owner of each. The first `scanned`
+    places were found by the scan of runs. `scan_cost` has the scan's cost for each of those, and
+    for every other place the least cost in its line.
     """
 
     UNIT = "places"
@@ -53,10 +61,13 @@ class PlaceCandidates(SongCandidates):
         lines: Lines,
         songs: Timeline,
         anchors: Anchors,
+        scan_cost: NDArray[np.float32],
+        scanned: int,
     ):
         notes = cache(lambda: melody_features(heard.hum.notes()))
         super().__init__(owners[anchors.line], Features(lambda name: notes().base(name)))
         self.heard, self.lines, self.songs, self._anchors = heard, lines, songs, anchors
+        self.scan_cost, self.scanned = scan_cost, scanned
         self.network = Network.default()
 
     @property
@@ -91,22 +102,29 @@ class PlaceCandidates(SongCandidates):
         )
         return float(alignment.start[0]), float(alignment.end[-1]), alignment
 
-    def same_tune(self, leaders: int) -> NDArray[np.bool_]:
-        # The song's pitch under each piece of the hum, or NaN where the piece is not aligned.
+    def passages(self) -> Passages:
+        steps, first, last = self.verdicts.steps, self.verdicts.begin, self.verdicts.end - 1
+        begin = steps["note"][first]
+        return Passages(self.lines, begin, steps["note"][last] + steps["count"][last] - begin)
+
+    def versions_of(self, row: int) -> NDArray[np.bool_]:
+        # Lines that were transcribed or ornamented differ note by note, but still have the same
+        # pitch under most pieces of the hum. A piece that is not aligned has NaN.
         verdicts, weight = self.verdicts, self.heard.spans.weight[:-1, 0]
         pitches = np.full((len(self), len(weight)), np.nan, np.float32)
-        for row, begin, end in zip(pitches, verdicts.begin, verdicts.end, strict=True):
+        for own, begin, end in zip(pitches, verdicts.begin, verdicts.end, strict=True):
             steps = verdicts.steps[begin:end]
-            row[steps["first"][0] : steps["last"][-1]] = np.repeat(
+            own[steps["first"][0] : steps["last"][-1]] = np.repeat(
                 self.songs.pitch[steps["main"]], steps["last"] - steps["first"]
             )
-        apart = pitches[:, None] - pitches[None, :leaders]
-        key = np.sort(apart)[..., apart.shape[-1] // 2, None]  # The median interval of each pair.
-        agreeing = (np.abs(apart - key) < SAME_NOTE) @ weight
-        return super().same_tune(leaders) | (agreeing >= SAME_TUNE * weight.sum())
+        apart = pitches - pitches[row]
+        key = np.sort(apart)[np.arange(len(self)), np.isfinite(apart).sum(axis=1) // 2, None]
+        agreeing = (np.abs(apart - key) < SAME_NOTE) @ weight >= SAME_TUNE * weight.sum()
+        telling = np.count_nonzero(np.abs(np.diff(pitches[row])) >= SAME_NOTE) >= TELLING_STEPS
+        return super().versions_of(row) | (agreeing & telling)
 
     def found_labels(self) -> NDArray[np.int64]:
-        return self.label[self.anchors.votes > 0]  # The others are openings of lines.
+        return self.label[self.anchors.votes > 0]  # Every line that is read has other places.
 
     def _feature(self, feature: Feature) -> Values:
         # Places differ from query to query, so features are computed only for those still left.

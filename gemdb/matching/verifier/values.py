@@ -13,6 +13,8 @@ Floats32 = NDArray[np.float32]
 
 NEVER = F(1e9)  # The cost of a path that is impossible.
 
+CUT_IN = 0.1  # Seconds. Nobody begins to sing sooner than this after a recording starts.
+
 # One step of an alignment. The hum from cut `first` to cut `last` (see `Spans`) stands for `count`
 # notes of a timeline, from `note` on. `main` is the one that is sung; the others are repeats or
 # ornaments.
@@ -26,6 +28,11 @@ class Heard(NamedTuple):
     spans: Spans
     has_tempo: bool = True
     has_rhythm: bool = True
+
+    @property
+    def cut_in(self) -> bool:
+        """Whether the recording begins with sound, so that its first note may be cut short."""
+        return self.has_tempo and bool(self.hum.time[0] < CUT_IN)
 
 
 class Anchors(NamedTuple):

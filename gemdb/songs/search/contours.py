@@ -14,7 +14,7 @@ from gemdb.matching.transforms import contour, less_average
 from gemdb.music.typed import Contour, RhythmlessMelody
 from gemdb.songs.search.phrases import PhraseCandidates, Stretches, query_features
 from gemdb.songs.search.queries import LONGEST_MELODY
-from gemdb.songs.search.sources import Loss, Scope
+from gemdb.songs.search.scope import Loss, Scope
 from gemdb.songs.snapshot import Snapshot
 
 CONTOUR_LINES = 1000  # The candidates that are kept. Any further ones fit only by chance.

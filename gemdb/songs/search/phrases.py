@@ -14,13 +14,13 @@ from gemdb.dtw.metric import rescale
 from gemdb.index.ids import owner_of, start_of, tag_of
 from gemdb.index.results import Stage, Stats
 from gemdb.matching.features import Features, Ragged
-from gemdb.matching.melodies import SongCandidates, melody_base, melody_features
+from gemdb.matching.melodies import Passages, SongCandidates, melody_base, melody_features
 from gemdb.matching.transforms import less_average
 from gemdb.music.melody import Lines, Melody
 from gemdb.music.phrases import LENGTH, song_phrases
 from gemdb.songs.indexes import PHRASE_SCALE
 from gemdb.songs.search.queries import check_length
-from gemdb.songs.search.sources import Loss, Scope
+from gemdb.songs.search.scope import Loss, Scope
 from gemdb.songs.snapshot import Snapshot
 
 # About 30,000 songs, whose phrases' features take up to a gigabyte. In a larger catalogue, the
@@ -36,6 +36,7 @@ class Stretches(NamedTuple):
     start: NDArray[np.float32]
     end: NDArray[np.float32]
     features: Features
+    passages: Passages
 
     @classmethod
     def of(
@@ -48,7 +49,8 @@ class Stretches(NamedTuple):
         """Stretch `i` is the `count[i]` notes from position `first[i]` of `lines.notes`."""
         last = lines.notes[first + count - 1]
         features = Features(partial(melody_base, lines.notes, first, count))
-        return cls(owner, lines.notes["onset"][first], last["onset"] + last["duration"], features)
+        start, end = lines.notes["onset"][first], last["onset"] + last["duration"]
+        return cls(owner, start, end, features, Passages(lines, first, count))
 
 
 class PhraseCandidates(SongCandidates):
@@ -63,6 +65,10 @@ class PhraseCandidates(SongCandidates):
     def locate(self, row: int) -> tuple[float, float, None]:
         at = self.row[row]
         return float(self._stretches.start[at]), float(self._stretches.end[at]), None
+
+    def passages(self) -> Passages:
+        lines, first, size = self._stretches.passages
+        return Passages(lines, first[self.row], size[self.row])
 
 
 class PhraseSource(NamedTuple):

@@ -102,12 +102,12 @@ def hum_windows(spans: Spans, per_second: float = WINDOWS_A_SECOND) -> dict[int,
     short hum counts as 7 seconds.
     """
     most = min(round(per_second * max(spans.time[-1], 7)), MOST_WINDOWS)
-    cuts = [_runs(spans, charge) for charge in RUN_CHARGES]
+    cuts = [hum_runs(spans, charge) for charge in RUN_CHARGES]
     return {runs: _windows(cuts, runs, most) for runs in RUN_COUNTS}
 
 
 def _windows(cuts: list[NDArray[np.float64]], runs: int, most: int) -> HumWindows:
-    """Up to `most` windows for the index of this many `runs`, from the `cuts` of `_runs`.
+    """Up to `most` windows for the index of this many `runs`, from the `cuts` of `hum_runs`.
 
     The likeliest come first: exactly that many runs before more or fewer, and the middle cut before
     the coarse and the fine one.
@@ -129,7 +129,7 @@ def _windows(cuts: list[NDArray[np.float64]], runs: int, most: int) -> HumWindow
     return HumWindows(values, tag, start, end)
 
 
-def _runs(spans: Spans, charge: float) -> NDArray[np.float64]:
+def hum_runs(spans: Spans, charge: float) -> NDArray[np.float64]:
     """Cut the hum into runs, at this `charge` for each.
 
     The result has a column for each run, and rows of start, pitch, seconds and width. One more

@@ -10,24 +10,26 @@ from numpy.typing import NDArray
 from gemdb.common.checks import whole_number
 from gemdb.index.ids import line_of
 from gemdb.index.results import Stage, Stats
-from gemdb.matching.files import PipelineLike, load_pipeline
-from gemdb.matching.filters import best_of_each
+from gemdb.matching.files import PipelineLike, load_pipeline, read_preset
 from gemdb.matching.melodies import SongCandidates
-from gemdb.matching.pipeline import Outcome, Pipeline
-from gemdb.matching.ranker import RIVALS, rival_scores
+from gemdb.matching.pipeline import Pipeline
 from gemdb.music.typed import Contour
 from gemdb.songs.narrowing import Narrowing
+from gemdb.songs.search.confidence import RankedSongs
 from gemdb.songs.search.contours import ContourSource
 from gemdb.songs.search.matches import Match, Matches
 from gemdb.songs.search.phrases import PhraseSource, query_features
 from gemdb.songs.search.queries import ReadQuery, hear
-from gemdb.songs.search.sources import CandidateSource, PageBudget, Scope
+from gemdb.songs.search.scope import CandidateSource, PageBudget, Scope
 from gemdb.songs.search.windows import WindowSource
 from gemdb.songs.snapshot import Snapshot
 from gemdb.songs.versions import best_tunes
 from gemdb.storage.metadata import Where
 
 KEYWORD = "keyword"  # The name of the stage that applies a search's `keyword` and `where`.
+# A narrowed search's first confidence is in doubt between these two. Outside them, the songs that
+# were left out would hardly ever change the verdict, and are not worth the time.
+IN_DOUBT = (0.1, 0.99)
 
 
 def search(
@@ -55,8 +57,26 @@ def _best_songs(
     source: CandidateSource, scope: Scope, pipeline: Pipeline, earlier: list[Stage], k: int
 ) -> Matches:
     """Run the six stages. `earlier` are the statistics of narrowing the search to `scope`."""
-    snapshot, stages = scope.snapshot, list(earlier)
-    ranked: list[_Ranked] = []
+    parts, stages = _run_stages(source, scope, pipeline, k)
+    chances = _confidences(parts, pipeline, scope)
+    # Taking rivals away is no evidence. So if a narrowed search's verdict is in doubt, the songs
+    # that were left out are searched too. Statistics count that as a cost of narrowing.
+    first = max((chance.max(initial=0) for chance in chances), default=0)
+    if scope.only is not None and IN_DOUBT[0] < first < IN_DOUBT[1]:
+        began = perf_counter()
+        whole, _ = _run_stages(source, scope._replace(only=None), pipeline, 1)
+        parts = [part.against(others) for part, others in zip(parts, whole, strict=True)]
+        chances = _confidences(parts, pipeline, scope)
+        earlier = [earlier[0]._replace(seconds=earlier[0].seconds + perf_counter() - began)]
+    matches = _best_matches(scope.snapshot, parts, chances, k)
+    return Matches(matches, Stats.total([*earlier, *stages]))
+
+
+def _run_stages(
+    source: CandidateSource, scope: Scope, pipeline: Pipeline, k: int
+) -> tuple[list[RankedSongs], list[Stage]]:
+    """The `k` or more best songs for each part of the query, and the statistics of every stage."""
+    parts, stages = [], []
     # Stages 1 to 3: the R-tree, the envelope distance and LDTW find the candidates. A long hum is
     # searched in several parts, and any other query in one.
     for candidates, index_stats in source.candidates(scope):
@@ -64,20 +84,21 @@ def _best_songs(
         filtered = pipeline.apply_filters(candidates, k=k)
         # Stage 6: the verifier aligns the rest with the query, and scores them.
         outcome = pipeline.verify(filtered)
-        ranked += _rank_songs(outcome, pipeline, k, snapshot.song_count)
+        parts.append(RankedSongs.of(outcome.candidates, outcome.scores, k))
         stages += [*index_stats, *outcome.stats]
-    return Matches(_best_matches(snapshot, ranked, k), Stats.total(stages))
+    return parts, stages
 
 
 def pipeline_for(query: ReadQuery, pipeline: PipelineLike) -> Pipeline:
     """Load the `pipeline` that will judge `query`.
 
-    A typed contour has no intervals to look up or align, so it gets the contour preset in place of
-    any pipeline that needs windows.
+    A typed contour has no intervals to look up or align, and has none of a hum's errors. So it gets
+    a pipeline of its own in place of the contour preset, and of any pipeline that needs windows.
     """
     chosen = load_pipeline(pipeline)
-    cannot_judge = isinstance(query, Contour) and chosen.segments == "windows"
-    return load_pipeline("contour") if cannot_judge else chosen
+    if isinstance(query, Contour) and (chosen.segments == "windows" or pipeline == "contour"):
+        return read_preset("parsons")
+    return chosen
 
 
 def scope_for(
@@ -104,53 +125,41 @@ def source_for(query: ReadQuery, pipeline: Pipeline) -> CandidateSource:
     return PhraseSource(query_features(query), pipeline.nearest)
 
 
-def rivals_of(best: SongCandidates, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The soft maximum of the scores of each song's rivals.
-
-    `best` has one candidate for each song, in falling order of `scores`. Another version of the
-    same tune is no rival, because either is a right answer.
-    """
-    return rival_scores(scores[:RIVALS], best.same_tune(RIVALS))
+def _confidences(
+    parts: list[RankedSongs], pipeline: Pipeline, scope: Scope
+) -> list[NDArray[np.float64]]:
+    line, songs = pipeline.confidence, scope.snapshot.song_count
+    return [part.confidences(line, songs, position) for position, part in enumerate(parts)]
 
 
-class _Ranked(NamedTuple):
-    """A song with the score of its best candidate, which is `row` of `candidates`."""
+class _Row(NamedTuple):
+    """A song's best candidate in one part of the query, which is `row` of `candidates`."""
 
-    song_number: int
     score: float
     confidence: float
     candidates: SongCandidates
     row: int
 
 
-def _rank_songs(
-    outcome: Outcome[SongCandidates], pipeline: Pipeline, k: int, song_count: int
-) -> list[_Ranked]:
-    """The best songs of one part of the query: `k` or more, with any that tie with the last."""
-    rows = best_of_each(outcome.scores, outcome.candidates.label)
-    if not len(rows):
-        return []
-    rows = rows[outcome.scores[rows] >= outcome.scores[rows[: max(k, RIVALS)][-1]]]
-    best, scores = outcome.candidates.take(rows), outcome.scores[rows]
-    confidence = np.zeros(len(rows))
-    if pipeline.confidence is not None:
-        rivals, terms = rivals_of(best, scores), best.matrix(pipeline.confidence.measures)
-        confidence = pipeline.confidence.probability(scores, rivals, song_count, terms)
-        confidence = np.minimum.accumulate(confidence)  # No match is surer than a better one.
-    songs = zip(best.label.tolist(), scores.tolist(), confidence.tolist(), strict=True)
-    return [_Ranked(*song, best, row) for row, song in enumerate(songs)]
-
-
-def _best_matches(snapshot: Snapshot, ranked: list[_Ranked], k: int) -> list[Match]:
+def _best_matches(
+    snapshot: Snapshot, parts: list[RankedSongs], chances: list[NDArray[np.float64]], k: int
+) -> list[Match]:
     """The `k` best songs, each with its best score in any part. Ties go to the lower id."""
-    best = {each.song_number: each for each in sorted(ranked, key=lambda each: each.score)}
+    best: dict[int, _Row] = {}
+    for (candidates, scores, _), chance in zip(parts, chances, strict=True):
+        songs = zip(candidates.label.tolist(), scores.tolist(), chance.tolist(), strict=True)
+        for row, (number, score, confidence) in enumerate(songs):
+            if number not in best or score > best[number].score:
+                best[number] = _Row(score, confidence, candidates, row)
     least = min(sorted(each.score for each in best.values())[-k:], default=0.0)
     # A song's id is known only once it is read, so all that tie with the k-th are read too.
     numbers = [number for number, each in best.items() if each.score >= least]
-    matches = []
-    for number, song in zip(numbers, snapshot.songs(numbers), strict=True):
-        _, score, confidence, candidates, row = best[number]
+    found = zip(snapshot.songs(numbers), map(best.__getitem__, numbers), strict=True)
+    in_order = sorted(found, key=lambda pair: (-pair[1].score, pair[0].id))
+    matches, surest = [], 1.0
+    for song, (score, confidence, candidates, row) in in_order[:k]:
+        surest = min(surest, confidence)  # No match is surer than one before it.
         start, end, alignment = candidates.locate(row)
         line = line_of(int(candidates.line_owner[row]))
-        matches.append(Match(song, score, confidence, start, end, line, alignment))
-    return sorted(matches, key=lambda match: (-match.score, match.song.id))[:k]
+        matches.append(Match(song, score, surest, start, end, line, alignment))
+    return matches

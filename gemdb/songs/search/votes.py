@@ -1,7 +1,6 @@
 """Turn the windows that were found into places in songs: hits that agree vote together."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from gemdb.dtw.jit import helper, kernel
 from gemdb.index.ids import owner_of, start_of, tag_of
 from gemdb.index.results import WindowHits
 from gemdb.matching.verifier.values import Anchors
-from gemdb.music.windows import TAGS_AN_OCTAVE, Timeline
+from gemdb.music.windows import TAG_OF_A_SECOND, TAGS_AN_OCTAVE, Timeline
 from gemdb.songs.search.queries import HumWindows
 
 SLICES = 16  # The hum is cut into this many slices of time, and each slice votes once.
@@ -79,7 +78,7 @@ def best_lines(hits: WeighedHits, seconds: float, count: int) -> NDArray[np.int6
 def find_anchors(
     hits: WeighedHits, owners: NDArray[np.int64], songs: Timeline, seconds: float
 ) -> Anchors:
-    """The places that `hits` point to in the lines of `owners`, and then each line's opening.
+    """The places that `hits` point to in the lines of `owners`.
 
     `songs` is the timeline of those lines, and `seconds` is the hum's length.
     """
@@ -87,12 +86,11 @@ def find_anchors(
     most = int(np.minimum(end - first, MOST_PLACES_A_LINE).sum())
     anchors = Anchors(np.empty(most, np.int64), *np.empty((5, most), np.float32))
     count = _gather(hits, first, end, songs, seconds, anchors)
-    pairs: Iterable[tuple[Any, Any]] = zip(anchors, _openings(len(first), seconds), strict=True)
-    return Anchors._make(np.append(voted[:count], opening) for voted, opening in pairs)
+    return Anchors._make(column[:count] for column in anchors)
 
 
-def _openings(lines: int, seconds: float) -> Anchors:
-    """Every line's beginning is a place too, with no votes.
+def openings(lines: int, seconds: float) -> Anchors:
+    """The beginning of each of so many `lines` as a place with no votes, for a hum of `seconds`.
 
     Many people begin there, and a hum with few runs or many slips may have no window that hits.
     """
@@ -155,8 +153,7 @@ def _gather(
         found = 0
         for hit in range(first[line], end[line]):
             note = min(songs.bounds[line] + hits.note[hit], songs.bounds[line + 1] - 1)
-            # The tag 128 stands for a window of one second.
-            song_seconds = np.exp2((hits.tag[hit] - 128) / TAGS_AN_OCTAVE)
+            song_seconds = np.exp2((hits.tag[hit] - TAG_OF_A_SECOND) / TAGS_AN_OCTAVE)
             tempo = song_seconds / (hits.end[hit] - hits.start[hit])
             hum_time = (hits.start[hit] + hits.end[hit]) / 2
             song_time = songs.start[note] + song_seconds / 2

@@ -11,17 +11,19 @@ from gemdb.common.display import count
 from gemdb.index.ids import MAX_TAG, owner_of, song_number_of
 from gemdb.index.results import Stage, Stats, WindowHits
 from gemdb.matching.verifier.places import PlaceCandidates
-from gemdb.matching.verifier.values import Heard
+from gemdb.matching.verifier.values import Anchors, Heard
 from gemdb.music.melody import Lines
 from gemdb.music.windows import TAGS_AN_OCTAVE, Timeline
 from gemdb.songs.search.queries import WINDOWS_A_SECOND, HumWindows, hum_windows
-from gemdb.songs.search.sources import Loss, PageBudget, Scope
-from gemdb.songs.search.votes import best_lines, find_anchors, weigh_hits
+from gemdb.songs.search.scan import SongRuns, scan
+from gemdb.songs.search.scope import Loss, PageBudget, Scope
+from gemdb.songs.search.votes import best_lines, find_anchors, openings, weigh_hits
 from gemdb.songs.snapshot import Snapshot, WindowQuery, WindowSearch
 
 STEP_CHARGE = 4  # Quarter semitones that LDTW adds for each step off the diagonal.
 TEMPO_OCTAVES = 1.6  # Half to double the tempo, and room for a window's own rubato.
 SMALL_CATALOGUE = 120_000  # Notes: about 2,000 songs, for which the least effort is enough.
+LONG_SONG = 160  # Notes. The scan visits every note that is read, so longer songs cost more.
 # To explain a miss, the page budget is multiplied by this. That reads all of a small index, and
 # about a second's worth of a huge one.
 WIDER = 16
@@ -44,6 +46,13 @@ class Effort(NamedTuple):
         hits = round(120 * size**0.32)
         return cls(WINDOWS_A_SECOND * size**0.07, hits, pages, round(2500 * size**0.3))
 
+    @classmethod
+    def for_scope(cls, scope: Scope) -> "Effort":
+        """The effort for `scope`. If its songs are long, fewer lines are read, down to a fifth."""
+        effort = cls.of(scope.note_count, scope.page_budget)
+        share = np.clip(LONG_SONG * scope.size / max(scope.note_count, 1), 0.2, 1)
+        return effort._replace(lines=round(share * effort.lines))
+
 
 class WindowSource(NamedTuple):
     """A `CandidateSource` that looks up short windows of each of a query's `parts`."""
@@ -54,7 +63,7 @@ class WindowSource(NamedTuple):
         return (find_places(scope, heard) for heard in self.parts)
 
     def why_missed(self, scope: Scope, song_number: int) -> Loss:
-        effort, heard = Effort.of(scope.note_count, scope.page_budget), self.parts[0]
+        effort, heard = Effort.for_scope(scope), self.parts[0]
         windows = hum_windows(heard.spans, effort.windows)
         found = _look_up(scope, windows, effort, any_tempo=not heard.has_tempo)
         r_tree, *_, ldtw = next(iter(found.values())).stats
@@ -87,7 +96,7 @@ class WindowSource(NamedTuple):
 def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     """The places in `scope` at which the query `heard` may lie, and each step's statistics."""
     began, seconds = perf_counter(), heard.hum.seconds
-    effort = Effort.of(scope.note_count, scope.page_budget)
+    effort = Effort.for_scope(scope)
     windows = hum_windows(heard.spans, effort.windows)
     asked = sum(len(some.tag) for some in windows.values())
     cutting = Stage("hum windows", asked, asked, perf_counter() - began, "windows")
@@ -97,14 +106,17 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     index_stats = Stats.total(stage for hits in found.values() for stage in hits.stats)
 
     # Read the notes of the lines with the most votes. In a small scope, read those of all lines, so
-    # that the opening of each is a candidate even if it has no hit.
+    # that the scan and the openings give each a place even if it has no hit.
     began = perf_counter()
     hits = weigh_hits(windows, found, effort.hits)
     if scope.size > effort.lines:
         scope = scope._replace(only=best_lines(hits, seconds, effort.lines))
-    owners, lines, timeline = scope.derived(_read_lines)
-    anchors = find_anchors(hits, owners, timeline, seconds)
-    places = PlaceCandidates(heard, owners, lines, timeline, anchors)
+    owners, lines, timeline, runs = scope.derived(_read_lines)
+    scanned = scan(heard, runs)
+    others = find_anchors(hits, owners, timeline, seconds), openings(len(owners), seconds)
+    anchors = Anchors._make(map(np.concatenate, zip(scanned.anchors, *others, strict=True)))
+    scan_cost = np.concatenate([scanned.cost, *(scanned.line_cost[some.line] for some in others)])
+    places = PlaceCandidates(heard, owners, lines, timeline, anchors, scan_cost, len(scanned.cost))
     voting = Stage(VOTES, len(hits.owner), len(places), perf_counter() - began, places.UNIT)
     return places, Stats([cutting, *index_stats, voting])
 
@@ -128,7 +140,8 @@ def _look_up(
 
 def _read_lines(
     snapshot: Snapshot, owners: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], Lines, Timeline]:
-    """The `owners`, the notes of their lines, and when each of those notes sounds."""
+) -> tuple[NDArray[np.int64], Lines, Timeline, SongRuns]:
+    """The `owners`, the notes of their lines, when each of those notes sounds, and their runs."""
     lines = snapshot.lines(owners)
-    return owners, lines, Timeline.of(lines)
+    timeline = Timeline.of(lines)
+    return owners, lines, timeline, SongRuns.of(timeline)

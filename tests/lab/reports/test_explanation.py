@@ -33,11 +33,11 @@ def test_it_explains_the_answer_that_search_gives(songs, query, pipeline):
 
 
 def test_a_faultless_passage_is_aligned_note_for_note(songs):
-    fit = gemdb.explain(songs, PASSAGE).fits[0]
+    fit, other = gemdb.explain(songs, PASSAGE).fits
     assert fit.overlay.key == pytest.approx(3)
     assert [step.note.pitch for step in fit.steps] == ODE.pitches[:15].tolist()
     assert [step.sung.pitch for step in fit.steps] == pytest.approx(ODE.pitches[:15], abs=0.1)
-    assert np.mean([step.evidence for step in fit.steps]) > 0
+    assert np.mean([s.evidence for s in fit.steps]) > np.mean([s.evidence for s in other.steps])
 
 
 def test_a_wrong_note_and_its_two_intervals_lose_the_most_evidence(songs):

@@ -11,7 +11,7 @@ from gemdb.index.codes import BOX_CODES
 from gemdb.index.ids import (
     owner_of,
 )
-from gemdb.songs.search.sources import Scope
+from gemdb.songs.search.scope import Scope
 from gemdb.songs.search.stages import source_for
 from tests.dtw import naive
 
