@@ -25,7 +25,7 @@ MAX_CONNECTIONS = 200
 YOUNG_SECONDS = 1.0  # A connection is given this long to send its request, however many there are.
 
 
-class Connection(H11Protocol):
+class DroppableConnection(H11Protocol):
     """When there are too many connections, the oldest that wait for their clients are dropped.
 
     Otherwise clients that send or read slowly, or never, would leave no room for others.
@@ -35,7 +35,7 @@ class Connection(H11Protocol):
         super().connection_made(transport)
         self.opened = time.monotonic()
         if (excess := len(self.connections) - MAX_CONNECTIONS) > 0:
-            others = cast("set[Connection]", self.connections)
+            others = cast("set[DroppableConnection]", self.connections)
             waiting = [each for each in others if each.waits_for_its_client()]
             for each in sorted(waiting, key=lambda each: each.opened)[:excess]:
                 each.transport.abort()
@@ -88,7 +88,7 @@ def serve(
     config = uvicorn.Config(
         app,
         log_level="warning",
-        http=Connection,
+        http=DroppableConnection,
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=GRACE_SECONDS,
