@@ -5,11 +5,15 @@ import { $, conclude, sentence } from "./dom.js";
 const PATIENCE = 30; // Seconds to wait for an answer,
 const SLOW_LINK = 50_000; // and one more for each so many bytes that are sent.
 
-// The server prints its address with the token after "#", which browsers never send.
-if (location.hash.startsWith("#token=")) {
+/** The server prints its address with the token after "#", which browsers never send. */
+function takeTokenFromAddress() {
+  if (!location.hash.startsWith("#token=")) return;
   sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
   history.replaceState(null, "", location.pathname);
 }
+
+takeTokenFromAddress();
+addEventListener("hashchange", takeTokenFromAddress); // Pasted into a tab that has the page.
 
 /** A request that failed. Its `status` is HTTP's, or "offline" or "late" if no answer came. */
 export class Refusal extends Error {

@@ -38,7 +38,7 @@ const list = pagedList("catalogue", $("#view-catalogue"), "songs", {
 
 function addFilter() {
   const field = h("select", { "aria-label": "Field", change: list.show }, ...fieldOptions());
-  const value = h("input", { "aria-label": "Value", placeholder: "Abba or 80..89" });
+  const value = h("input", { "aria-label": "Value", placeholder: "Abba or >1980" });
   const remove = () => {
     row.remove();
     list.show();

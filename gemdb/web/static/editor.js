@@ -109,3 +109,5 @@ $("#add-field").addEventListener("click", () => {
 });
 $("#close-editor").addEventListener("click", close);
 dialog.addEventListener("cancel", close);
+// A browser obeys a repeated Esc whatever the page says, even if the user chose to keep the changes.
+dialog.addEventListener("close", () => state.opened && dialog.showModal());

@@ -13,7 +13,7 @@ import { passageSound } from "./sounds.js";
 import { set, state, watch } from "./state.js";
 
 const LONGEST_NAME = 40; // Characters of a typed query that are repeated over its results.
-const ABC_HEADER = /^\s*[A-Z]:/;
+const ABC_HEADER = /^\s*(?![A-G]:[\d.])[A-Z]:/; // "E:2" is a note with its length.
 
 export function findFile([file]) {
   abandon();

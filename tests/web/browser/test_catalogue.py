@@ -69,6 +69,18 @@ def test_a_song_is_opened_edited_and_removed(visit, db):
     assert song.id not in db
 
 
+def test_no_number_of_escapes_loses_changes_that_the_user_keeps(visit, tunes):
+    page = visit(tunes, "catalogue")
+    button(page, "Open").first.click()
+    title = page.locator("#song-title")
+    title.fill("Changed")
+    page.on("dialog", lambda question: question.dismiss())
+    for _ in range(4):
+        page.keyboard.press("Escape")
+        expect(title).to_be_visible()
+    expect(title).to_have_value("Changed")
+
+
 def test_the_report_of_adding_names_every_file_and_stays(visit, db, tmp_path):
     for album, tune in {"a": ONE, "b": TWO}.items():
         (tmp_path / "cds" / album).mkdir(parents=True)

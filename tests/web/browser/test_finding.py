@@ -165,6 +165,9 @@ def test_a_dropped_hum_abc_and_parsons_code_are_found(visit, tunes, hum, tmp_pat
     page.get_by_label("Or type the notes").fill("*RUURDDDDRUURDRURUURDDDDRUUDDR")
     page.keyboard.press("Enter")
     expect(page.locator(".legend span")).to_have_text(["The melody"])
+    page.get_by_label("Or type the notes").fill("E:2 F G G F E D C")  # This is no ABC header.
+    page.keyboard.press("Enter")
+    expect(page.locator("#asked")).to_have_text("For “E:2 F G G F E D C”")
 
 
 def test_a_tune_has_one_row_with_its_artist_and_versions(visit, db):

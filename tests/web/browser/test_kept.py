@@ -102,3 +102,12 @@ def test_the_token_dialog_says_when_the_token_was_wrong(visit, db, hums):
     page.keyboard.press("Enter")
     expect(page.locator("#kept-note")).to_have_text("Kept as Ode to Joy.")
     assert labels(hums) == [("ode-to-joy", "")]
+
+
+def test_the_printed_address_gives_its_token_to_a_page_that_is_open(visit, db):
+    page = visit(db, access=Access(token=TOKEN))
+    address = page.url.rstrip("#")
+    page.goto(f"{address}#token={TOKEN}")
+    expect(page).to_have_url(address)
+    page.get_by_role("link", name="Kept hums").click()
+    expect(page.locator("#view-kept .tally")).to_contain_text("None yet")
