@@ -296,8 +296,9 @@ def unchanged_skipped(known: KnownFile, file: File) -> Skipped:
 
 
 def copy_skipped(original: KnownFile, file: File) -> Skipped:
-    name = original.name if original.path.startswith(NO_PATH) else original.source
-    return Skipped(file.path, f"a copy of {name}")
+    # A file that came without a path may be an upload, whose sender is not told where files are.
+    have_paths = file.content is None and not original.path.startswith(NO_PATH)
+    return Skipped(file.path, f"a copy of {original.source if have_paths else original.name}")
 
 
 def _song_of(changes: Changes, known: KnownFile, tune: KnownTune) -> Song | None:

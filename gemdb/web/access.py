@@ -14,10 +14,9 @@ SHORTEST_TOKEN = 12  # Characters. Tries are not limited, so a token must be too
 ANY_ORIGIN = "*"
 # These are sent by POST, though they change nothing.
 _QUERIES = ("/api/search", "/api/knn", "/api/locate", "/api/read")
-_MUSIC = "/api/sound"
 # Reading these takes the token too: people's voices, their music and their folder, and the one
 # answer that can keep a core busy for minutes.
-_PRIVATE = ("/api/labels", _MUSIC, "/api/sync", "/api/duplicates")
+_PRIVATE = ("/api/labels", "/api/sound", "/api/sync", "/api/duplicates")
 _ORIGIN = re.compile(r"([a-z][a-z\d+.-]*)://([a-z\d_.-]+|\[[\da-f:.]+\])(:\d+)?/?")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
@@ -26,9 +25,10 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 class Access:
     """The `names` that the server answers to, besides localhost and IP addresses.
 
-    With a `token`, changes, kept hums and recordings need it. With `readonly`, nothing can be
-    changed. The pages of the `origins`, such as "https://app.example", may call the API as the
-    server's own page does. The origin "*" is every website, and needs a token.
+    With a `token`, changes, kept hums and recordings need it; without one, they are only for
+    clients on this machine. With `readonly`, nothing can be changed. The pages of the `origins`,
+    such as "https://app.example", may call the API as the server's own page does. The origin "*"
+    is every website, and needs a token.
     """
 
     names: frozenset[str] = frozenset()
@@ -79,15 +79,22 @@ class Access:
         changes = request.method not in ("GET", "HEAD") and path.rstrip("/") not in _QUERIES
         if changes and self.readonly:
             raise HTTPException(403, "this server is read-only")
-        if (changes or path.startswith(_PRIVATE)) and not self._has_token(request):
+        if changes or path.startswith(_PRIVATE):
+            self._check_owner(request)
+
+    def _check_owner(self, request: Request) -> None:
+        """The owner is whoever has the token or, if there is none, is on this machine."""
+        if self.token is None and _is_from_afar(request):
+            raise HTTPException(
+                403, "a server with no token allows this only on its own machine; give it a token"
+            )
+        if not self._has_token(request):
             raise HTTPException(
                 401,
                 "this needs the token that the server printed when it started; "
                 "send it as 'Authorization: Bearer TOKEN'",
                 {"WWW-Authenticate": "Bearer"},
             )
-        if path.startswith(_MUSIC) and self.token is None and _is_from_afar(request):
-            raise HTTPException(403, "a server with no token plays recordings only on its machine")
 
     def _check_origin(self, request: Request, path: str) -> None:
         """Refuse what a browser says that another site sent, except a link to the front page."""

@@ -45,9 +45,9 @@ def create_app(
 ) -> FastAPI:
     """Return an ASGI application that serves `database`, sharded or not. The caller closes that.
 
-    `access` says who may do what. Without it there is no token, which suits only a loopback
-    address. Labelled hums are kept in the folder `hums`: by default, the database's path with
-    ".hums" added. `pipeline` ranks every search. `sync` is the folder that `POST /api/sync`
+    `access` says who may do what. Without it there is no token, so other machines may only
+    search and browse. Labelled hums are kept in the folder `hums`: by default, the database's path
+    with ".hums" added. `pipeline` ranks every search. `sync` is the folder that `POST /api/sync`
     follows; without it there is no such route. With `max_queue` searches running or waiting,
     further ones are answered with 503, and likewise for changes.
     """

@@ -52,6 +52,7 @@ def test_strangers_get_neither_the_music_nor_its_path(connect, db, music, lossle
     reads = ("songs?keyword=mine", "songs/mine", "versions/again", "statistics")
     answers = [client.get(f"/api/{path}") for path in reads]
     answers.append(client.post("/api/search?detail=true", files={"file": lossless}))
+    answers.append(client.get("/api/duplicates", headers={"authorization": f"Bearer {TOKEN}"}))
     assert all(answer.is_success and "mine.wv" not in answer.text for answer in answers)
     assert all(music.parent.name not in answer.text for answer in answers)
     for name in ("where=source=x", "sort=source"):
@@ -59,10 +60,22 @@ def test_strangers_get_neither_the_music_nor_its_path(connect, db, music, lossle
 
 
 @pytest.mark.parametrize(("peer", "status"), [("192.0.2.7", 403), ("::ffff:127.0.0.1", 200)])
-def test_with_no_token_music_stays_on_the_machine(db, music, peer, status):
+def test_with_no_token_other_machines_only_search_and_browse(db, music, peer, status):
     """The peer is only a name in the request's scope: no socket is opened."""
-    client = TestClient(create_app(db), "http://localhost", client=(peer, 5000))
-    assert client.get(SOUND).status_code == status
+    client = TestClient(create_app(db, sync=music), "http://localhost", client=(peer, 5000))
+    for path in (SOUND, "/api/labels/export", "/api/sync"):
+        assert client.get(path).status_code == status
+    assert client.patch("/api/songs/mine", json={"title": "Theirs"}).status_code == status
+    assert client.get("/api/songs").status_code == 200
+
+
+@pytest.mark.parametrize("name", ["mine.wv", "copy.wv"])
+def test_uploading_a_known_recording_neither_unlinks_nor_names_its_file(
+    client, music, lossless, name
+):
+    answer = client.post("/api/songs", files={"file": (name, lossless)})
+    assert answer.is_success and music.parent.name not in answer.text
+    assert client.get(SOUND).status_code == 200
 
 
 def test_only_the_folder_that_the_server_was_given_is_synced(connect, client, db, music, tmp_path):

@@ -56,7 +56,9 @@ async def _duplicates_as_json(database: gemdb.SongDatabase) -> str:
 
     def work() -> str:
         groups = [[s.to_json() for s in group] for group in database.duplicates(progress=progress)]
-        return json.dumps({"total": len(groups), "groups": groups})
+        # The model leaves out each song's `source`, which is a path on the server.
+        answer = DuplicatesJson.model_validate({"total": len(groups), "groups": groups})
+        return json.dumps(answer.model_dump())
 
     try:
         return await asyncio.to_thread(work)
