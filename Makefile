@@ -61,11 +61,15 @@ $(WINDOWS)/python/bcryptprimitives.dll: | $(WINDOWS)/python
 	echo "EXPORTS ProcessPrng = advapi32.SystemFunction036" > $(WINDOWS)/forward.def
 	ld -m i386pep --shared --entry 0 $(WINDOWS)/forward.def -o $@
 
+# Windows's clock ticks 64 times a second. Dask waits for ever for Wine's to give one time twice.
+COARSE_CLOCK := import time; time.time = lambda exact=time.time_ns: exact() // 15_625_000 / 64
+
 $(WINDOWS)/has-test: pyproject.toml | $(BIN)/uv $(WINDOWS)/python/bcryptprimitives.dll
 	$(UV_INSTALL) --python $(BIN)/python --target $(WINDOWS)/python/Lib/site-packages \
 		--python-platform windows --python-version 3.11 --only-binary :all: \
 		--requirements pyproject.toml --extra test
 	echo "Z:$(CURDIR)" > $(WINDOWS)/python/Lib/site-packages/gemdb.pth
+	echo "$(COARSE_CLOCK)" > $(WINDOWS)/python/Lib/site-packages/clock.pth
 	@touch $@
 
 # The core is pinned at its lowest versions first, so that the test tools cannot raise them.

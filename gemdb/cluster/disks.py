@@ -132,11 +132,12 @@ def require_lockable(path: Path) -> None:
     LMDB's locks hold on one machine only, and even a reader writes to the lock file if it can.
     """
     real = path.resolve()
-    latest_first = psutil.disk_partitions(all=True)[::-1]
-    mounts = [mount for mount in latest_first if real.is_relative_to(mount.mountpoint)]
-    system = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
-    if real.drive.startswith("\\\\"):  # On Windows, a network drive resolves to its share.
-        system = "smb"
+    if real.drive:  # On Windows, a network drive resolves to its share.
+        system = "smb" if real.drive.startswith("\\\\") else ""
+    else:
+        latest_first = psutil.disk_partitions(all=True)[::-1]
+        mounts = [mount for mount in latest_first if real.is_relative_to(mount.mountpoint)]
+        system = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
     if system.startswith(NETWORK_FILE_SYSTEMS) and files.can_write(real):
         raise StorageError(
             f"{path} is on a network file system ({system}), where LMDB must not be written. "

@@ -12,7 +12,7 @@ from gemdb.cli import main
 from gemdb.cluster.disks import DiskSurvey, require_lockable
 from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.shards import Placement
-from tests.conftest import needs_modes
+from tests.conftest import WINDOWS, needs_modes
 
 
 def test_ids_spread_evenly_and_always_the_same_way():
@@ -33,6 +33,7 @@ def test_shared_shards_are_divided_among_workers_and_spare_workers_help():
     assert served("abcd", 2) == ["ac", "bd"]
 
 
+@pytest.mark.skipif(WINDOWS, reason="Windows mounts no network file system on a folder")
 def test_a_network_file_system_is_refused_unless_it_is_read_only(tmp_path, monkeypatch):
     mounts = [("/", "ext4"), (str(tmp_path / "nfs"), "nfs4")]
     partitions = [SimpleNamespace(mountpoint=at, fstype=system) for at, system in mounts]

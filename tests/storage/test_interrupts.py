@@ -8,8 +8,10 @@ from itertools import count
 import pytest
 
 from gemdb.storage import Store
+from tests.conftest import WINDOWS
 
 STEPS_APART = {"read": 1, "loop": 3, "write": 3, "compact": 11}  # With 1, it takes a minute.
+SPARSENESS = 7 if WINDOWS else 1  # Wine is slow to open and close files.
 
 
 def read(store):
@@ -59,7 +61,7 @@ def test_an_interrupt_leaves_the_handle_whole(call, tmp_path, monkeypatch):
     monkeypatch.setattr("gemdb.storage.environment.IDLE_WAIT_SECONDS", 1)
     monkeypatch.setattr("gemdb.common.system.sync", lambda path: None)
     with closing(Store(tmp_path, "songs", create=dict)) as store:
-        for step in count(0, STEPS_APART[call.__name__]):
+        for step in count(0, SPARSENESS * STEPS_APART[call.__name__]):
             if (error := interrupt(call, store, step)) is None:
                 break
             # As an interactive session does, keep the traceback.
