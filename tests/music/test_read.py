@@ -2,6 +2,7 @@ import pytest
 
 import gemdb
 from gemdb.music.read import MAX_SCORE_BYTES, read_songs, score_format
+from tests.conftest import WINDOWS
 from tests.music.scores import SCALE, in_turn, midi, track
 
 
@@ -48,7 +49,10 @@ def test_too_large_a_file_is_refused():
         ("web-midi", 278, 3),
         ("midi-suite", 39, 17),
         ("musicxml-suite", 131, 16),
-        ("lead-sheets", 251, 0),
+        pytest.param(
+            *("lead-sheets", 251, 0),
+            marks=pytest.mark.skipif(WINDOWS, reason='Windows opens no file with "?" in its name'),
+        ),
     ],
 )
 def test_every_real_file_gives_a_song_or_a_reason(data, folder, read, refused):

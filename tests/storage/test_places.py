@@ -110,10 +110,10 @@ def test_a_backup_gets_the_access_list_of_its_source(db, tmp_path):
     for number in reversed(range(entries.GetAceCount())):
         if entries.GetAce(number)[-1] == everyone:
             entries.DeleteAce(number)
-    how = security.DACL_SECURITY_INFORMATION | security.PROTECTED_DACL_SECURITY_INFORMATION
-    security.SetNamedSecurityInfo(
-        str(db.path), security.SE_FILE_OBJECT, how, None, None, entries, None
-    )
+    private = security.SECURITY_DESCRIPTOR()
+    private.SetSecurityDescriptorDacl(True, entries, False)
+    for folder in (db.path, tmp_path):  # Wine adds the parent's list even to a protected one.
+        security.SetFileSecurity(str(folder), security.DACL_SECURITY_INFORMATION, private)
     db.backup(tmp_path / "copy")
     assert access(tmp_path / "copy")[1] == access(db.path)[1]
     assert str(everyone) not in access(tmp_path / "copy")[1]
