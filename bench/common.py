@@ -52,6 +52,13 @@ def timed(call: Callable[..., T], *args: Any, **options: Any) -> tuple[float, T]
     return time.perf_counter() - start, result
 
 
+def cpu_timed(call: Callable[..., T], *args: Any, **options: Any) -> tuple[float, T]:
+    """The same in CPU time, for work on one thread. Other programs disturb this less."""
+    start = time.process_time()
+    result = call(*args, **options)
+    return time.process_time() - start, result
+
+
 def heading(*columns: str) -> None:
     """Start a Markdown table."""
     print()

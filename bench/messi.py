@@ -11,10 +11,11 @@ import daisy
 import numpy as np
 
 import gemdb
-from bench.common import timed
+from bench.common import cpu_timed, timed
 from bench.series_data import Matrix
 
 TOLERANCE = 1e-3  # MESSI sums in float32.
+ROUNDS = 3
 
 
 class Messi:
@@ -25,11 +26,11 @@ class Messi:
         with _silence():
             self._index.buildIndex(rows)
 
-    def knn(self, queries: Matrix, k: int) -> tuple[float, Matrix]:
-        """The seconds that all `queries` take, and their neighbours' distances."""
+    def knn(self, queries: Matrix, k: int) -> Matrix:
+        """The distances of each query's neighbours."""
         with _silence():
-            seconds, (_, sums) = timed(self._index.searchIndex, queries, k)
-        return seconds, np.sqrt(np.sort(sums, axis=1))
+            _, sums = self._index.searchIndex(queries, k)
+        return np.sqrt(np.sort(sums, axis=1))
 
 
 class Race(NamedTuple):
@@ -41,12 +42,21 @@ class Race(NamedTuple):
     agree: str
 
 
-def race(db: gemdb.SeriesDatabase, messi: Messi, queries: Matrix, k: int, threads: int) -> Race:
-    """Each answers one query untimed. gemdb is called once for each query, as a user would."""
+def race(db: gemdb.SeriesDatabase, rows: Matrix, queries: Matrix, k: int, threads: int) -> Race:
+    """The two take turns, and each one's best round counts. One thread is timed by CPU time.
+
+    The last query is a warm-up. gemdb is called once for each of the others, as a user would.
+    """
+    messi = Messi(rows, db.radius or 0, threads)
+    clock = cpu_timed if threads == 1 else timed
     db.knn(queries[-1], k, threads=threads)
-    ours, answers = timed(lambda: [db.knn(query, k, threads=threads) for query in queries[:-1]])
     messi.knn(queries[-1:], k)
-    theirs, distances = messi.knn(queries[:-1], k)
+    ours = theirs = np.inf
+    for _ in range(ROUNDS):
+        seconds, answers = clock(lambda: [db.knn(q, k, threads=threads) for q in queries[:-1]])
+        ours = min(ours, seconds)
+        seconds, distances = clock(messi.knn, queries[:-1], k)
+        theirs = min(theirs, seconds)
     agree = agreement(distances, np.array([near.distances for near in answers]))
     return Race(theirs * 1e3 / len(answers), ours * 1e3 / len(answers), theirs / ours, agree)
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from bench.common import heading, parser, row, timed
-from bench.messi import Messi, race
+from bench.common import cpu_timed, heading, parser, row
+from bench.messi import race
 from bench.series_data import KINDS, LENGTH, RADIUS, series_database
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
@@ -21,34 +21,30 @@ class Variation(NamedTuple):
 QUICK = [Variation(series=1000, queries=50), Variation("noise", 5000)]
 USUAL = [
     Variation(series=1000, queries=100),
-    Variation(series=1000, k=1, queries=100),
-    Variation(series=1000, k=100, queries=100),
     Variation(series=1000, length=32, radius=1, queries=100),
     Variation(series=10_000, queries=50),
     Variation(k=1),
     Variation(k=100),
     Variation(radius=1, queries=30),
-    Variation(radius=26, queries=4),
     Variation("melodies", radius=26, queries=4),
-    Variation(length=32, radius=2, queries=30),
     Variation(series=20_000, length=1024, radius=10),
     Variation(series=2000, length=1024, radius=205, queries=2),
-    Variation("noise", 50_000, queries=4),
+    Variation("noise", 50_000, queries=2),
     Variation("noise", 50_000, length=32, radius=1),
-    Variation("noise", 2000, length=1024, radius=51, queries=2),
 ]
 FULL = [
     Variation(series=2_000_000),
     Variation(length=1024, radius=51, queries=4),
     Variation("noise", 500_000),
+    Variation("noise", 2000, length=1024, radius=51, queries=2),
 ]
 
 
 def measure(case: Variation) -> None:
     rows, queries = KINDS[case.kind](case.series, case.queries + 1, case.length)
     with series_database(rows, length=case.length, radius=case.radius) as db:
-        result = race(db, Messi(rows, case.radius, 1), queries, case.k, 1)
-        in_one_call = timed(db.knn, queries[:-1], case.k)[0] * 1e3 / case.queries
+        result = race(db, rows, queries, case.k, 1)
+        in_one_call = cpu_timed(db.knn, queries[:-1], case.k)[0] * 1e3 / case.queries
     metric = Metric.of(case.length, case.radius, "squared", "z")
 
     def scan() -> None:
@@ -56,7 +52,7 @@ def measure(case: Variation) -> None:
             ldtw_matrix(query[None], rows, metric)[0].argpartition(case.k)
 
     ldtw_matrix(queries[:1], rows[:1], metric)
-    scanning = timed(scan)[0] * 1e3 / case.queries
+    scanning = cpu_timed(scan)[0] * 1e3 / case.queries
     row(*case[:-1], *result, result.messi / in_one_call, result.gemdb / scanning)
 
 

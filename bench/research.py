@@ -8,14 +8,14 @@ import numpy as np
 
 import gemdb
 from bench import research_peers
-from bench.common import heading, parser, row, timed
+from bench.common import cpu_timed, heading, parser, row, timed
 from bench.research_peers import aeon_data, time_peer
 from bench.series_data import LENGTH, RADIUS, series_database, walks
 from gemdb.estimators import KNeighborsClassifier
 
 # How many of the queries each peer is given. Its time is scaled up to all of them.
-CLASSIFIERS = {"dtaidistance": 50, "aeon": 10, "tslearn": 3}
-SEARCHERS = {"ucrdtw": 8, "wildboar": 3}
+CLASSIFIERS = {"dtaidistance_loop": 20, "dtaidistance": 10, "aeon": 10, "tslearn": 3}
+SEARCHERS = {"ucrdtw": 4, "wildboar": 2}
 UCR_SETS = ("GunPoint", "ArrowHead", "ItalyPowerDemand", "PickupGestureWiimoteZ")
 SLOW_UCR_SETS = ("OSULeaf", "ACSF1")
 PARTS = ("classifier", "recording", "ucr", "features")
@@ -30,7 +30,7 @@ def classifier(count: int, peers: Path) -> None:
     }.items():
         problem = series[:count], labels[:count], series[count:]
         _classify(*problem)
-        ours, classes = min((timed(_classify, *problem) for _ in range(3)), key=lambda t: t[0])
+        ours, classes = min((cpu_timed(_classify, *problem) for _ in range(3)), key=lambda t: t[0])
         row(kind, "gemdb", queries, ours, "", "")
         for name, asked in CLASSIFIERS.items():
             some = series[count:][:asked]
@@ -49,8 +49,10 @@ def recording(size: int, peers: Path) -> None:
         with series_database() as db:
             adding, _ = timed(db.recordings.add, kind, samples)
             db.recordings.knn(queries[0], 1)
-            seconds, places = zip(*(timed(db.recordings.knn, q, 1) for q in queries), strict=True)
-            ten, _ = timed(db.recordings.knn, queries, 10)
+            seconds, places = zip(
+                *(cpu_timed(db.recordings.knn, q, 1) for q in queries), strict=True
+            )
+            ten, _ = cpu_timed(db.recordings.knn, queries, 10)
             appending, _ = timed(db.recordings.append, kind, queries[0])
             notes.append((kind, adding, db.size() / size, 1e3 * appending, 1e3 * ten / count))
         for name, asked in SEARCHERS.items():
@@ -78,14 +80,17 @@ def features(count: int) -> None:
     heading("call", "ms")
     gemdb.ldtw_matrix(queries, radius=RADIUS)
     some = rows[:2000]
-    row(f"matrix of {len(some):,} series", 1e3 * timed(gemdb.ldtw_matrix, some, radius=RADIUS)[0])
+    row(
+        f"matrix of {len(some):,} series",
+        1e3 * cpu_timed(gemdb.ldtw_matrix, some, radius=RADIUS)[0],
+    )
     with series_database() as db:
         ids = db.add(rows)
-        row("set a field of all", 1e3 * timed(db.set_metadata, ids, {"label": ids % 10})[0])
+        row("set a field of all", 1e3 * cpu_timed(db.set_metadata, ids, {"label": ids % 10})[0])
         db.knn(queries)
-        row("first filter on it", 1e3 * timed(db.select, {"label": 0})[0])
+        row("first filter on it", 1e3 * cpu_timed(db.select, {"label": 0})[0])
         for share, where in (("all", None), ("a tenth", {"label": 3})):
-            seconds = sum(timed(db.knn, query, where=where)[0] for query in queries)
+            seconds = sum(cpu_timed(db.knn, query, where=where)[0] for query in queries)
             row(f"10 nearest among {share} of {count:,}", 1e3 * seconds / len(queries))
 
 
