@@ -176,14 +176,6 @@ def _opened(source: str | os.PathLike[str] | bytes) -> Iterator[tuple[BinaryIO, 
         raise InputError(f"cannot be read: {error.strerror}") from None
 
 
-def _file(source: str | os.PathLike[str] | bytes) -> BinaryIO:
-    if isinstance(source, bytes):
-        return io.BytesIO(source)
-    if os.path.isfile(source) and not os.path.getsize(source):
-        return io.BytesIO()  # FFmpeg would seek before the file's start, and PyAV print the error.
-    return open(source, "rb")
-
-
 def _container(file: BinaryIO) -> InputContainer:
     try:
         return av.open(file, "r", container_options=_OPTIONS, **_TAG_OPTIONS)
