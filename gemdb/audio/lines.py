@@ -18,14 +18,14 @@ from gemdb.music.melody import MAX_NOTES, Melody
 FEWEST_NOTES = 6  # In a line: the shortest window that the index holds.
 
 VOICE, LEAD, SECOND = "voice", "lead instrument", "second instrument"
+FINE_VOICE, FINE_LEAD = "voice in fine notes", "lead instrument in fine notes"
 # No cut is much better than another, but they fail in different places. Dear leaps avoid octave
 # errors, and heavy rests leave out the band between phrases; both also lose some true notes.
 VOICE_CUTS = {
     VOICE: NoteCut(rest_weight=2, leap_cost=0.5, octave_weight=0.2, least_chance=0.02),
-    "voice in fine notes": NoteCut(note_cost=1.5, rest_weight=0.5, repeat_onset=0.2),
+    FINE_VOICE: NoteCut(note_cost=1.5, rest_weight=0.5, repeat_onset=0.2),
     "voice in coarse notes": NoteCut(note_cost=6, rest_weight=3, repeat_onset=0.4),
 }
-FINE_LEAD = "lead instrument in fine notes"
 LEAD_CUTS = {
     LEAD: NoteCut(rest_weight=1, width=1.6, leap_cost=0.3, octave_weight=0.1),
     FINE_LEAD: NoteCut(note_cost=2, rest_weight=0.3, width=1.6, repeat_onset=0.2),
@@ -42,6 +42,9 @@ _PLAYED_LINES = (*LEAD_CUTS, SECOND, VOICE)
 _SECTION_CHUNKS = 10  # Of `hear_melody`, or five minutes, are cut into notes at once.
 _AROUND = int(8 * STEP_RATE) | 1  # Frames by which each moment is judged as speech or song.
 _SPOKEN = 0.5  # The mean chance of speech from which a passage is left out.
+# A gruff singer can sound like speech for a phrase. So the fine line of a song leaves out only
+# longer and surer speech: that with this mean chance over so many frames.
+_SURELY_SPOKEN, _WIDELY_AROUND = 0.7, int(32 * STEP_RATE) | 1
 # The voice is the main line if it sounds for this share of the lead's time, and if the network is
 # nearly as sure of it. It takes some instruments for a voice, but without conviction.
 _LEAST_SUNG, _AS_SURE = 0.3, 0.9
@@ -65,8 +68,10 @@ def lines_of(chunks: Iterable[Salience]) -> dict[str, Melody]:
     frames = spoken_frames = 0
     for section in _sections(iter(chunks)):
         spoken = moving_mean(section.speech, _AROUND) > _SPOKEN
+        surely_spoken = moving_mean(section.speech, _WIDELY_AROUND) > _SURELY_SPOKEN
         for name, notes in _readings(section):
-            notes = _trusted(notes[~spoken[notes["first"]]])
+            left_out = spoken & surely_spoken if name == FINE_VOICE else spoken
+            notes = _trusted(notes[~left_out[notes["first"]]])
             notes["pitch"] += section.shift[notes["first"]]
             notes["first"] += frames
             notes["end"] += frames

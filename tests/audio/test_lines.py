@@ -41,9 +41,16 @@ def test_talk_is_refused_with_its_reason():
 def test_only_the_sung_chorus_of_a_rap_is_kept():
     part = chances((0.9, np.tile(TUNE, 8)))
     seconds = len(part) / STEP_RATE
-    for line in lines_of([heard(part, speech=0.9), heard(part)]).values():
-        assert line.onsets[0] == pytest.approx(seconds, abs=1)
-        assert line.pitches[-len(TUNE) :] == pytest.approx(TUNE, abs=0.01)
+    lines = lines_of([heard(part, speech=0.9), heard(part)])
+    assert lines["voice"].onsets[0] == pytest.approx(seconds, abs=1)
+    assert min(line.onsets[0] for line in lines.values()) > seconds / 2
+    assert lines["voice"].pitches[-len(TUNE) :] == pytest.approx(TUNE, abs=0.01)
+
+
+def test_a_phrase_that_only_sounds_spoken_stays_in_one_line():
+    part = chances((0.9, np.tile(TUNE, 2)))
+    lines = lines_of([heard(part, speech=0.95), heard(part)])
+    assert len(lines["voice"]) < len(lines["voice in fine notes"]) == 4 * len(TUNE)
 
 
 def test_guesswork_is_not_a_melody():
