@@ -81,10 +81,10 @@ def lines_of(chunks: Iterable[Salience]) -> dict[str, Melody]:
     wanted = _SUNG_LINES if is_sung(lines[VOICE], lines[LEAD]) else _PLAYED_LINES
     lines = {name: lines[name] for name in wanted}
     kept = {name: _melody(notes) for name, notes in lines.items() if len(notes) >= FEWEST_NOTES}
+    if spoken_frames > frames / 2 and kept.keys() <= {FINE_VOICE}:
+        raise InputError("this sounds like speech or rap, and has no melody to hum")
     if kept:
         return kept
-    if spoken_frames > frames / 2:
-        raise InputError("this sounds like speech or rap, and has no melody to hum")
     if most := max(map(len, lines.values())):
         raise InputError(f"a song needs {FEWEST_NOTES} notes, and {most} can be heard")
     raise InputError("no melody can be heard, only silence, noise or drums")

@@ -33,9 +33,13 @@ def heard(lead, *, sung=True, speech=0.0):
     )
 
 
-def test_talk_is_refused_with_its_reason():
+@pytest.mark.parametrize("speech", [0.9, 0.6])
+def test_talk_is_refused_with_its_reason(speech):
+    talk = heard(chances((0.9, np.tile(TUNE, 8))), speech=speech)
+    pause = heard(chances((0.0, TUNE)), speech=speech)
+    one_note = heard(chances((0.9, np.full(15, 60))))
     with pytest.raises(gemdb.InputError, match="speech or rap"):
-        lines_of([heard(chances((0.9, TUNE)), speech=0.9)])
+        lines_of([talk, pause, pause, one_note])
 
 
 def test_only_the_sung_chorus_of_a_rap_is_kept():
