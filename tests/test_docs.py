@@ -91,7 +91,9 @@ def test_every_page_and_picture_is_linked_from_another_page():
 @each("page", PAGES, holding="python -m ")
 def test_the_scripts_that_are_named_exist(page):
     named = re.findall(r"python -m (bench|tools)[. ]([a-z_]+)", page.read_text())
-    assert not [name for folder, name in named if not (ROOT / folder / f"{name}.py").exists()]
+    scripts = {path.relative_to(ROOT).with_suffix("").parts for path in ROOT.glob("[bt]*/*.py")}
+    scripts |= {path.relative_to(ROOT).parts[:2] for path in ROOT.glob("tools/*/__main__.py")}
+    assert not set(named) - scripts
 
 
 def test_the_api_page_has_every_public_name_and_method():
