@@ -52,7 +52,9 @@ def cut_notes(
     reach = np.arange(-3 * BINS_A_SEMITONE, 3 * BINS_A_SEMITONE + 1)
     closeness = (1 / (1 + (reach / cut.width) ** 2) ** 2).astype(np.float32)
     least = np.float32(cut.least_chance)
-    costs = -np.log(_support(chances, closeness, cut.octave_weight) + least)
+    costs = _support(chances, closeness, cut.octave_weight)
+    costs += least  # In place, since fresh memory would take longer than the arithmetic.
+    np.negative(np.log(costs, out=costs), out=costs)
     rests = -np.log(chances[:, -1] * np.float32(cut.rest_weight) + least)
     chance = np.clip(onsets, _SUREST_ONSET, 1 - _SUREST_ONSET)
     entries = np.float32(cut.note_cost) - np.log(chance / (1 - chance) / _USUAL_ONSET_ODDS)

@@ -19,6 +19,7 @@ PITCHES = SEMITONES * BINS_A_SEMITONE
 BINS_BELOW = 19 * BINS_A_SEMITONE  # The network also looks at a third of each frequency.
 BINS = 306  # Up to just under 8 kHz.
 
+_BATCH = 32  # Frames that are transformed at once. So few stay in the processor's cache.
 _LEVEL_FRAMES = 129  # Each frame's level is set by the 4 s around it.
 _GAIN = 12.0  # Magnitudes down to about a twelfth of that level are on a logarithmic scale.
 _TILT_HZ = 500.0  # Above this, 3 dB an octave are added, as music falls by about so much.
@@ -53,7 +54,11 @@ def magnitudes(sound: NDArray[np.float32]) -> NDArray[np.float32]:
     frames = sliding_window_view(sound, WINDOW, axis=1)[:, ::STEP]
     found = np.zeros((2, frames.shape[1], BINS), np.float32)
     for row, channel in enumerate(frames):
-        _gather(np.abs(np.fft.rfft(channel * TAPER)), *_filters(), found[row])
+        for first in range(0, len(channel), _BATCH):
+            batch = slice(first, first + _BATCH)
+            # With a `norm`, NumPy stays in single precision, and is six times as fast.
+            spectra = np.fft.rfft(channel[batch] * TAPER, norm="forward")
+            _gather(np.abs(spectra) * np.float32(WINDOW), *_filters(), found[row, batch])
     return found
 
 
