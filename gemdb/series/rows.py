@@ -20,7 +20,7 @@ TALLY_TABLE, TALLY_KEY = "tally", 0
 # series, which rewrites the last chunk. Smaller ones would slow the first query, which looks up
 # every chunk. With LMDB's header and the checksum, a chunk fills whole pages of the file.
 CHUNK_BYTES = (1 << 18) - 24
-BLOCK_PAIRS = 1022  # A block of (id, row) pairs fills whole pages in the same way.
+CHUNK_PAIRS = 1022  # A chunk of (id, row) pairs fills whole pages in the same way.
 MAX_ID = 2**63 - 1
 ABSENT = -1  # The row of an id that no series has.
 
@@ -122,8 +122,8 @@ class RowTable:
 class IdTable:
     """Which row each id is in, within one transaction.
 
-    Sorted (id, row) pairs are kept in blocks, so that looking up one id and looking up a million
-    are both quick. A block's key is the highest id that belongs in it.
+    Sorted (id, row) pairs are kept in chunks, so that looking up one id and looking up a million
+    are both quick. A chunk's key is the highest id that belongs in it.
     """
 
     def __init__(self, transaction: Transaction):
@@ -132,7 +132,7 @@ class IdTable:
     def rows(self, ids: Ints) -> Ints:
         """The row of each id, or `ABSENT`."""
         rows = np.full(len(ids), ABSENT)
-        for _, pairs, positions in self._blocks_of(ids):
+        for _, pairs, positions in self._chunks_of(ids):
             if len(pairs):
                 found = pairs.take(pairs[:, 0].searchsorted(ids[positions]), axis=0, mode="clip")
                 rows[positions] = np.where(found[:, 0] == ids[positions], found[:, 1], ABSENT)
@@ -140,30 +140,30 @@ class IdTable:
 
     def pairs(self) -> Ints:
         """Every (id, row), as an array of shape (n, 2) that is sorted by id."""
-        blocks = [_pairs(data) for _, data in self.table.raw_items()]
-        return np.concatenate([_pairs(b""), *blocks])
+        chunks = [_pairs(data) for _, data in self.table.raw_items()]
+        return np.concatenate([_pairs(b""), *chunks])
 
     def insert(self, ids: Ints, rows: Ints) -> None:
         """Record the row of each of these ids, which must be new."""
-        for key, pairs, positions in self._blocks_of(ids):
+        for key, pairs, positions in self._chunks_of(ids):
             pairs = np.concatenate([pairs, np.column_stack([ids[positions], rows[positions]])])
             pairs = pairs.take(pairs[:, 0].argsort(kind="stable"), axis=0)
-            *earlier, last = np.array_split(pairs, -(-len(pairs) // BLOCK_PAIRS))
-            for block in earlier:
-                self.table.put_raw(int(block[-1, 0]), block)
+            *earlier, last = np.array_split(pairs, -(-len(pairs) // CHUNK_PAIRS))
+            for chunk in earlier:
+                self.table.put_raw(int(chunk[-1, 0]), chunk)
             self.table.put_raw(key, last)
 
     def delete(self, ids: Ints) -> None:
         """Forget the rows of these ids."""
-        for key, pairs, positions in self._blocks_of(ids):
+        for key, pairs, positions in self._chunks_of(ids):
             kept = pairs[~np.isin(pairs[:, 0], ids[positions])]
             if len(kept):
                 self.table.put_raw(key, kept)
             else:
                 self.table.delete(key)
 
-    def _blocks_of(self, ids: Ints) -> Iterator[tuple[int, Ints, Ints]]:
-        """For each block that some of `ids` belong in: its key, its pairs, and their positions."""
+    def _chunks_of(self, ids: Ints) -> Iterator[tuple[int, Ints, Ints]]:
+        """For each chunk that some of `ids` belong in: its key, its pairs, and their positions."""
         order = ids.argsort(kind="stable")
         ordered = ids[order]
         start = int(ordered.searchsorted(0))

@@ -21,7 +21,7 @@ from gemdb.storage import Store, Transaction
 from gemdb.storage.metadata import Columns, Fields, MetadataTable, Test
 
 INDEX_TABLE, ORIGINALS_TABLE = "index", "originals"
-METADATA_BLOCK = 512  # Ids. Larger blocks make a filter quicker, and a change to one series slower.
+METADATA_CHUNK = 512  # Ids. Larger chunks make a filter quicker, and a change to one series slower.
 
 
 class SeriesTables:
@@ -32,7 +32,7 @@ class SeriesTables:
         self.index = index
         self.rows = RowTable(transaction, chunks)
         self.ids = IdTable(transaction)
-        self.metadata = MetadataTable(transaction, "metadata", METADATA_BLOCK, self.ids.rows)
+        self.metadata = MetadataTable(transaction, "metadata", METADATA_CHUNK, self.ids.rows)
         #: By id, each series that had to be rescaled, as it was given.
         self.originals = transaction.table(ORIGINALS_TABLE)
 

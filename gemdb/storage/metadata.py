@@ -1,7 +1,7 @@
 """The one store of metadata, for songs, series and recordings, and the `where` that selects by it.
 
 Each item has a whole number as its key. Items with neighbouring keys share a record, called a
-block, which is `{field: {key: value}}`. So a filter on one field reads few records.
+chunk, which is `{field: {key: value}}`. So a filter on one field reads few records.
 """
 
 import math
@@ -30,8 +30,8 @@ Columns = dict[str, list[Value]]
 #: By field: the value to have, a collection of values to have one of, or a test of the value.
 Where = Mapping[str, Any]
 Test = Callable[[Any], bool]
-Block = dict[Any, dict[int, Any]]
-#: In a block, in place of a field: the order of an item's fields, where it is not the block's.
+MetadataChunk = dict[Any, dict[int, Any]]
+#: In a chunk, in place of a field: the order of an item's fields, where it is not the chunk's.
 ORDER = None
 
 _STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
@@ -65,7 +65,7 @@ class _FieldValues(NamedTuple):
 class MetadataTable:
     """The metadata in the table `name`, within one transaction.
 
-    A change to one item rewrites its block of `block_size` keys. `owners_of` maps keys to owners,
+    A change to one item rewrites its chunk of `chunk_size` keys. `owners_of` maps keys to owners,
     for items that an index knows by another number than their key.
     """
 
@@ -73,52 +73,52 @@ class MetadataTable:
         self,
         transaction: Transaction,
         name: str,
-        block_size: int,
+        chunk_size: int,
         owners_of: Callable[[Keys], Keys] = np.copy,
     ):
         self.table = transaction.table(name)
         self._transaction = transaction
-        self._block_size = block_size
+        self._chunk_size = chunk_size
         self._owners_of = owners_of
 
     def get(self, keys: Iterable[int]) -> list[Fields]:
         """The fields of each key. An unknown key has none."""
-        blocks: dict[int, Block] = {}
+        chunks: dict[int, MetadataChunk] = {}
         found = []
         for key in keys:
-            number = key // self._block_size
-            if number not in blocks:
-                blocks[number] = self.table.get(number, {})
-            fields = {name: _read(of[key]) for name, of in blocks[number].items() if key in of}
+            number = key // self._chunk_size
+            if number not in chunks:
+                chunks[number] = self.table.get(number, {})
+            fields = {name: _read(of[key]) for name, of in chunks[number].items() if key in of}
             order = fields.pop(ORDER, None)
             found.append(fields if order is None else {name: fields[name] for name in order})
         return found
 
     def update(self, keys: Keys, columns: Columns) -> None:
         """Set the given fields of each key, and keep its others. None removes a field."""
-        for number, positions in self._by_block(keys) if columns else ():
-            block: Block = self.table.get(number, {})
+        for number, positions in self._by_chunk(keys) if columns else ():
+            chunk: MetadataChunk = self.table.get(number, {})
             for name, values in columns.items():
                 given = zip(
                     keys[positions].tolist(), map(values.__getitem__, positions), strict=True
                 )
-                merged = block.get(name, {}) | dict(given)
-                block[name] = {key: value for key, value in merged.items() if value is not None}
-            self._put(number, block)
+                merged = chunk.get(name, {}) | dict(given)
+                chunk[name] = {key: value for key, value in merged.items() if value is not None}
+            self._put(number, chunk)
 
     def replace(self, items: Mapping[int, Mapping[str, Any]]) -> None:
         """Give each key exactly these fields, in their order and with any that are None."""
         keys = np.fromiter(items, np.int64, len(items))
-        for number, positions in self._by_block(keys):
-            block: Block = self.table.get(number, {})
+        for number, positions in self._by_chunk(keys):
+            chunk: MetadataChunk = self.table.get(number, {})
             for key in keys[positions].tolist():
-                for values in block.values():
+                for values in chunk.values():
                     values.pop(key, None)
                 for name, value in items[key].items():
-                    block.setdefault(name, {})[key] = value
-                if (order := list(items[key])) != [name for name in block if name in items[key]]:
-                    block.setdefault(ORDER, {})[key] = order
-            self._put(number, block)
+                    chunk.setdefault(name, {})[key] = value
+                if (order := list(items[key])) != [name for name in chunk if name in items[key]]:
+                    chunk.setdefault(ORDER, {})[key] = order
+            self._put(number, chunk)
 
     def delete(self, keys: Keys) -> None:
         if next(self.table.keys(), None) is not None:
@@ -145,20 +145,20 @@ class MetadataTable:
         """The fields that any item has. They are read once for each state of the database."""
 
         def read() -> set[str]:
-            return {name for _, block in self.table.items() for name in block if name is not ORDER}
+            return {name for _, chunk in self.table.items() for name in chunk if name is not ORDER}
 
         return self._transaction.remembered((self.table.name,), read)
 
     def damaged(self) -> Iterator[range]:
-        """The keys of each block that fails its checksum."""
+        """The keys of each chunk that fails its checksum."""
         for number in self.table.damaged():
-            yield range(number * self._block_size, (number + 1) * self._block_size)
+            yield range(number * self._chunk_size, (number + 1) * self._chunk_size)
 
     def repair(self, live: Keys) -> None:
-        """Drop damaged blocks, and the metadata of any key that is not among the `live` ones."""
+        """Drop damaged chunks, and the metadata of any key that is not among the `live` ones."""
         for number in list(self.table.damaged()):
             self.table.delete(number)
-        held = {key for _, block in self.table.items() for of in block.values() for key in of}
+        held = {key for _, chunk in self.table.items() for of in chunk.values() for key in of}
         self.delete(np.setdiff1d(np.fromiter(held, np.int64), live))
 
     def _field(self, name: str, any_case: bool) -> _FieldValues:
@@ -167,8 +167,8 @@ class MetadataTable:
         def read() -> _FieldValues:
             keys: list[int] = []
             values: list[Value] = []
-            for _, block in self.table.items():
-                for field, of in block.items():
+            for _, chunk in self.table.items():
+                for field, of in chunk.items():
                     if field == name or (any_case and field and field.lower() == name.lower()):
                         keys += of
                         values += of.values()
@@ -185,16 +185,16 @@ class MetadataTable:
 
         return self._transaction.remembered((self.table.name, name, any_case), read)
 
-    def _put(self, number: int, block: Block) -> None:
-        if in_use := {name: values for name, values in block.items() if values}:
+    def _put(self, number: int, chunk: MetadataChunk) -> None:
+        if in_use := {name: values for name, values in chunk.items() if values}:
             self.table.put(number, in_use)
         else:
             self.table.delete(number)
 
-    def _by_block(self, keys: Keys) -> Iterator[tuple[int, list[int]]]:
-        """The number of each block that some of `keys` belong in, and their positions in `keys`."""
+    def _by_chunk(self, keys: Keys) -> Iterator[tuple[int, list[int]]]:
+        """The number of each chunk that some of `keys` belong in, and their positions in `keys`."""
         order = keys.argsort(kind="stable")
-        numbers, starts = np.unique(keys[order] // self._block_size, return_index=True)
+        numbers, starts = np.unique(keys[order] // self._chunk_size, return_index=True)
         for number, positions in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
             yield number, positions.tolist()
 

@@ -17,7 +17,7 @@ SETTINGS = {"length": 16, "radius": 2, "normalize": "mean", "page_size": 64}
 @pytest.fixture(autouse=True)
 def small_records(monkeypatch):
     monkeypatch.setattr("gemdb.series.rows.CHUNK_BYTES", 100 * (8 + 4 * 16))
-    monkeypatch.setattr("gemdb.series.rows.BLOCK_PAIRS", 30)
+    monkeypatch.setattr("gemdb.series.rows.CHUNK_PAIRS", 30)
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ class RecordingInfo(NamedTuple):
 
 def recording_metadata(transaction: Transaction) -> MetadataTable:
     """The recordings' metadata, by their numbers. They are few, so each has a block to itself."""
-    return MetadataTable(transaction, "recording metadata", block_size=1)
+    return MetadataTable(transaction, "recording metadata", chunk_size=1)
 
 
 def no_recording(name: object) -> NotFoundError:
