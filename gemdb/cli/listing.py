@@ -68,5 +68,7 @@ def duplicates(
 
 
 def _row(song: "gemdb.Song") -> tuple[object, ...]:
-    length, chosen = clock(song.melody.seconds), "; ".join(song.chosen)
+    length, chosen = clock(song.melody.seconds), "".join(song.chosen[:1])
+    if chosen and song.alternatives:  # `gemdb show` names them all.
+        chosen += f", and {count(len(song.alternatives), 'other line')}"
     return song.id, song.title, len(song.melody), length, chosen, song.source or ""

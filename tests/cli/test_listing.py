@@ -56,3 +56,10 @@ def test_series_are_listed_by_where(cli):
         db.add([[0, 1], [2, 3], [4, 5]], metadata={"age": [20, 30, 40]})
     assert listed(cli("list", "rows", "--where", "age>20", "--json")) == [1, 2]
     assert "leave --keyword out" in cli("list", "rows", "--keyword", "a").err
+
+
+def test_list_names_the_main_line_and_counts_the_others(cli):
+    first, *others = (song("x", seed).melody for seed in (3, 4, 5))
+    with gemdb.open("db") as db:
+        db.add(gemdb.Song("mix", first, "Mix", {}, "", tuple(others), ("voice", "lead", "bass")))
+    assert "voice, and 2 other lines" in cli("list", "db", "--keyword", "mix").out
