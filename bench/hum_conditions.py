@@ -1,6 +1,6 @@
 """Hum search on MIR-QBSH recordings that are spoiled, shortened or turned into whistles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,6 +85,15 @@ CONDITIONS: dict[str, Spoiler] = {
 }
 
 
+def wrong_keyword(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
+    """How often a search that is narrowed to one wrong song gives a good match."""
+    songs = sorted({hum.song for hum in hums})
+    wrong = dict(zip(songs, np.roll(songs, 1).tolist(), strict=True))
+    good = [db.search(hum.track, keyword=wrong[hum.song]).good for hum in hums]
+    heading("a keyword that names another song", "good matches")
+    row(f"{len(hums)} hums", f"{np.mean(good):.1%}")
+
+
 def main() -> None:
     args = parser(__doc__).parse_args()
     hums = recordings("mir")[:: 1 if args.full else 100 if args.quick else 9]
@@ -99,6 +108,7 @@ def main() -> None:
             ]
             found = gemdb.evaluate(db, examples)
             row(name, *(f"{share:.3f}" for share in (found.mrr, found.top(1), found.top(10))))
+        wrong_keyword(db, hums)
 
 
 if __name__ == "__main__":

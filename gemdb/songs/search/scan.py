@@ -233,5 +233,5 @@ def _cheapest(
                 if cost[column] < least:
                     best, least = column, cost[column]
             lines[count], columns[count] = line, best
-            count += least < NEVER / 2
+            count += int(least < NEVER / 2)
     return lines[:count], columns[:count]
