@@ -20,8 +20,9 @@ from gemdb.songs.snapshot import Snapshot
 
 FEW_SONGS = "few songs"  # The kind of a trial in a catalogue of one of these sizes.
 SMALL_SIZES = (2, 10, 75, 400)
-# A small catalogue lacks most tunes, so there a missing song counts this many times more.
-SMALL_ABSENT = 4.0
+# For these kinds of trial, a missing song counts so many times more. A small catalogue lacks most
+# tunes. People type well-known tunes, which resemble each other more than the folk songs here do.
+ABSENT_WEIGHTS = {FEW_SONGS: 4.0, "typed": 3.0, "typed, no rhythm": 3.0}
 SURE = 0.9
 
 
@@ -100,11 +101,7 @@ def among_few(candidates: SongCandidates, answer: int, seed: int) -> SongCandida
 def calibrate(trials: Sequence[Trial], terms: Sequence[str]) -> Confidence:
     """Fit the confidence to `trials`, and print their accuracy and how well it holds."""
     cases = [(*t.present, 1 - ABSENT_SHARE) for t in trials if t.present]
-    cases += [
-        (*t.absent, ABSENT_SHARE * SMALL_ABSENT ** (t.kind == FEW_SONGS))
-        for t in trials
-        if t.absent
-    ]
+    cases += [(*t.absent, ABSENT_SHARE * ABSENT_WEIGHTS.get(t.kind, 1)) for t in trials if t.absent]
     columns = zip(*(case for case in cases if not FirstMatch(*case[:-1]).dull), strict=True)
     scores, rivals, songs, matrix, right, _, weight = map(np.array, columns)
     named = dict(zip(terms, matrix.T, strict=True))

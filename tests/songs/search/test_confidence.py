@@ -64,7 +64,8 @@ def test_narrowing_to_the_right_song_makes_it_no_surer(db, kind):
 def test_a_catalogue_that_lacks_the_tune_seldom_gives_a_good_match(tmp_path, kind, size):
     with gemdb.open(tmp_path / "db") as db:
         db.add(SONGS[:size])
-        assert sum(db.search(KINDS[kind](song)).good for song in SONGS[36:]) <= 2 * (size > 3)
+        # One may be good: Alouette begins as Itsy Bitsy Spider goes on.
+        assert sum(db.search(KINDS[kind](song)).good for song in SONGS[36:]) <= (size > 3)
 
 
 def test_a_typed_tune_that_is_absent_gives_no_good_match(db):
