@@ -234,13 +234,13 @@ def _setting(steps: Steps, heard: Heard, opening: NDArray[np.bool_], pace: Float
 
     `opening` says for each path whether it begins on its line's first note.
     """
-    is_first, at_opening = 1 - steps.has_previous, steps.each(opening)
+    is_first, at_opening = 1 - steps.has_previous, steps.each(opening.astype(np.float32))
     # Written pitches are whole numbers. Those of a recording are not, and hold errors of their own.
     transcribed = steps.total(np.abs(steps.written - np.rint(steps.written))) > 0
     pause = np.where(at_opening, 2, np.minimum(steps.songs.seconds[steps.note - 1] * pace, 2))
     return {
         "typed": np.full_like(pace, not heard.has_tempo),
-        "transcribed": steps.each(transcribed).astype(np.float32),
+        "transcribed": steps.each(transcribed.astype(np.float32)),
         "cut_in": is_first * heard.cut_in,
         "opening": is_first * at_opening,
         "pause_before": is_first * _squash(pause, 0.3),

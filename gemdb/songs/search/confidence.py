@@ -53,7 +53,7 @@ class RankedSongs(NamedTuple):
         """These songs of a narrowed search, with the rivals that they have in the `whole` one."""
         known = dict(zip(whole.best.label.tolist(), whole.rivals.tolist(), strict=True))
         everyone = np.logaddexp.reduce(whole.scores[:RIVALS], initial=-np.inf)
-        rivals = [known.get(label, everyone) for label in self.best.label.tolist()]
+        rivals = np.array([known.get(label, everyone) for label in self.best.label.tolist()])
         return self._replace(rivals=np.maximum(self.rivals, rivals))
 
     def confidences(

@@ -1,8 +1,8 @@
 """The default source of candidates: the places in songs that a hum's windows vote for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,7 +114,8 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     owners, lines, timeline, runs = scope.derived(_read_lines)
     scanned = scan(heard, runs)
     others = find_anchors(hits, owners, timeline, seconds), openings(len(owners), seconds)
-    anchors = Anchors._make(map(np.concatenate, zip(scanned.anchors, *others, strict=True)))
+    columns: Iterable[tuple[Any, ...]] = zip(scanned.anchors, *others, strict=True)
+    anchors = Anchors._make(np.concatenate(column) for column in columns)
     scan_cost = np.concatenate([scanned.cost, *(scanned.line_cost[some.line] for some in others)])
     places = PlaceCandidates(heard, owners, lines, timeline, anchors, scan_cost, len(scanned.cost))
     voting = Stage(VOTES, len(hits.owner), len(places), perf_counter() - began, places.UNIT)
