@@ -37,7 +37,7 @@ class FirstMatch(NamedTuple):
     dull: bool
 
 
-class Trial(NamedTuple):
+class SearchTrial(NamedTuple):
     """A search of some `kind`, with the rank of the right song.
 
     `present` is its first match, and `absent` the first without the song and its versions.
@@ -56,7 +56,7 @@ def trial(
     answer: int,
     pipeline: Pipeline,
     terms: Sequence[str],
-) -> Trial:
+) -> SearchTrial:
     """Run `pipeline` on a query's `candidates` in `db`. `answer` is the right label, or -1.
 
     `terms` are the measures that the confidence will be given.
@@ -81,7 +81,7 @@ def trial(
     others = ~np.isin(left.label, tune)
     absent = RankedSongs.of(left.take(others), scores[others], DEPTH)
     rank = labels.index(answer) + 1 if answer in labels else np.inf
-    return Trial(kind, rank, first(ranked), first(absent))
+    return SearchTrial(kind, rank, first(ranked), first(absent))
 
 
 def _is_version(snapshot: Snapshot, best: SongCandidates, at: int, answer: int) -> bool:
@@ -98,7 +98,7 @@ def among_few(candidates: SongCandidates, answer: int, seed: int) -> SongCandida
     return candidates.take(np.isin(candidates.label, [answer, *others]))
 
 
-def calibrate(trials: Sequence[Trial], terms: Sequence[str]) -> Confidence:
+def calibrate(trials: Sequence[SearchTrial], terms: Sequence[str]) -> Confidence:
     """Fit the confidence to `trials`, and print their accuracy and how well it holds."""
     cases = [(*t.present, 1 - ABSENT_SHARE) for t in trials if t.present]
     cases += [(*t.absent, ABSENT_SHARE * ABSENT_WEIGHTS.get(t.kind, 1)) for t in trials if t.absent]
@@ -116,13 +116,13 @@ def calibrate(trials: Sequence[Trial], terms: Sequence[str]) -> Confidence:
     return confidence
 
 
-def report(trials: Sequence[Trial], confidence: Confidence) -> None:
+def report(trials: Sequence[SearchTrial], confidence: Confidence) -> None:
     """Print a row of figures for each kind of trial."""
 
     def reaches(first: FirstMatch | None, least: float) -> bool:
         return bool(first and not first.dull and confidence.probability(*first[:4]) >= least)
 
-    def figures(one: Trial) -> list[float]:
+    def figures(one: SearchTrial) -> list[float]:
         ranks = [(one.rank <= DEPTH) / one.rank, one.rank == 1, one.rank <= 10]
         sure = reaches(one.present, SURE) and one.present.right
         return [*ranks, sure, reaches(one.absent, SURE), reaches(one.absent, GOOD_CONFIDENCE)]

@@ -39,7 +39,7 @@ from tools.default_fit import (
     places_for,
 )
 from tools.default_queries import TrainingQuery, catalogues, hummed, made_up, of_instrumentals, sung
-from tools.default_trials import FEW_SONGS, Trial, among_few, calibrate, trial
+from tools.default_trials import FEW_SONGS, SearchTrial, among_few, calibrate, trial
 from tools.verifier_network import Lesson
 
 HEADER = """\
@@ -89,12 +89,12 @@ def study(dbs: Databases, filters: Pipeline, query: TrainingQuery) -> Study:
     return Study(lesson, searches)
 
 
-def held_out(dbs: Databases, one: Study, verifier: Verifier) -> Iterator[Trial]:
+def held_out(dbs: Databases, one: Study, verifier: Verifier) -> Iterator[SearchTrial]:
     """Finish the searches of a study with a `verifier` that was trained without it."""
     pipeline = Pipeline(ranker=verifier.ranker, segments="windows")
     for kind, (catalogue, shortlist) in one.searches.items():
         if shortlist is None:
-            yield Trial(kind)
+            yield SearchTrial(kind)
             continue
         places = shortlist.places(dbs[catalogue])
         places.network = verifier.network
@@ -106,7 +106,7 @@ def cells(queries: Sequence[TrainingQuery]) -> list[Split]:
     return grid_splits([Example(None, query.tune, query.singer) for query in queries], GRID)
 
 
-def validate(dbs: Databases, studies: Sequence[Study], cell: Split) -> list[Trial]:
+def validate(dbs: Databases, studies: Sequence[Study], cell: Split) -> list[SearchTrial]:
     """Train on one cell's training queries, and judge its test queries."""
     verifier = fit_verifier([studies[at].lesson for at in cell[0] if studies[at].lesson])
     return [one for at in cell[1] for one in held_out(dbs, studies[at], verifier)]

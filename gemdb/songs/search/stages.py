@@ -132,7 +132,7 @@ def _confidences(
     return [part.confidences(line, songs, position) for position, part in enumerate(parts)]
 
 
-class _Row(NamedTuple):
+class _BestCandidate(NamedTuple):
     """A song's best candidate in one part of the query, which is `row` of `candidates`."""
 
     score: float
@@ -145,12 +145,12 @@ def _best_matches(
     snapshot: Snapshot, parts: list[RankedSongs], chances: list[NDArray[np.float64]], k: int
 ) -> list[Match]:
     """The `k` best songs, each with its best score in any part. Ties go to the lower id."""
-    best: dict[int, _Row] = {}
+    best: dict[int, _BestCandidate] = {}
     for (candidates, scores, _), chance in zip(parts, chances, strict=True):
         songs = zip(candidates.label.tolist(), scores.tolist(), chance.tolist(), strict=True)
         for row, (number, score, confidence) in enumerate(songs):
             if number not in best or score > best[number].score:
-                best[number] = _Row(score, confidence, candidates, row)
+                best[number] = _BestCandidate(score, confidence, candidates, row)
     least = min(sorted(each.score for each in best.values())[-k:], default=0.0)
     # A song's id is known only once it is read, so all that tie with the k-th are read too.
     numbers = [number for number, each in best.items() if each.score >= least]
