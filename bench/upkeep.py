@@ -28,6 +28,7 @@ def upkeep(path: Path) -> None:
         measure("the first `add`", lambda: db.add(song, replace=True))
         db.remove(song.id)  # So that every page is repacked.
         measure("`compact`", db.compact)
+        measure("`check`", db.check)
         measure("`check(repair=True)`, which reindexes", lambda: db.check(repair=True))
 
 
