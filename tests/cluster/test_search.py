@@ -33,7 +33,7 @@ def test_search_without_a_budget_equals_one_database(pair, id):
         {"pipeline": "zhu2003"},
         {"pipeline": "zhu2003", "keyword": "again"},
     ],
-    ids=str,
+    ids=lambda options: "-".join(options),
 )
 def test_keywords_and_presets_equal_one_database(pair, options):
     hum = simulate_track(starter.song("greensleeves").melody, seed=2, start=0)
