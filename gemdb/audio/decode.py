@@ -21,6 +21,8 @@ RATE = 16_000  # What the pitch tracker takes. The highest whistle is well below
 PLAYING_RATE = 44_100  # Of an excerpt: that of most music.
 MAX_SECONDS = 15 * 60  # Of sound that is decoded whole, such as a query: 58 MB a channel.
 MAX_RATE = 768_000  # The fastest that sound cards go; a resampler's memory grows with it.
+# By default each resampler starts idle threads, which last until Python's next full collection.
+_RESAMPLER_THREADS = 1
 
 # The files that count as recordings when a folder is added. Decoding goes by content alone.
 SUFFIXES = frozenset(
@@ -157,7 +159,7 @@ def resample(audio: Audio, rate: int) -> NDArray[np.float32]:
         return audio.samples
     frame = av.AudioFrame.from_ndarray(audio.samples[None], format="fltp", layout="mono")
     frame.sample_rate = audio.rate
-    resampler = av.AudioResampler("fltp", "mono", rate)
+    resampler = av.AudioResampler("fltp", "mono", rate, threads=_RESAMPLER_THREADS)
     parts = [*resampler.resample(frame), *resampler.resample(None)]
     return np.concatenate([np.empty(0, np.float32), *(part.to_ndarray()[0] for part in parts)])
 
@@ -276,7 +278,9 @@ def _resampled(
         frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
     ):
         _check_size(0, rate)
-        resampler = av.AudioResampler(format, layout, new_rate, frame_size=_BLOCK)
+        resampler = av.AudioResampler(
+            format, layout, new_rate, frame_size=_BLOCK, threads=_RESAMPLER_THREADS
+        )
         for frame in chain(alike, [None]):
             yield from resampler.resample(frame)
 

@@ -1,7 +1,9 @@
+import gc
 import io
 import wave
 
 import numpy as np
+import psutil
 import pytest
 
 import gemdb
@@ -185,3 +187,15 @@ def test_an_empty_file_is_refused_without_noise(tmp_path, capfd):
     with pytest.raises(gemdb.InputError, match="the file is empty"):
         decode(tmp_path / "empty.mp3")
     assert not capfd.readouterr().err
+
+
+def test_decoding_leaves_no_threads_behind():
+    data = encode([voice(rate=8000)], 8000)
+    gc.disable()
+    try:
+        before = psutil.Process().num_threads()
+        for _ in range(20):
+            resample(decode(data), 8000)
+        assert psutil.Process().num_threads() < before + 10
+    finally:
+        gc.enable()
