@@ -111,7 +111,7 @@ class Shards:
         deadline = time.monotonic() + self._wait
         while True:
             with self._surveying:
-                placement = self._placement
+                placement = remembered = self._placement
                 if placement is None or placement.workers != list(self.workers.living()):
                     surveys = self.workers.call_all(disks.survey, self.folder, self.layout)
                     placement = self._placement = Placement.of(surveys)
@@ -119,6 +119,8 @@ class Shards:
             if placement.workers and not missing:
                 return placement
             self._placement = None
+            if placement is remembered:  # The shard may have come back since that survey.
+                continue
             if time.monotonic() > deadline or self.replaced():
                 raise ShardError(
                     f"{self.folder}: no worker reaches {self._named(missing or self.all)}. Start "

@@ -87,6 +87,16 @@ def test_a_shard_out_of_reach_is_named_and_no_part_passes_for_the_whole(pair, cl
         assert len(db) == len(pair[0])
 
 
+def test_a_shard_that_came_back_is_found_without_waiting(pair, client):
+    shard = pair[1].shards()[2]
+    with gemdb.cluster.open(pair[1].path, client=client, wait=0) as db:
+        shards = db._connection.shards()
+        with unplugged(shard):
+            shards._placement = None
+            assert 2 not in shards.placement([0]).routes
+        assert len(db) == len(pair[0])
+
+
 def failing_on_shard_one(monkeypatch):
     """Let writes reach shard 0 alone."""
     call = Workers.call
