@@ -1,6 +1,6 @@
 """How often a hum finds a recording, by gemdb's melody network and by Melodia.
 
-Some rows need other programs, and are left out without them: see docs/benchmarks/mixes.md.
+Some rows need other programs, and are left out without them: see docs/benchmarks/hums.md.
 """
 
 import importlib.util
@@ -191,7 +191,7 @@ def main() -> None:
         for_melodia -= {*benchmarks} if args.quick else {"instrumentals"}  # They take 11 minutes.
     for name in [args.only] if args.only else parts:
         if name not in parts:
-            options.error(f"{name} needs the programs in docs/benchmarks/mixes.md, and no --quick")
+            options.error(f"{name} needs the programs in docs/benchmarks/hums.md, and no --quick")
         parts[name]()
 
 
