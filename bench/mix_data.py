@@ -21,7 +21,7 @@ import gemdb
 from bench.common import corpora, hum_files, scratch
 from gemdb.audio import lines, notes, salience, spectrogram
 from gemdb.audio.decode import RATE, SUFFIXES, Audio, decode, open_recording
-from gemdb.audio.recording import song_of_recording
+from gemdb.audio.recording import read_recording
 from gemdb.audio.simulate import simulate_track
 from gemdb.lab.examples import Example, read_examples
 from gemdb.music.read import read_songs
@@ -150,7 +150,7 @@ def transcribed(files: Iterable[Path]) -> list[gemdb.Song]:
         kept = folder / f"{file.parent.name} {file.name}.pickle"
         if not kept.exists():
             try:
-                found = [song_of_recording(str(file), file.name)]
+                found = read_recording(str(file), file.name).songs
             except gemdb.InputError:
                 found = []
             kept.write_bytes(pickle.dumps(found))

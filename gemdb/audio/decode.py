@@ -13,8 +13,7 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import ArrayLike, NDArray
 
-from gemdb.common.checks import finite_vector, whole_number
-from gemdb.common.text import decode_text
+from gemdb.common.checks import finite_vector, floats, whole_number
 from gemdb.errors import InputError
 
 RATE = 16_000  # What the pitch tracker takes. The highest whistle is well below half of it.
@@ -23,6 +22,7 @@ MAX_SECONDS = 15 * 60  # Of sound that is decoded whole, such as a query: 58 MB 
 MAX_RATE = 768_000  # The fastest that sound cards go; a resampler's memory grows with it.
 # By default each resampler starts idle threads, which last until Python's next full collection.
 _RESAMPLER_THREADS = 1
+_MOST_CHANNELS = 8  # Of samples in memory. A wider array is some other matrix.
 
 # The files that count as recordings when a folder is added. Decoding goes by content alone.
 SUFFIXES = frozenset(
@@ -53,13 +53,25 @@ class Audio:
 
     Args:
         samples: Shape (samples,), at any scale. They are kept as a read-only float32 array.
+            Channels, as (samples, channels) or (channels, samples), are mixed to one.
         rate: Samples a second.
     """
 
     samples: NDArray[np.float32]
     rate: int
 
-    def __init__(self, samples: ArrayLike, rate: int):
+    def __init__(self, samples: ArrayLike, rate: float):
+        if isinstance(samples, bytes):
+            raise InputError(
+                "samples must be numbers, not bytes; give a file's bytes as the query itself, "
+                'and read raw 16-bit sound with numpy.frombuffer(data, "<i2")'
+            )
+        samples = floats(samples, "samples")
+        if samples.ndim == 2 and 0 < min(samples.shape) <= _MOST_CHANNELS:
+            channels = samples.T if len(samples) > samples.shape[1] else samples
+            samples = centred(_middle_and_side(channels))[0]
+        if isinstance(rate, float) and rate.is_integer():  # As sound cards report it.
+            rate = int(rate)
         self.__dict__.update(
             samples=finite_vector(samples, "samples"), rate=whole_number(rate, "rate", least=1)
         )
@@ -72,9 +84,12 @@ class NotSoundError(InputError):
 class Recording(NamedTuple):
     """An open sound or video file.
 
-    `tags` has the file's tags by their names in lower case. `blocks` decodes its sound as it is
-    read, at `RATE`, as arrays of the shape (2, samples): the middle, which is the mean of left and
-    right, and the side, which is half their difference. Only stereo sound has a side other than 0.
+    `tags` has the file's tags by their names in lower case. Bytes in them that are not UTF-8 are
+    kept as surrogates.
+
+    `blocks` decodes the sound as it is read, at `RATE`, as arrays of the shape (2, samples): the
+    middle, which is the mean of left and right, and the side, which is half their difference. Only
+    stereo sound has a side other than 0.
     """
 
     tags: dict[str, str]
@@ -92,7 +107,7 @@ def open_recording(source: str | os.PathLike[str] | bytes) -> Iterator[Recording
         stream = _sound_track(container)
         # Ogg keeps its tags with the track. Elsewhere a track's title is not the song's.
         tags = container.metadata | (stream.metadata if container.format.name == "ogg" else {})
-        tags = {name.lower(): _tag_text(text) for name, text in tags.items()}
+        tags = {name.lower(): text for name, text in tags.items()}
         yield Recording(tags, _blocks(_frames(container, file)))
 
 
@@ -209,11 +224,6 @@ def _codec_tag(stream: av.AudioStream) -> str:
         return ""
 
 
-def _tag_text(text: str) -> str:
-    data = text.encode("utf-8", "surrogateescape")
-    return text if data.decode("utf-8", "ignore") == text else decode_text(data)
-
-
 def _frames(container: InputContainer, file: BinaryIO) -> Iterator[av.AudioFrame]:
     """The frames of the sound track, also of an Ogg file that is a chain of several."""
     position = file.tell()
@@ -265,7 +275,7 @@ def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[NDArray[np.float32]]:
     empty = True
     for part in _resampled(frames, "flt", None, RATE):
         empty = False
-        yield _middle_and_side(part)
+        yield _middle_and_side(part.to_ndarray().reshape(part.samples, -1).T)
     if empty:
         raise InputError("the recording is empty")
 
@@ -285,8 +295,10 @@ def _resampled(
             yield from resampler.resample(frame)
 
 
-def _middle_and_side(frame: av.AudioFrame) -> NDArray[np.float32]:
-    channels = finite_vector(frame.to_ndarray()[0], "samples").reshape(frame.samples, -1).T
+def _middle_and_side(channels: NDArray[Any]) -> NDArray[np.float32]:
+    """From the shape (channels, samples) to (2, samples)."""
+    if not np.isfinite(channels).all():
+        raise InputError("the samples have NaN or infinity")
     block = np.zeros((2, channels.shape[1]), np.float32)
     if len(channels) == 2:
         left, right = channels[0] / 2, channels[1] / 2

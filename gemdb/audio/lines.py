@@ -76,8 +76,10 @@ def lines_of(chunks: Iterable[Salience]) -> dict[str, Melody]:
             notes["first"] += frames
             notes["end"] += frames
             found.setdefault(name, []).append(notes)
+            if sum(map(len, found[name])) > MAX_NOTES:
+                raise InputError(f"the recording has over {MAX_NOTES:,} notes, the limit; split it")
         frames, spoken_frames = frames + len(spoken), spoken_frames + int(spoken.sum())
-    lines = {name: np.concatenate(parts)[:MAX_NOTES] for name, parts in found.items()}
+    lines = {name: np.concatenate(parts) for name, parts in found.items()}
     wanted = _SUNG_LINES if is_sung(lines[VOICE], lines[LEAD]) else _PLAYED_LINES
     lines = {name: lines[name] for name in wanted}
     kept = {name: _melody(notes) for name, notes in lines.items() if len(notes) >= FEWEST_NOTES}

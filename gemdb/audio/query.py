@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from typing import Any, BinaryIO
 
 from gemdb.audio.accompanied import best_track
 from gemdb.audio.decode import Audio, NotSoundError, decode
@@ -14,10 +15,11 @@ from gemdb.music.melody import Melody, Song
 from gemdb.music.read import MAX_SCORE_BYTES, read_songs, score_format
 from gemdb.music.typed import MAX_TYPED, Contour, looks_typed, parse_typed
 
-Query = str | os.PathLike[str] | bytes | Audio | PitchTrack | Melody | Contour | Song
+Query = str | os.PathLike[str] | bytes | BinaryIO | Audio | PitchTrack | Melody | Contour | Song
 
 _HEAD_BYTES = 4096  # Enough to tell text from sound.
 _TEXT_BYTES = 5 * MAX_TYPED  # Enough to see that a typed melody is too long, in any encoding.
+_WORDS = re.compile(r"[\w' ,!?]+")  # More like a song's title than a path.
 _CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
 # A line with one number and nothing else, or with a number in two cells side by side.
 _ROW_OF_NUMBERS = re.compile(
@@ -29,9 +31,9 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
     """Turn a query into pitch.
 
     Args:
-        query: A path, a file's bytes, a typed melody, or a value in memory. A file's format is told
-            from its content. A string is a path if that file exists, so give text from strangers
-            to `parse_typed` instead, which never opens a file.
+        query: A path, a file's bytes, an open file, a typed melody, or a value in memory. A file's
+            format is told from its content. A string is a path if that file exists, so give text
+            from strangers to `parse_typed` instead, which never opens a file.
 
     Returns:
         A `PitchTrack` for sound or a pitch table, a `Melody` for a score or typed notes, and a
@@ -45,19 +47,27 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
         return query.melody
     if isinstance(query, Audio):
         return _track(query)
+    if hasattr(query, "read"):
+        query = _rest_of(query)
     if isinstance(query, bytes | bytearray | memoryview):
         with reading("query"):
             return _read_content(bytes(query), "query")
     if not isinstance(query, str | os.PathLike):
         raise InputError(
-            "a query is a path, bytes, a typed melody, or a gemdb.Audio, PitchTrack or Melody, "
-            f"not {type(query).__name__}; for samples, use gemdb.Audio(samples, rate)"
+            "a query is a path, bytes, an open file, a typed melody, or a gemdb.Audio, PitchTrack "
+            f"or Melody, not {type(query).__name__}; for samples, use gemdb.Audio(samples, rate)"
         )
     name = os.fsdecode(query)
     name = os.path.expanduser(name) if name.startswith("~/") else name  # In ABC, ~ is a roll.
     if not os.path.exists(name):
         if isinstance(query, str) and looks_typed(query):
             return parse_typed(query)
+        if isinstance(query, str) and _WORDS.fullmatch(query):
+            raise InputError(
+                'no such file, and no melody such as "E E F G G"; '
+                "to find a song by its words, give them as the keyword",
+                name,
+            )
         raise InputError("no such file", name or repr(name))
     with reading(name):
         if os.path.getsize(name) <= MAX_SCORE_BYTES:
@@ -68,6 +78,16 @@ def read_query(query: Query) -> PitchTrack | Melody | Contour:
 def source_of(query: Query | None) -> str | os.PathLike[str] | None:
     """What errors call a query: its path or typed text, or None for one that is in memory."""
     return query if isinstance(query, str | os.PathLike) else None
+
+
+def _rest_of(file: Any) -> bytes:
+    try:
+        content = file.read()
+    except (OSError, ValueError):  # It is closed, or was opened as text and holds sound.
+        content = None
+    if not isinstance(content, bytes):
+        raise InputError('an open file must be readable as bytes, as from open(path, "rb")')
+    return content
 
 
 def _read_content(data: bytes, name: str) -> PitchTrack | Melody | Contour:

@@ -45,11 +45,13 @@ class Reading(NamedTuple):
 
     `encoding` is the legacy code page that the file's words were taken to be in. It is None if
     nothing was guessed: the words are Unicode, or the file or the user named the encoding.
+    `is_cut_off` is true of a MIDI file that ends before its last track does.
     """
 
     songs: list[Song]
     failures: list[FailedTune]
     encoding: str | None = None
+    is_cut_off: bool = False
 
 
 def score_format(data: bytes) -> str | None:
@@ -101,6 +103,8 @@ def _read(data: bytes, name: str, track: int | str | None, encoding: str | None)
         raise InputError("the file is empty")
     if format is None:
         raise InputError("not a MIDI, ABC, MusicXML or UltraStar file")
+    if data.startswith(b"{\\rtf"):  # As TextEdit and WordPad save by default.
+        raise InputError("this is rich text (RTF); save it again as plain text")
     if format == "musescore":
         raise InputError("a MuseScore file; in MuseScore, export it as MusicXML (File > Export)")
     if format in ("abc", "abc table"):
@@ -112,11 +116,12 @@ def _read(data: bytes, name: str, track: int | str | None, encoding: str | None)
         return Reading(*_read_book(tunes, stem, track), found.name if found.guessed else None)
     # These load numba, so they are imported only once there is a file to read.
     from gemdb.music.arrangement import song_of
-    from gemdb.music.formats.midi import read_midi
+    from gemdb.music.formats.midi import is_cut_off, read_midi
 
     reader = {"midi": read_midi, "musicxml": read_musicxml, "ultrastar": read_ultrastar}[format]
     score = reader(data, encoding)
-    return Reading([song_of(score, stem, track)], [], score.guessed_encoding)
+    song = song_of(score, stem, track)
+    return Reading([song], [], score.guessed_encoding, format == "midi" and is_cut_off(data))
 
 
 def _read_book(

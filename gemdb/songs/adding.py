@@ -267,6 +267,8 @@ class Addition:
                 Skipped(path, f"{id}: {why}") for id, why in reading.failures
             )
             self._report_guess(path, reading.encoding)
+            if reading.is_cut_off:
+                self._report.notices.append(f"{path} is cut off, so its song may lack notes")
         elif self._is_alone or not loaded.stamp:  # Only a recording on disk has a stamp.
             return self._skipped_or_raised(loaded.file, reading)
         return _ReadFile(loaded, reading)  # Its failure is stored, so as not to decode it again.

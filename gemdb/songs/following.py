@@ -55,7 +55,8 @@ class Follower:
         is_titled_by_name = not all(tune.fingerprint.title for tune in known.tunes)
         has_removed = any(tune.state == TuneState.REMOVED for tune in known.tunes)
         return (
-            (loaded.is_score and (known.track, known.encoding) != (loaded.track, loaded.encoding))
+            known.encoding != loaded.encoding
+            or (loaded.is_score and known.track != loaded.track)
             or (known.name != loaded.file.name and is_titled_by_name)
             or (has_removed and self._restores != "never")
         )

@@ -102,15 +102,16 @@ class LoadedFile(NamedTuple):
         if self.is_score and self.content is not None:
             encoding = file.encoding or self.encoding
             return read.read_songs(self.content, file.path, track=self.track, encoding=encoding)
-        from gemdb.audio.decode import NotSoundError
-        from gemdb.audio.recording import song_of_recording
+        from gemdb.audio.decode import SUFFIXES, NotSoundError
+        from gemdb.audio.recording import read_recording
 
         recording = file.path if self.content is None else self.content
         try:
-            song = song_of_recording(recording, file.path, stop)
+            return read_recording(recording, file.path, stop, self.encoding)
         except NotSoundError:
+            if os.path.splitext(file.path)[1].lower() in SUFFIXES:
+                raise InputError("the recording is empty or damaged", file.path) from None
             raise InputError(f"{NOT_A_SONG} that can be read", file.path) from None
-        return read.Reading([song], [])
 
     def songs_or_error(self, stop: Event | None = None) -> read.Reading | InputError:
         try:

@@ -1,6 +1,8 @@
+import io
 from pathlib import Path
 
 import mido
+import numpy as np
 import pytest
 
 import gemdb
@@ -14,6 +16,26 @@ def test_a_recording_in_every_form(tmp_path):
     path.write_bytes(encode(voice()))
     for given in (path, str(path), path.read_bytes(), gemdb.Audio(voice(), 16_000)):
         assert heard(read_query(given)) == pytest.approx(TUNE, abs=0.2)
+
+
+def test_an_open_file():
+    assert heard(read_query(io.BytesIO(encode(voice())))) == pytest.approx(TUNE, abs=0.2)
+    with pytest.raises(gemdb.InputError, match='"rb"'):
+        read_query(io.StringIO("C D E F G"))
+
+
+@pytest.mark.parametrize("gains", [[1], [1, 1], [1, -1]])
+def test_samples_as_sound_libraries_give_them(gains):
+    for samples in np.outer(voice(), gains), np.outer(gains, voice()):
+        audio = gemdb.Audio(samples, 16_000.0)
+        assert audio.rate == 16_000 and np.array_equal(audio.samples, voice())
+    with pytest.raises(gemdb.InputError, match="frombuffer"):
+        gemdb.Audio(bytes(100), 16_000)
+
+
+def test_a_title_is_pointed_to_the_keyword():
+    with pytest.raises(gemdb.InputError, match="keyword"):
+        read_query("yellow submarine")
 
 
 def test_a_large_file_is_streamed(tmp_path, monkeypatch):

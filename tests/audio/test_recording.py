@@ -8,13 +8,13 @@ import pytest
 import gemdb
 from gemdb.audio import lines
 from gemdb.audio.decode import RATE
-from gemdb.audio.recording import song_of_recording
+from gemdb.audio.recording import read_recording
 from gemdb.audio.salience import NETWORK, hear_melody
 from tests.audio.sounds import NOTE_SECONDS, TUNE, chords, drums, encode, sounding, voice
 
 
 def song(samples, **options):
-    return song_of_recording(encode(samples, **options), "folder/my_tune.wav")
+    return read_recording(encode(samples, **options), "folder/my_tune.wav").songs[0]
 
 
 def test_the_network_is_small():
@@ -106,17 +106,53 @@ def test_a_tag_that_is_not_utf8():
     title = "Подмосковные вечера"
     file = encode(voice(), tags={"title": "x" * len(title)})
     file = file.replace(b"x" * len(title), title.encode("cp1251"))
-    assert song_of_recording(file, "a.wav").title == title
+    assert read_recording(file, "a.wav").songs[0].title == title
+
+
+@pytest.mark.parametrize(
+    ("title", "artist", "encoding"),
+    [
+        ("Группа крови", "Кино", "cp1251"),
+        ("月亮代表我的心", "邓丽君", "gbk"),
+        ("上を向いて歩こう", "坂本九", "cp932"),
+        ("Jóga", "Björk", "utf-8"),
+        ("Jóga", "Björk", "latin-1"),
+        ("Hääyö", "Þú átt", "latin-1"),
+    ],
+)
+def test_id3_text_that_is_called_latin_1(title, artist, encoding):
+    tags = {"title": title, "artist": artist}
+    tags = {name: text.encode(encoding).decode("latin-1") for name, text in tags.items()}
+    found = song(voice(), format="mp3", codec="mp3", tags=tags)
+    assert (found.title, found.metadata) == (title, {"artist": artist})
+
+
+def test_an_encoding_that_was_given_for_other_files_leaves_a_tag_alone():
+    file = encode(voice(), format="mp3", codec="mp3", tags={"title": "Jóga"})
+    assert read_recording(file, "a.mp3", encoding="utf-8").songs[0].title == "Jóga"
+
+
+def test_a_rippers_placeholders_are_no_fields():
+    tags = {"artist": "Unknown Artist", "album": "Unknown Album (3/4/2009)", "genre": "<unknown>"}
+    assert song(voice(), tags=tags).metadata == {}
+    fields = {"album": "Unknown Pleasures"}
+    assert song(voice(), tags=fields).metadata == fields
+
+
+def test_too_many_notes_are_refused_and_not_dropped(monkeypatch):
+    monkeypatch.setattr(lines, "MAX_NOTES", 7)
+    with pytest.raises(gemdb.InputError, match="over 7 notes"):
+        song(voice())
 
 
 def test_it_can_be_stopped():
     (stop := threading.Event()).set()
     with pytest.raises(CancelledError):
-        song_of_recording(encode(voice()), "a.wav", stop)
+        read_recording(encode(voice()), "a.wav", stop)
 
 
 def test_real_hums_have_no_leaps_from_octave_errors(data):
     for path in sorted((data / "hums" / "ioacas").glob("*.flac"))[::20]:
-        melody = song_of_recording(str(path), path.name).melody
+        melody = read_recording(str(path), path.name).songs[0].melody
         assert len(melody) >= 10
         assert np.abs(np.diff(melody.pitches)).max() < 19

@@ -52,7 +52,7 @@ def test_each_file_is_added_or_skipped_with_a_reason(db, tunes, capfd):
     files = {
         "bought.m4p": (bought, "copy-protected"),
         "cover.jpg": (b"\xff\xd8\xff\xe0" + bytes(999), "not a"),
-        "empty.mp3": (b"", "not a"),
+        "empty.mp3": (b"", "empty or damaged"),
         "loop.wav": (encode(drums(40)), "drums"),
         "video.mp4": (encode(None, format="mp4", video=True), "no sound track"),
     }
@@ -67,15 +67,40 @@ def test_each_file_is_added_or_skipped_with_a_reason(db, tunes, capfd):
         assert source.endswith(name) and cause in reason
 
 
+def test_the_code_page_of_tags_is_reported_and_can_be_corrected(db, tunes):
+    for name, title, encoding in ("a", "Северная звезда", "cp1251"), ("b", "Żółw", "cp1250"):
+        tags = {"title": title.encode(encoding).decode("latin-1")}
+        (tunes / f"{name}.mp3").write_bytes(encode(voice(), format="mp3", codec="mp3", tags=tags))
+    [notice] = db.add(tunes).notices
+    assert "a.mp3 was taken to be in the code page cp1251" in notice
+    assert db.add(tunes / "b.mp3", encoding="cp1250").updated == ["b"]
+    assert not db.add(tunes).updated
+    assert [song.title for song in db] == ["Северная звезда", "Żółw"]
+
+
+def test_a_midi_file_that_is_cut_off_is_reported(db, tunes):
+    db.add(starter.song("greensleeves"))
+    db.export(tunes)
+    whole = (tunes / "greensleeves.mid").read_bytes()
+    assert db.add(whole).notices == []
+    assert db.add(whole[:-100]).notices == ["song is cut off, so its song may lack notes"]
+
+
+def test_rich_text_is_refused_with_the_cure(db, tunes):
+    (tunes / "a.abc").write_text("{\\rtf1\\ansi\nX:1\\\nT:Caf\\'e9\\\nK:G\\\nGABc dBAG|}")
+    [(_, reason)] = db.add(tunes).skipped
+    assert "plain text" in reason
+
+
 def test_recordings_are_transcribed_side_by_side(db, tunes, monkeypatch):
-    both, transcribe = threading.Barrier(2, timeout=60), recording.song_of_recording
+    both, transcribe = threading.Barrier(2, timeout=60), recording.read_recording
 
     def once_both_have_begun(*arguments):
         both.wait()
         return transcribe(*arguments)
 
     monkeypatch.setattr(catalogue, "cores", lambda: 2)
-    monkeypatch.setattr(recording, "song_of_recording", once_both_have_begun)
+    monkeypatch.setattr(recording, "read_recording", once_both_have_begun)
     write_recordings(tunes, 2)
     assert db.add(tunes).added == ["0", "1"]
 
@@ -94,27 +119,27 @@ def test_after_ctrl_c_the_next_run_goes_on_and_the_third_reads_nothing(db, tunes
     assert reports[-2:] == [(1, 4), (2, 4)]
     assert db.add(tunes).added == ["2", "3"]
     monkeypatch.setattr(sources, "open", None, raising=False)
-    monkeypatch.delattr(recording, "song_of_recording")
+    monkeypatch.delattr(recording, "read_recording")
     again = db.add(tunes)
     assert len(again.skipped) == 4 and not again.refused
 
 
 def test_ctrl_c_stops_a_long_recording_that_is_being_transcribed(db, tunes, monkeypatch):
-    begun, stopped, transcribe = threading.Event(), queue.Queue(), recording.song_of_recording
+    begun, stopped, transcribe = threading.Event(), queue.Queue(), recording.read_recording
 
-    def the_second_is_long(file, name, stop):
+    def the_second_is_long(file, name, stop, encoding):
         if name.endswith("1.wav"):
             begun.set()
             stopped.put(stop.wait(60))
         begun.wait(60)
-        return transcribe(file, name, stop)
+        return transcribe(file, name, stop, encoding)
 
     def interrupt(done, total):
         if done:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(catalogue, "cores", lambda: 2)
-    monkeypatch.setattr(recording, "song_of_recording", the_second_is_long)
+    monkeypatch.setattr(recording, "read_recording", the_second_is_long)
     write_recordings(tunes, 2)
     with pytest.raises(KeyboardInterrupt):
         db.add(tunes, progress=interrupt)

@@ -108,7 +108,7 @@ def recording_queries(
 
 def read_hums(queries: Queries) -> ReadHums:
     """Read a user's hums. If none can be used, the first one's error is raised."""
-    is_one = isinstance(queries, str | bytes | os.PathLike | Contour)
+    is_one = isinstance(queries, str | bytes | os.PathLike | Contour) or hasattr(queries, "read")
     given: Any = queries if isinstance(queries, Iterable) and not is_one else [queries]
     hums = ReadHums([], [])
     for query in given:

@@ -91,6 +91,13 @@ def read_midi(data: bytes, encoding: str | None = None) -> Score:
     )
 
 
+def is_cut_off(data: bytes) -> bool:
+    """Whether the last track is shorter than it says, and lacks the event that ends a track."""
+    start = data.rfind(b"MTrk") + 8
+    is_short = start + int.from_bytes(data[start - 4 : start]) > len(data)
+    return is_short and data.find(b"\xff\x2f", start) < 0
+
+
 def _key_and_metre(
     signatures: dict[int, list[_Signature]], first_onset: float, ticks_a_beat: int
 ) -> dict[str, str]:
