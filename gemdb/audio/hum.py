@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gemdb.audio.pitch import FRAME_RATE, MAINS_HZ, PitchTrack
 from gemdb.audio.transcribe import transcribe
-from gemdb.dtw.jit import kernel
+from gemdb.dtw.jit import lean_kernel
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, midi_of
 
@@ -154,7 +154,6 @@ def _without_strays(voiced: NDArray[np.bool_], weight: NDArray[np.float32]) -> N
     return kept
 
 
-@kernel
 def _fold_octaves(
     pitch: NDArray[np.float32],
     weight: NDArray[np.float32],
@@ -168,10 +167,22 @@ def _fold_octaves(
     cost least. Jumps cost, and so do moving a trusted frame and lying far from `middle`. `frames`
     holds each pitch's position in the track, which shows where the gaps are.
     """
-    count = len(pitch)
-    cost = np.zeros((count, 3))
-    came_from = np.zeros((count, 3), np.int64)
-    for i in range(count):
+    cost, came_from = np.zeros((len(pitch), 3)), np.zeros((len(pitch), 3), np.int64)
+    _fill_octave_costs(pitch, weight, frames, middle, cost, came_from)
+    _move_octaves(pitch, came_from, int(cost[-1].argmin()))
+    return pitch
+
+
+@lean_kernel
+def _fill_octave_costs(
+    pitch: NDArray[np.float32],
+    weight: NDArray[np.float32],
+    frames: NDArray[np.int64],
+    middle: float,
+    cost: NDArray[np.float64],
+    came_from: NDArray[np.int64],
+) -> None:
+    for i in range(len(pitch)):
         for octave in range(3):
             here = pitch[i] + 12.0 * (octave - 1)
             best = 0.0 if i == 0 else np.inf
@@ -181,10 +192,13 @@ def _fold_octaves(
                 total = cost[i - 1, before] + charge * max(jump - 6.0, 0.0)
                 if total < best:
                     best, came_from[i, octave] = total, before
-            moved = 0.0 if octave == 1 else 0.1 + 0.7 * weight[i] ** 2
+            moved = 0.0 if octave == 1 else 0.1 + 0.7 * (weight[i] * weight[i])
             cost[i, octave] = best + moved + 0.2 * max(abs(here - middle) - 9.0, 0.0)
-    octave = int(np.argmin(cost[count - 1]))
-    for i in range(count - 1, -1, -1):
+
+
+@lean_kernel
+def _move_octaves(pitch: NDArray[np.float32], came_from: NDArray[np.int64], octave: int) -> None:
+    """Follow the cheapest path back from its last `octave`."""
+    for i in range(len(pitch) - 1, -1, -1):
         pitch[i] += 12.0 * (octave - 1)
         octave = came_from[i, octave]
-    return pitch

@@ -1,9 +1,12 @@
 """How every command opens its database, and the arguments that they share."""
 
+import atexit
 import inspect
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
@@ -13,6 +16,7 @@ import typer
 
 import gemdb
 from gemdb.cli import output
+from gemdb.common.threads import cores
 
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="The database.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
@@ -102,9 +106,9 @@ def _open(path: Path, kind: str | None, kernels: bool, **options: Any) -> Any:
         raise gemdb.InputError(
             f"--scheduler is for a sharded database, and {path} is none; `gemdb shard` makes one"
         )
-    elif kernels:
-        announce_compiling()
     kind = kind or gemdb.database_kind(path)
+    if kernels and package is gemdb:
+        announce_compiling(kind)
     opener = package.open_series if kind == "series" else package.open
     return opener(path, **options)
 
@@ -121,8 +125,11 @@ def starter_database(path: Path | None = None) -> Iterator["gemdb.SongDatabase"]
 
 
 @cache
-def announce_compiling() -> None:
-    """Explain the wait if numba starts to compile, which it does only when nothing is cached."""
+def announce_compiling(kind: str, /) -> None:
+    """Explain the wait if numba starts to compile, which it does only when nothing is cached.
+
+    For a database of the `kind` "songs", a second core then takes on half of the work.
+    """
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -132,8 +139,23 @@ def announce_compiling() -> None:
             if not self.told:
                 self.told = True
                 output.note("Compiling for this machine. Later runs start at once.")
+                if kind == "songs" and cores() > 1:
+                    _start_rehearsal()
 
         def on_end(self, _: Any) -> None:
             pass
 
     event.register("numba:compile", Announcer())
+
+
+def _start_rehearsal() -> None:
+    """Compile a search's last kernels in another process, which ends with this one at the latest.
+
+    Whatever it has not cached by the time that it is needed is compiled here, so it may fail.
+    """
+    command = [sys.executable, "-P", "-m", "gemdb.songs.search.rehearsal"]
+    nothing = subprocess.DEVNULL
+    with suppress(OSError):
+        process = subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing)
+        atexit.register(process.wait)
+        atexit.register(process.kill)  # The last to be registered is the first to run.

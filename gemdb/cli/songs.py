@@ -78,7 +78,7 @@ def add(
     given = sources[0] if len(sources) == 1 else sources
     options: dict[str, Any] = {"track": _track(track), "metadata": metadata, "encoding": encoding}
     if sources and not os.path.exists(path.expanduser()):
-        announce_compiling()
+        announce_compiling("songs")
         gemdb.validate_source(given, **options)  # A mistake must not leave an empty database.
     with (
         open_songs(path, create=True) if sources else _open_to_change(path) as database,
@@ -110,7 +110,7 @@ def sync(
     options: dict[str, Any] = {"track": _track(track), "metadata": metadata, "encoding": encoding}
     with ExitStack() as stack:
         if not os.path.exists(path.expanduser()):
-            announce_compiling()
+            announce_compiling("songs")
             gemdb.validate_source(folder, **options)
             if dry_run:
                 path = Path(stack.enter_context(TemporaryDirectory(prefix="gemdb-")))

@@ -27,22 +27,22 @@ STRICT_OPTIONS: dict[str, Any] = HELPER_OPTIONS | {"fastmath": False}
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, to run without the GIL, and cache it on disk."""
-    return _cached(numba.njit(nogil=True, **OPTIONS)(function))
+    return _cached(function, OPTIONS)
 
 
 def lean_kernel(function: Function) -> Function:
     """A `kernel` that allocates nothing. It skips reference counting, which slows threads down."""
-    return _cached(numba.njit(nogil=True, **LEAN_OPTIONS)(function))
+    return _cached(function, LEAN_OPTIONS)
 
 
 def helper(function: Function) -> Function:
     """A function that allocates nothing and is inlined in kernels. Python must not call it."""
-    return numba.njit(pipeline_class=_HelperCompiler, **HELPER_OPTIONS)(function)
+    return _inlined(function, _HelperCompiler, HELPER_OPTIONS)
 
 
 def strict_helper(function: Function) -> Function:
     """A `helper` whose arithmetic is done as written, so it rounds alike in every kernel."""
-    return numba.njit(pipeline_class=_HelperCompiler, **STRICT_OPTIONS)(function)
+    return _inlined(function, _HelperCompiler, STRICT_OPTIONS)
 
 
 def outer_helper(function: Function) -> Function:
@@ -50,7 +50,7 @@ def outer_helper(function: Function) -> Function:
 
     An inner loop may need more rounds of optimisation than that, so it belongs in a `helper`.
     """
-    return numba.njit(pipeline_class=_OuterHelperCompiler, **HELPER_OPTIONS)(function)
+    return _inlined(function, _OuterHelperCompiler, HELPER_OPTIONS)
 
 
 def intrinsic(definition: Function) -> Function:
@@ -59,9 +59,12 @@ def intrinsic(definition: Function) -> Function:
 
 
 class _HelperLibrary(JITCodeLibrary):
-    """A helper's code. numba would make machine code of it, though only inlined copies ever run."""
+    """A helper's code. numba would make machine code of it, though only inlined copies ever run.
 
-    is_optimised: bool
+    The method is private to numba. If numba stops calling it, helpers only compile more slowly.
+    """
+
+    is_optimised = True
     _shared_module: Any
 
     def _optimize_final_module(self) -> None:
@@ -90,8 +93,22 @@ class _OuterHelperCompiler(_HelperCompiler):
     is_optimised = False
 
 
-def _cached(dispatcher: Any) -> Function:
-    with suppress(RuntimeError, OSError):  # With no folder to write in, compile at each start.
+def _inlined(function: Function, compiler: type[Compiler], options: dict[str, Any]) -> Function:
+    dispatcher: Any = numba.njit(pipeline_class=compiler, **options)(function)
+
+    # numba would compile a copy for each constant argument, even for a counter that starts at 0.
+    def get_call_template(kinds: Any, named: Any) -> Any:
+        plain = tuple(map(numba.types.unliteral, kinds))
+        return type(dispatcher).get_call_template(dispatcher, plain, named)
+
+    dispatcher.get_call_template = get_call_template
+    return dispatcher
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    dispatcher: Any = numba.njit(nogil=True, **options)(function)
+    # With no folder to write in, or a numba whose cache is built otherwise, compile at each start.
+    with suppress(RuntimeError, OSError, AttributeError):
         dispatcher._cache = _Cache(dispatcher.py_func)
     return dispatcher
 
@@ -101,7 +118,7 @@ class _Cache(FunctionCache):
 
     def __init__(self, function: Function):
         super().__init__(function)
-        stamp = sha256()
+        stamp = sha256(numba.__version__.encode())
         for module in sorted(_imported(function.__module__, set())):
             stamp.update(_source_digest(module))
         used = {
@@ -110,9 +127,10 @@ class _Cache(FunctionCache):
             if name.isupper() and isinstance(value, int | float)
         }
         stamp.update(repr(used).encode())
-        self._cache_file = IndexDataCacheFile(
-            self._cache_path, self._impl.filename_base, stamp.hexdigest()
-        )
+        # numba writes a kernel's index before its code. With the stamp in their names, a process
+        # that is stopped in between cannot leave a new index that points to old code.
+        name = f"{self._impl.filename_base}.{stamp.hexdigest()[:8]}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp.hexdigest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first load all that it needs to compile, which takes a third of a second.

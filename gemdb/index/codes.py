@@ -125,7 +125,8 @@ def encode(paa: Floats, boxes: Floats, centre: Floats, codes: Bytes) -> float:
     squares = 0.0
     for segment in range(count):
         for frame in range(frames):
-            squares += (paa[segment, VALUES, frame] - centre[frame]) ** 2
+            offset = paa[segment, VALUES, frame] - centre[frame]
+            squares += offset * offset
     return math.sqrt(squares / count)
 
 

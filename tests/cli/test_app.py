@@ -57,10 +57,24 @@ def test_compiling_is_announced_once():
     code = """
 import numba
 from gemdb.cli.opening import announce_compiling
-announce_compiling()
+announce_compiling("series")
 numba.njit(lambda: 1)(), numba.njit(lambda: 2)()
 """
     assert python("-c", code).stderr.count("Compiling") == 1
+
+
+def test_a_second_process_shares_the_compiling_and_ends_with_the_command():
+    code = """
+import atexit, numba, subprocess
+from gemdb.cli import opening
+started, start = [], subprocess.Popen
+subprocess.Popen = lambda *given, **named: started.append(start(*given, **named)) or started[-1]
+atexit.register(lambda: print([(each.args[-1], each.returncode is None) for each in started]))
+opening.cores = lambda: 2
+opening.announce_compiling("songs")
+numba.njit(lambda: 1)(), numba.njit(lambda: 2)()
+"""
+    assert "[('gemdb.songs.search.rehearsal', False)]" in python("-c", code).stdout
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,10 @@ import os
 import subprocess
 import sys
 
+import numba
+
+from gemdb.dtw.jit import helper
+
 CALLER = """
 from gemdb.dtw.jit import kernel
 from package.callee import OFFSET, inner
@@ -58,3 +62,27 @@ def test_a_cache_that_names_a_moved_class_is_replaced(tmp_path):
         output = subprocess.check_output([sys.executable, "-B", "-c", program], cwd=tmp_path)
         assert output.split() == [b"7", cache_hits]
         (tmp_path / f"{home}.py").unlink()
+
+
+def test_kernels_run_on_a_numba_without_the_private_method_that_helpers_override(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("""
+import inspect, textwrap
+from numba.core import codegen
+
+library, old = codegen.CPUCodeLibrary, "_optimize_final_module"
+exec(textwrap.dedent(inspect.getsource(library.finalize)).replace(old, "renamed"), vars(codegen))
+library.finalize, library.renamed = codegen.finalize, getattr(library, old)
+delattr(library, old)
+print("renamed")
+""")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    assert run(tmp_path, 1, PYTHONPATH=path) == [b"renamed", b"11", b"0"]
+
+
+def test_a_helper_is_compiled_once_whatever_constants_it_is_given():
+    @helper
+    def double(number):
+        return 2 * number
+
+    assert numba.njit(lambda number: double(1) + double(2) + double(number))(3) == 12
+    assert len(double.signatures) == 1

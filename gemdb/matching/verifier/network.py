@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.jit import kernel
+from gemdb.dtw.jit import lean_kernel
 
 WEIGHTS = Path(__file__).with_name("network.json")
 BLOCK = 64  # Notes are padded to whole blocks, so that vector code rounds them all in the same way.
@@ -42,19 +42,20 @@ class Network(NamedTuple):
         for row, name in zip(values, self.inputs, strict=True):
             row[:count] = features[name]
         for depth, layer in enumerate(self.layers, 1):
-            values = _apply(layer, values, -np.inf if depth == len(self.layers) else 0.0)
+            out = np.empty((len(layer), values.shape[1]), np.float32)
+            _apply(layer, values, -np.inf if depth == len(self.layers) else 0.0, out)
+            values = out
         return values[0, :count]
 
 
-@kernel
+@lean_kernel
 def _apply(
-    layer: NDArray[np.float32], values: NDArray[np.float32], least: float
-) -> NDArray[np.float32]:
+    layer: NDArray[np.float32], values: NDArray[np.float32], least: float, out: NDArray[np.float32]
+) -> None:
     """Apply one layer to `values` (inputs, notes), and raise the results to at least `least`.
 
     A matrix product would start BLAS threads, which cost more than they save at this size.
     """
-    out = np.empty((len(layer), values.shape[1]), np.float32)
     for first in range(0, values.shape[1], 4 * BLOCK):
         for unit in range(len(layer)):
             sums = out[unit, first : first + 4 * BLOCK]
@@ -66,4 +67,3 @@ def _apply(
                     sums[note] += weight * row[note]
             for note in range(len(sums)):
                 sums[note] = max(sums[note], np.float32(least))
-    return out

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.jit import kernel
+from gemdb.dtw.jit import lean_kernel
 from gemdb.errors import InputError
 from gemdb.music.melody import MAX_NOTES, Melody
 from gemdb.music.score import SCORE_NOTE
@@ -32,10 +32,11 @@ def skyline_of(notes: Notes, *, parts: int) -> Notes:
         `SKYLINE_NOTE` records, in order of onset.
     """
     skyline = np.empty(len(notes), SKYLINE_NOTE)
-    return skyline[: _fill_skyline(notes, skyline, parts)]
+    latest, ringing = np.zeros(parts, np.int64), np.zeros(parts, np.int64)
+    return skyline[: _fill_skyline(notes, skyline, latest, ringing)]
 
 
-@kernel
+@lean_kernel
 def polyphony(skyline: np.ndarray) -> float:
     """The share of a skyline's notes that are in a chord, or sound over a held note."""
     crowded = 0
@@ -64,15 +65,15 @@ def in_rests(line: Notes, filler: Notes, *, seconds: float) -> Notes:
     return filler.compress(fits & (stops - starts >= seconds))
 
 
-@kernel
-def _fill_skyline(notes: np.ndarray, skyline: np.ndarray, parts: int) -> int:
-    # For each part, its latest skyline note and the highest that may still be ringing.
+@lean_kernel
+def _fill_skyline(
+    notes: np.ndarray, skyline: np.ndarray, latest: np.ndarray, ringing: np.ndarray
+) -> int:
+    # For each part, its `latest` skyline note and the highest that may still be `ringing`.
     # Both are positions plus 1, so that 0 means none.
-    latest = np.zeros(parts, np.int64)
-    ringing = np.zeros(parts, np.int64)
     count = 0
     for note in notes:
-        part = note.part if parts > 1 else 0
+        part = note.part if len(latest) > 1 else 0
         held = np.float32(0)
         if latest[part]:
             top = skyline[latest[part] - 1]
@@ -104,7 +105,7 @@ def _fill_skyline(notes: np.ndarray, skyline: np.ndarray, parts: int) -> int:
     return count
 
 
-@kernel
+@lean_kernel
 def _fill_columns(skyline: np.ndarray, columns: np.ndarray) -> int:
     pitches, durations, onsets = columns[0], columns[1], columns[2]
     count = 0
