@@ -1,126 +1,440 @@
-"""Every operation on a small and a large input, to show any that is out of proportion."""
+"""Every operation through each interface, on a small and a large input.
 
-import json
+It shows an interface that is far slower than Python, and a time that grows when it need not.
+Times are milliseconds of processor time: of this process, of a new command, or of the server.
+"""
+
+import io
 import time
+import wave
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
+import httpx
 import numpy as np
 import psutil
+import pyarrow
+import pyarrow.parquet
 
 import gemdb
 from bench import synthetic
 from bench.adding import peak_memory
 from bench.commands import python
 from bench.common import heading, parser, row, scratch
-from bench.series_data import series_database, walks
+from bench.series_data import LENGTH, RADIUS, series_database, walks
 from bench.server import serving
+from bench.syncing import write_tune
 from gemdb.audio.simulate import simulate_audio, simulate_track
+from gemdb.common.tables import table_bytes
+from gemdb.series.files import read_recordings, read_series
+from gemdb.songs.hums import COLUMNS, TABLE
+from gemdb.web.gate import MAX_JSON_BYTES
 
-REQUESTS = 10  # Another process's time is counted in steps of 10 ms.
-PARSONS = "*RUDUDDRUDUDDRUDDDD"
+NOTES, PARSONS = "E E F G G F E D C C D E", "*RUDUDDRUDUDDRUDDDD"
 # Words in the synthetic songs' ids, by the share of 50,000 songs that they keep.
-KEYWORDS = {"0.03%": "1234", "0.4%": "123", "5%": "12", "all": "synthetic"}
+KEYWORDS = {"0.03%": "1234", "5%": "12", "all": "synthetic"}
+NEW_SERIES = ("--radius", RADIUS, "--normalize", "z")
+# A time is the mean of this many calls. Another process's time is counted in steps of 10 ms.
+REPEATS = {"python": 2, "command": 1, "http": 10}
+
+Call = Callable[[], object]
 
 
-class TimedCall(NamedTuple):
-    """Its time is the mean of `repeats` calls. If there are several, one more goes before them."""
+class Operation(NamedTuple):
+    """One thing to do, by each interface that has it.
+
+    With `once`, the first call is timed. Otherwise an untimed call goes before the repeated ones.
+    """
 
     name: str
-    call: Callable[[], object]
-    repeats: int = 2
+    python: Call | None = None
+    command: Call | None = None
+    http: Call | None = None
+    once: bool = False
 
 
-def songs(size: int, folder: Path) -> Iterator[TimedCall]:
+def command(*arguments: Any) -> Call:
+    return partial(python, "-m", "gemdb", *arguments)
+
+
+@contextmanager
+def requests_to(path: Path, *options: Any) -> Iterator[Callable[..., Call]]:
+    """Serve a database. What is yielded takes "METHOD route" and httpx's options, for a call."""
+    with serving(path, *options) as server:
+        address = f"http://127.0.0.1:{server.port}/api/"
+        with httpx.Client(base_url=address, timeout=None, trust_env=False) as client:
+            yield (
+                lambda line, **sent: (
+                    lambda: client.request(*line.split(), **sent).raise_for_status()
+                )
+            )
+
+
+def songs(size: int, folder: Path) -> Iterator[Operation]:
+    """A catalogue of `size` songs, each with an artist and a year."""
+    catalogue = (
+        replace(song, metadata={"artist": f"Band {number % 97}", "year": 1900 + number % 100})
+        for number, song in enumerate(synthetic.songs(size))
+    )
     with gemdb.open(folder / "db") as db:
-        yield TimedCall("`add` all", lambda: db.add(synthetic.songs(size)), 1)
-        song, others = db["synthetic-0-7"], list(synthetic.songs(3, seed=1))
-        track, ids = simulate_track(song.melody), (f"synthetic-0-{n}" for n in count(8))
-        search = partial(db.search, track)
-        yield TimedCall("`search`, a pitch track", search)
-        for share, keyword in KEYWORDS.items():
-            yield TimedCall(f"with a keyword that keeps {share}", partial(search, keyword=keyword))
-        for preset in ("zhu2003", "wang2006", "contour"):
-            yield TimedCall(f"with the preset `{preset}`", partial(search, pipeline=preset))
-        yield TimedCall("`search`, Parsons code", lambda: db.search(PARSONS))
-        yield TimedCall("`knn`", lambda: db.knn(song.melody.pitches[:12]))
-        yield TimedCall("`db[id]`", lambda: db[song.id])
-        yield TimedCall("`browse`, the last page", lambda: db.browse(start=size - 50))
-        yield TimedCall("`browse`, a keyword that keeps all", lambda: db.browse("synthetic"))
-        yield TimedCall("iterate", lambda: sum(1 for _ in db), 1)
-        yield TimedCall("`add` one", lambda: db.add(others.pop()))
-        yield TimedCall("`remove` one", lambda: db.remove(next(ids)))
-        some = [next(ids) for _ in range(100)]
-        yield TimedCall("`export` 100", lambda: db.export(folder / "midi", some), 1)
+        yield Operation("add all", lambda: db.add(catalogue), once=True)
+        with requests_to(db.path) as request:
+            yield from _searching(db, folder, request)
+            yield from _browsing(db, request)
+            yield from _changing(db, folder, request)
         yield from _upkeep(db, folder)
-        yield _command("search", db.path, "E E F G G F E D C C D E")
-        yield _command("list", db.path)
-        with serving(db.path) as server, server.connect() as connection:
-            form = urlencode({"text": "E E F G G F E D C C D E"})
-            yield _request(connection, "/api/search", form, "application/x-www-form-urlencoded")
-            yield _request(connection, "/api/songs?keyword=12")
 
 
-def series(size: int, folder: Path) -> Iterator[TimedCall]:
-    rows, [query] = walks(size, 1)
-    numbers = np.arange(size)
-    with series_database() as db:
-        fields, ids = {"half": numbers % 2, "name": numbers.astype(str)}, count()
-        yield TimedCall("`add` all, with two fields", lambda: db.add(rows, metadata=fields), 1)
-        knn = partial(db.knn, query)
-        yield TimedCall("`knn`", knn)
-        yield TimedCall("with the first `where` after a change", partial(knn, where={"half": 1}), 1)
-        yield TimedCall("with a `where` that keeps half", partial(knn, where={"half": 1}))
-        yield TimedCall("with a `where` that keeps one", partial(knn, where={"name": "7"}))
-        yield TimedCall("with `exclude` of half", partial(knn, exclude=numbers[::2]))
-        yield TimedCall("`within`, finding all", lambda: db.within(query, 1e9))
-        yield TimedCall("`db[id]`", lambda: db[7])
-        yield TimedCall("`add` one", lambda: db.add(-query, metadata={"half": 0}))
-        yield TimedCall("`remove` one", lambda: db.remove(next(ids)))
-        yield from _upkeep(db, folder)
-        np.save(folder / "query.npy", query)
-        yield _command("knn", db.path, folder / "query.npy")
-        with serving(db.path) as server, server.connect() as connection:
-            yield _request(connection, "/api/knn", json.dumps({"query": query.tolist()}))
+def _searching(
+    db: gemdb.Database, folder: Path, request: Callable[..., Call]
+) -> Iterator[Operation]:
+    melody = db["synthetic-0-7"].melody
+    hum = folder / "hum.wav"
+    hum.write_bytes(_wav(simulate_audio(melody)))
+
+    def typed(name: str, text: str, flags: str = "", **options: Any) -> Operation:
+        return Operation(
+            name,
+            partial(db.search, text, **options),
+            command("search", db.path, text, "--json", *flags.split()),
+            request("POST search", json={"text": text, **options}),
+        )
+
+    yield Operation(
+        "search, a hum",
+        partial(db.search, hum),
+        command("search", db.path, hum, "--json"),
+        request("POST search", files={"file": hum.read_bytes()}),
+    )
+    by_track = partial(db.search, simulate_track(melody))
+    yield Operation("search, a pitch track", by_track)
+    for preset in ("zhu2003", "wang2006", "contour"):
+        yield Operation(f"with the preset `{preset}`", partial(by_track, pipeline=preset))
+    yield typed("search, typed notes", NOTES)
+    for share, word in KEYWORDS.items():
+        yield typed(f"with a keyword that keeps {share}", NOTES, f"--keyword {word}", keyword=word)
+    yield typed("with a `where` that keeps 1%", NOTES, "--where year=1950", where={"year": 1950})
+    yield typed("with `group`", NOTES, "--group", group=True)
+    yield typed("search, Parsons code", PARSONS)
+    pitches = melody.pitches[:12].tolist()
+    yield Operation(
+        "`knn`", partial(db.knn, pitches), http=request("POST knn", json={"query": pitches})
+    )
+    yield Operation(
+        "versions of a song",
+        partial(db.versions, "synthetic-0-7"),
+        command("duplicates", db.path, "synthetic-0-7"),
+        request("GET versions/synthetic-0-7"),
+    )
 
 
-def sound(seconds: int, folder: Path) -> Iterator[TimedCall]:
+def _browsing(db: gemdb.Database, request: Callable[..., Call]) -> Iterator[Operation]:
+    yield Operation(
+        "read a song",
+        lambda: db["synthetic-0-7"],
+        command("show", db.path, "synthetic-0-7"),
+        request("GET songs/synthetic-0-7"),
+    )
+    yield Operation("list all", lambda: list(db), command("list", db.path), once=True)
+    last = len(db) - 50
+    yield Operation(
+        "the last page", partial(db.browse, start=last), http=request(f"GET songs?start={last}")
+    )
+    yield Operation(
+        "a page, sorted by a field",
+        partial(db.browse, sort="-year"),
+        http=request("GET songs?sort=-year"),
+    )
+    yield Operation(
+        "find by a keyword",
+        partial(db.browse, "1234"),
+        command("list", db.path, "--keyword", "1234"),
+        request("GET songs?keyword=1234"),
+    )
+    yield Operation(
+        "find by `where`",
+        partial(db.browse, where={"year": 1950}),
+        command("list", db.path, "--where", "year=1950"),
+        request("GET songs?where=year=1950"),
+    )
+    yield Operation("the fields' names", db.fields, http=request("GET fields"))
+
+
+def _changing(
+    db: gemdb.Database, folder: Path, request: Callable[..., Call]
+) -> Iterator[Operation]:
+    ids, seeds = (f"synthetic-0-{number}" for number in count(8)), count()
+
+    def new_file() -> Path:
+        seed = next(seeds)
+        write_tune(folder / f"{seed}.abc", seed)
+        return folder / f"{seed}.abc"
+
+    def edit() -> None:
+        db.update(next(ids), metadata={"year": 1950})
+
+    def edit_by_http() -> None:
+        request(f"PATCH songs/{next(ids)}", json={"metadata": {"year": 1950}})()
+
+    yield Operation(
+        "add a file",
+        lambda: db.add(new_file()),
+        command("add", db.path, new_file()),
+        lambda: request("POST songs", files={"file": ("air.abc", new_file().read_bytes())})(),
+    )
+    yield Operation(
+        "edit a song", edit, command("edit", db.path, next(ids), "--set", "year=1950"), edit_by_http
+    )
+    yield Operation(
+        "edit, and then find by `where`",
+        lambda: (edit(), db.browse(where={"year": 1950})),
+        http=lambda: (edit_by_http(), request("GET songs?where=year=1950")()),
+    )
+    yield Operation(
+        "remove a song",
+        lambda: db.remove(next(ids)),
+        command("remove", db.path, next(ids)),
+        lambda: request(f"DELETE songs/{next(ids)}")(),
+    )
+    some = [next(ids) for _ in range(100)]
+    yield Operation(
+        "export 100",
+        partial(db.export, folder / "midi", some),
+        command("export", db.path, folder / "more midi", *some),
+        once=True,
+    )
+
+
+def files(size: int, folder: Path) -> Iterator[Operation]:
+    """A folder of `size` scores, which a catalogue follows."""
+    tunes, table, seeds = folder / "tunes", folder / "years.csv", count(size)
+    for seed in range(size):
+        write_tune(tunes / f"{seed}.abc", seed)
+
+    def after_an_edit(call: Call) -> Call:
+        return lambda: (write_tune(tunes / "0.abc", next(seeds)), call())
+
+    def with_new_years(call: Call) -> Call:
+        def write_table() -> None:
+            year = str(next(seeds))
+            table.write_bytes(table_bytes(["id", "year"], ([str(id), year] for id in range(size))))
+
+        return lambda: (write_table(), call())
+
+    with gemdb.open(folder / "db") as db, requests_to(db.path, "--sync", tunes) as request:
+        yield Operation(
+            "add all", partial(db.add, tunes), command("add", folder / "other", tunes), once=True
+        )
+        syncs = partial(db.sync, tunes), command("sync", db.path, tunes), request("POST sync")
+        yield Operation("sync, nothing changed", *syncs)
+        yield Operation("sync, one file edited", *map(after_an_edit, syncs))
+        yield Operation(
+            "a table of metadata for all",
+            with_new_years(partial(db.add, metadata=table)),
+            with_new_years(command("add", db.path, "--metadata", table)),
+        )
+        db.versions("1")  # Loads the kernels.
+        yield Operation(
+            "duplicates",
+            db.duplicates,
+            command("duplicates", db.path),
+            request("GET duplicates"),
+            once=True,
+        )
+
+
+def sound(seconds: int, folder: Path) -> Iterator[Operation]:
+    """A recording of so many `seconds`, beside 2,000 songs."""
+    parts = [simulate_audio(song.melody, seconds=10) for song in synthetic.songs(6)]
+    samples, rate = np.concatenate([part.samples for part in parts]), parts[0].rate
+    # Each interface adds a recording of its own, since a known one would be skipped.
+    paths = [folder / f"take-{number}.wav" for number in range(3)]
+    for number, path in enumerate(paths):
+        path.write_bytes(_wav(gemdb.Audio(np.resize(samples[number:], seconds * rate), rate)))
     with gemdb.open(folder / "db") as db:
         db.add(synthetic.songs(2000))
-        parts = [simulate_audio(song.melody, seconds=10) for song in synthetic.songs(6)]
-        samples = np.concatenate([part.samples for part in parts])
-        audio = gemdb.Audio(np.resize(samples, seconds * parts[0].rate), parts[0].rate)
-        yield TimedCall("`search`, a recording", lambda: db.search(audio), 1)
+        with requests_to(db.path) as request:
+            upload = {"file": (paths[2].name, paths[2].read_bytes())}
+            yield Operation(
+                "search for it",
+                partial(db.search, paths[0]),
+                command("search", db.path, paths[0]),
+                request("POST search", files=upload),
+                once=True,
+            )
+            yield Operation(
+                "add it as a song",
+                partial(db.add, paths[0]),
+                command("add", db.path, paths[1]),
+                request("POST songs", files=upload),
+                once=True,
+            )
+            yield Operation(
+                "play its last 10 s", http=request(f"GET sound/take-0?start={seconds - 10}")
+            )
 
 
-def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[TimedCall]:
-    yield TimedCall("`check`", db.check, 1)
-    yield TimedCall("`inspect`", lambda: gemdb.inspect(db), 1)
-    yield TimedCall("`backup`", lambda: db.backup(folder / "backup"), 1)
-    yield TimedCall("`compact`", db.compact, 1)
+def hums(size: int, folder: Path) -> Iterator[Operation]:
+    """`size` kept hums, beside 2,000 songs."""
+    kept, song = gemdb.KeptHums.beside(folder / "db"), "synthetic-0-7"
+    kept.folder.mkdir()
+    rows = [[f"{number}.txt", song, "", ""] for number in range(size)]
+    (kept.folder / TABLE).write_bytes(table_bytes(COLUMNS, rows))
+    for name, *_ in rows:
+        (kept.folder / name).write_text(NOTES)
+    texts, ids = (f"{NOTES} C:{beats / 10}\n" for beats in count(1)), map(str, count(1))
+    with gemdb.open(folder / "db") as db:
+        db.add(synthetic.songs(2000))
+        with requests_to(db.path) as request:
+            yield Operation(
+                "keep one",
+                lambda: kept.keep(next(texts).encode(), None, song=song, singer=""),
+                http=lambda: request("POST labels", data={"song": song, "text": next(texts)})(),
+            )
+            yield Operation(
+                "relabel one",
+                partial(kept.relabel, "0", singer="Ann"),
+                http=request("PATCH labels/0", json={"singer": "Ben"}),
+            )
+            yield Operation("list", kept.rows, http=request("GET labels"))
+            yield Operation(
+                "read one", partial(kept.recording, "0"), http=request("GET labels/0/recording")
+            )
+            yield Operation(
+                "delete one",
+                lambda: kept.delete(next(ids)),
+                http=lambda: request(f"DELETE labels/{next(ids)}")(),
+            )
+            yield Operation(
+                "export",
+                partial(kept.export, io.BytesIO(), db),
+                http=request("GET labels/export"),
+                once=True,
+            )
 
 
-def _command(name: str, *arguments: Any) -> TimedCall:
-    return TimedCall(f"`gemdb {name}`", lambda: python("-m", "gemdb", name, *arguments), 1)
+def series(size: int, folder: Path, channels: int = 1) -> Iterator[Operation]:
+    """`size` random walks, each with two fields."""
+    walked = walks((size + 1) * channels, 0).rows.reshape(size + 1, channels, LENGTH)
+    rows, query = walked[1:].swapaxes(1, 2).squeeze(), walked[0].T.squeeze()
+    file, numbers, ids = folder / "query.npy", np.arange(size), count()
+    np.save(file, query[None])
+    with series_database(channels=channels) as db:
+        fields = {"half": numbers % 2, "name": numbers.astype(str)}
+        yield Operation("add all", partial(db.add, rows, metadata=fields), once=True)
+        with requests_to(db.path) as request:
+
+            def nearest(name: str, flags: str = "", **options: Any) -> Operation:
+                return Operation(
+                    name,
+                    partial(db.knn, query, **options),
+                    command("knn", db.path, file, *flags.split()),
+                    request("POST knn", json={"query": query.tolist(), **options}),
+                )
+
+            yield nearest("`knn`")
+            by_half = nearest("with a `where` that keeps half", "--where half=1", where={"half": 1})
+            yield by_half._replace(name="with the first `where`", command=None, once=True)
+            yield by_half
+            yield nearest("with a `where` that keeps one", "--where name=7", where={"name": "7"})
+            yield Operation("with `exclude` of half", partial(db.knn, query, exclude=numbers[::2]))
+            if channels == 1:  # With more, it is a full scan that takes seconds.
+                yield Operation("`within`, finding all", partial(db.within, query, 1e9))
+            yield Operation("read a series", lambda: db[7], http=request("GET series/7"))
+            yield Operation(
+                "add a series",
+                partial(db.add, -query[None]),
+                command("add-series", db.path, file),
+                request("POST series", json={"series": [query.tolist()]}),
+            )
+            yield Operation(
+                "remove a series",
+                lambda: db.remove(next(ids)),
+                command("remove", db.path, next(ids)),
+                lambda: request(f"DELETE series/{next(ids)}")(),
+            )
+        yield from _upkeep(db, folder)
 
 
-def _request(
-    connection: HTTPConnection, url: str, body: str | None = None, kind: str = "application/json"
-) -> TimedCall:
-    method = "GET" if body is None else "POST"
+def channels(size: int, folder: Path) -> Iterator[Operation]:
+    """The same, with three channels."""
+    return series(size, folder, channels=3)
 
-    def send() -> None:
-        connection.request(method, url, body, {"Content-Type": kind})
-        response = connection.getresponse()
-        content = response.read()
-        assert response.status == 200, content
 
-    return TimedCall(f"`{method} {url}`", send, REQUESTS)
+def tables(size: int, folder: Path) -> Iterator[Operation]:
+    """`size` series in each kind of file. Python and the server read them, and the command adds."""
+    rows = walks(size, 0).rows
+    ids, times = np.indices(rows.shape).reshape(2, -1)
+    long_format = {"id": ids, "time": times, "value": rows.ravel()}
+    np.save(folder / "matrix.npy", rows)
+    np.savetxt(folder / "rows.csv", rows, "%.4f", ",")
+    cells = np.column_stack([*long_format.values()])
+    np.savetxt(folder / "long.csv", cells, "%d,%d,%.4f", header="id,time,value", comments="")
+    np.savetxt(
+        folder / "rows.ts", rows, "%.4f", ",", header="@classLabel false\n@data", comments=""
+    )
+    pyarrow.parquet.write_table(pyarrow.table(long_format), folder / "long.parquet")
+    paths = sorted(folder.iterdir())
+    with series_database() as db, requests_to(db.path) as request:
+        for path in paths:
+            # JSON spends a second byte on each line break, which the margin allows for.
+            can_paste = path.suffix == ".csv" and path.stat().st_size < 0.9 * MAX_JSON_BYTES
+            yield Operation(
+                f"`{path.name}`",
+                partial(read_series, path),
+                command("add-series", f"{path}.gem", path, *NEW_SERIES),
+                request("POST read", json={"text": path.read_text()}) if can_paste else None,
+                once=True,
+            )
+
+
+def recordings(size: int, folder: Path) -> Iterator[Operation]:
+    """A long recording of `size` samples."""
+    [samples], [query] = walks(1, 0, size).rows, walks(1, 0).rows
+    table, file = folder / "night.csv", folder / "query.npy"
+    np.savetxt(table, samples, "%.6f")
+    np.save(file, query)
+    with series_database() as db:
+        yield Operation(
+            "add it from a table",
+            lambda: db.recordings.add("night", read_recordings(table).rows[0]),
+            command("add-recording", folder / "other", table, "--length", LENGTH, *NEW_SERIES),
+            once=True,
+        )
+        with requests_to(db.path) as request:
+            yield Operation(
+                "locate",
+                partial(db.recordings.knn, query),
+                command("locate", db.path, file),
+                request("POST locate", json={"query": query.tolist()}),
+            )
+            more = {"name": "night", "samples": query.tolist(), "append": True}
+            yield Operation(
+                "append",
+                partial(db.recordings.append, "night", query),
+                command("add-recording", db.path, file, "--name", "night", "--append"),
+                request("POST recordings", json=more),
+            )
+
+
+def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[Operation]:
+    yield Operation("`check`", db.check, once=True)
+    yield Operation("`inspect`", partial(gemdb.inspect, db), once=True)
+    yield Operation("`backup`", partial(db.backup, folder / "backup"), once=True)
+    yield Operation("`compact`", db.compact, once=True)
+
+
+def _wav(audio: gemdb.Audio) -> bytes:
+    content = io.BytesIO()
+    with wave.open(content, "wb") as file:
+        file.setparams((1, 2, int(audio.rate), 0, "NONE", ""))
+        file.writeframes((audio.samples * 30_000).astype("<i2").tobytes())
+    return content.getvalue()
 
 
 def _childrens_seconds() -> float:
@@ -130,38 +444,64 @@ def _childrens_seconds() -> float:
     return float(sum(this.cpu_times()[2:4]) + running)
 
 
-def measure(operations: Callable[[int, Path], Iterator[TimedCall]], size: int) -> dict[str, Any]:
-    """By name, the milliseconds of processor time and the process's peak megabytes."""
+def milliseconds(operation: Operation, interface: str) -> float | str:
+    """The time of an operation through an interface, or "" if the interface doesn't have it."""
+    if (call := getattr(operation, interface)) is None:
+        return ""
+    clock = time.process_time if interface == "python" else _childrens_seconds
+    repeats = 1 if operation.once else REPEATS[interface]
+    if repeats > 1:
+        call()
+    began = clock()
+    for _ in range(repeats):
+        call()
+    return 1e3 * (clock() - began) / repeats
+
+
+def measure(
+    kind: Callable[[int, Path], Iterator[Operation]], size: int, interfaces: list[str]
+) -> dict[str, list[float | str]]:
+    """By each operation's name, its times and then this process's peak megabytes."""
     results = {}
     with scratch() as folder:
-        for name, call, repeats in operations(size, folder):
+        for operation in kind(size, folder):
             with peak_memory() as peak:
-                if repeats > 1:
-                    call()
-                others, own = _childrens_seconds(), time.process_time()
-                for _ in range(repeats):
-                    call()
-                seconds = time.process_time() - own + _childrens_seconds() - others
-            results[name] = 1e3 * seconds / repeats, peak[0] >> 20
+                times = [milliseconds(operation, interface) for interface in interfaces]
+            results[operation.name] = [*times, peak[0] >> 20 or ""]
     return results
 
 
-SIZES = {songs: (2000, 50_000), series: (10_000, 500_000), sound: (12, 600)}
+SIZES = {
+    songs: (2000, 50_000),
+    files: (200, 5000),
+    sound: (12, 600),
+    hums: (20, 5000),
+    series: (10_000, 500_000),
+    channels: (2000, 100_000),
+    tables: (1000, 20_000),
+    recordings: (100_000, 5_000_000),
+}
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--only", choices=[kind.__name__ for kind in SIZES])
+    options.add_argument("--only", choices=[kind.__name__ for kind in SIZES], action="append")
+    options.add_argument("--interface", choices=list(REPEATS), action="append")
     args = options.parse_args()
+    # Python always takes part, since later operations need what its calls have added.
+    interfaces = list(dict.fromkeys(["python", *(args.interface or REPEATS)]))
     for kind, (small, large) in SIZES.items():
-        if args.only in (None, kind.__name__):
-            large = 2 * small if args.quick else large
-            large *= 10 if args.full and kind is not sound else 1
-            measure(kind, small)  # Loads the kernels.
-            before, after = measure(kind, small), measure(kind, large)
-            heading(kind.__name__, f"{small:,}, ms", f"{large:,}, ms", "peak MB")
-            for name, (ms, megabytes) in after.items():
-                row(name, before[name][0], ms, megabytes or "")
+        if args.only and kind.__name__ not in args.only:
+            continue
+        large *= 10 if args.full and kind in (songs, series) else 1
+        sizes = [small] if args.quick else [small, large]
+        measure(kind, small, ["python"])  # Loads the kernels.
+        by_size = [measure(kind, size, interfaces) for size in sizes]
+        columns = (f"{interface}, {size:,}" for interface in interfaces for size in sizes)
+        heading(kind.__name__, *columns, "peak MB")
+        for name, (*_, megabytes) in by_size[-1].items():
+            times = (results[name][at] for at in range(len(interfaces)) for results in by_size)
+            row(name, *times, megabytes)
 
 
 if __name__ == "__main__":

@@ -66,8 +66,9 @@ def main() -> None:
 
 
 @contextmanager
-def serving(path: Path) -> Iterator[Server]:
-    command = [sys.executable, "-m", "gemdb", "serve", str(path), "--port", "0", "--quiet"]
+def serving(path: Path, *options: Any) -> Iterator[Server]:
+    """Run `gemdb serve` on any free port, with those further `options`."""
+    command = [sys.executable, "-m", "gemdb", "serve", path, "--port", "0", "--quiet", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             ports = (re.search(r"http://[\d.]+:(\d+)", line) for line in process.stdout or ())
