@@ -40,14 +40,11 @@ def read_pitch_table(data: bytes, name: str) -> PitchTrack:
     """
     with reading(name):
         check_length(max(data.count(b"\n"), data.count(b"\r")) / _MOST_ROWS_A_SECOND)
-        table = CsvTable(table_text(data)[0], one_column=name.lower().endswith(".pv"))
+        table = CsvTable(table_text(data, name=name)[0], one_column=name.lower().endswith(".pv"))
         if "date" in table.kinds and table.kinds.count("number") < 2:
             raise InputError("a pitch table needs its times in seconds or milliseconds")
         numeric = [column for column, kind in enumerate(table.kinds) if kind == "number"] or [0]
-        values = table.numbers(numeric)
-        infinite = np.isinf(values).any(axis=1)
-        if infinite.any():
-            raise table.fault("a number is infinite", int(infinite.argmax()))
+        values = table.finite_numbers(numeric)
         if not table.names:
             return _read_timed(_unnamed(values)) if len(numeric) > 1 else _read_pv(table, values)
         titles = [

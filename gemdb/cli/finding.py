@@ -97,7 +97,7 @@ def search(
 ) -> None:
     """Find the songs that best match each hum."""
     if listen == bool(hums):
-        raise typer.BadParameter("give either a HUM or --listen")
+        raise typer.BadParameter("give the database, and then either a HUM or --listen")
     names = _rejoined(hums) if hums else ["microphone"]
     loaded = gemdb.load_pipeline(pipeline)
     failed = False
@@ -133,6 +133,10 @@ def search(
                     output.say(f"\n{name}", style="bold underline")
                 narrowed = [*([repr(keyword)] if keyword else []), *(where or ())]
                 _show_matches(found, narrowed=narrowed, rated=loaded.confidence is not None)
+                if found and not (found.good or recording or os.path.exists(name)):
+                    output.note(
+                        'Typed notes are found best with octaves and beats: "C4:2 C5:2 B4".'
+                    )
     if failed:
         raise typer.Exit(output.ExitCode.FAILED)
 

@@ -83,7 +83,7 @@ def analyze(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Chart a measure for right and wrong candidates, and suggest a filter."""
+    """Chart a measure, and suggest a filter on it."""
     if chart is not None:
         require("matplotlib", extra="lab")
         _check_folder(chart)

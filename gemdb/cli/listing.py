@@ -21,7 +21,7 @@ _NUMBER_COLUMNS = {"notes", "length", "tune"}
 def list_songs(
     path: DatabasePath, keyword: Keyword = None, where: WhereTexts = None, as_json: AsJson = False
 ) -> None:
-    """List the songs and where their melodies came from, or the series and recordings."""
+    """List the songs, or the series and recordings."""
     with open_either(path, kernels=False) as database:
         fields = parse_where(where or (), database)
         if not isinstance(database, gemdb.SongDatabase):

@@ -18,6 +18,7 @@ import gemdb
 from gemdb.cli import output
 from gemdb.common.threads import cores
 
+Command = Callable[..., None]
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="The database.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 PipelineName = Annotated[
@@ -46,27 +47,38 @@ _Scheduler = Annotated[
 scheduler: ContextVar[str | None] = ContextVar("scheduler", default=None)
 
 
-def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the option `--scheduler` to a command that has a database, in its parameter `path`."""
-    signature = inspect.signature(command)
-    if "path" not in signature.parameters:
-        return command
+def with_options(command: Command, declared: Command, run: Callable[..., None]) -> Command:
+    """Give `command` the options that are the parameters of `declared`, in place of `read_options`.
+
+    The result calls `run(options, arguments)`, with the values of those and of the command's own.
+    """
+    added = inspect.signature(declared).parameters
+    own = inspect.signature(command).parameters
 
     @wraps(command)
-    def run(address: str | None, **arguments: Any) -> None:
-        token = scheduler.set(address)
+    def extended(**arguments: Any) -> None:
+        run({name: arguments.pop(name) for name in added}, arguments)
+
+    parameters = [each for each in {**own, **added}.values() if each.name != "read_options"]
+    extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    extended.__annotations__ = command.__annotations__ | declared.__annotations__
+    return extended
+
+
+def with_scheduler(command: Command) -> Command:
+    """Add the option `--scheduler` to a command that has a database, in its parameter `path`."""
+
+    def declared(address: _Scheduler = None) -> None: ...
+
+    def run(options: dict[str, Any], arguments: dict[str, Any]) -> None:
+        token = scheduler.set(options["address"])
         try:
             command(**arguments)
         finally:
             scheduler.reset(token)
 
-    option = inspect.Parameter(
-        "address", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Scheduler
-    )
-    parameters = [*signature.parameters.values(), option]
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {**command.__annotations__, option.name: _Scheduler}
-    return run
+    has_database = "path" in inspect.signature(command).parameters
+    return with_options(command, declared, run) if has_database else command
 
 
 def assignments(given: list[str] | None) -> Iterator[tuple[str, str]]:
@@ -138,7 +150,7 @@ def announce_compiling(kind: str, /) -> None:
         def on_start(self, _: Any) -> None:
             if not self.told:
                 self.told = True
-                output.note("Compiling for this machine. Later runs start at once.")
+                output.note("Compiling this step for your machine. That is needed only once.")
                 if kind == "songs" and cores() > 1:
                     _start_rehearsal()
 

@@ -17,6 +17,7 @@ from gemdb.cli.opening import (
     open_either,
     open_songs,
 )
+from gemdb.cli.series import expected_by
 from gemdb.common.where import parse_where
 from gemdb.errors import require
 
@@ -36,7 +37,7 @@ def inspect(
         list[Path] | None,
         typer.Argument(
             metavar="[QUERY...]",
-            help="Hums, or a folder of them. For series, a .npy file or a table with one in a row.",
+            help="Hums, or a folder of them. For series, files as for knn.",
         ),
     ] = None,
     k: Count = 10,
@@ -83,7 +84,7 @@ def explain(
     html: Page = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show why a hum got its answer, and where an expected song was lost."""
+    """Show why a hum got its answer, and where a song was lost."""
     _check_html(html)
     with open_songs(path) as database:
         fields = parse_where(where or (), database)
@@ -102,9 +103,8 @@ def _hum_files(paths: list[Path]) -> list[Path]:
 def _series_rows(paths: list[Path], database: "gemdb.BaseSeriesDatabase") -> list[Any]:
     from gemdb.series.files import read_series
 
-    length = None if database.rescale or not len(database) else database.length
-    read = (read_series(path, length=length, channels=database.channels) for path in paths)
-    return [row for each in read for row in each.rows]
+    expected = expected_by(database, any_length=not len(database))
+    return [row for path in paths for row in read_series(path, **expected).rows]
 
 
 def _read_here(files: list[Path]) -> Any:

@@ -1,7 +1,6 @@
 """The commands that add time series and recordings, and what `list` and `remove` do with them."""
 
-import functools
-import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -11,8 +10,8 @@ import typer
 
 import gemdb
 from gemdb.cli import output
-from gemdb.cli.opening import AsJson, DatabasePath, assignments, open_series
-from gemdb.common.display import count
+from gemdb.cli.opening import AsJson, Command, DatabasePath, assignments, open_series, with_options
+from gemdb.common.display import count, plain
 from gemdb.common.where import number_or_text
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ RECORDINGS_LENGTH = 128  # Every database has a series length, even if it holds 
 
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE", readable=False, help="CSV, TSV, .ts, .npy or Parquet."),
+    typer.Argument(metavar="FILE", readable=False, help="CSV, TSV, .ts, .npy, .npz or Parquet."),
 ]
 _Length = Annotated[int | None, typer.Option(min=1, metavar="N", help="Samples in a series.")]
 _Radius = Annotated[
@@ -71,23 +70,26 @@ def _read_options(
     """The options of every command that reads series from files."""
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+def reads_files(command: Command) -> Command:
     """Give a command the `_read_options`. Those that are set come in its `read_options`."""
-    shared = inspect.signature(_read_options).parameters
-    own = [
-        each
-        for each in inspect.signature(command).parameters.values()
-        if each.name != "read_options"
-    ]
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        chosen = {name: value for name in shared if (value := given.pop(name)) is not None}
-        command(**given, read_options=chosen)
+    def run(options: dict[str, Any], arguments: dict[str, Any]) -> None:
+        chosen = {name: value for name, value in options.items() if value is not None}
+        command(**arguments, read_options=chosen)
 
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = command.__annotations__ | _read_options.__annotations__
-    return run
+    return with_options(command, _read_options, run)
+
+
+def expected_by(
+    database: "gemdb.BaseSeriesDatabase", *, any_length: bool = False
+) -> dict[str, Any]:
+    """What a database expects of the series in a file, as options for reading it."""
+    length = None if any_length or database.rescale else database.length
+    return {
+        "length": length,
+        "channels": database.channels,
+        "channel_names": database.channel_names,
+    }
 
 
 @commands.command("add-series")
@@ -112,13 +114,12 @@ def add_series(
 
     shared = _shared_metadata(fields)
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost, rescale=rescale)
-    channels = None
+    expected: dict[str, Any] = {"length": None if rescale else length}
     if not gemdb.is_vacant(path):
         with open_series(path, **settings) as database:
-            length, channels, rescale = database.length, database.channels, database.rescale
-    expected = None if rescale else length
-    read = [read_series(file, length=expected, channels=channels, **read_options) for file in files]
-    settings["channels"] = _same_channels(files, read, channels)
+            length, rescale, expected = database.length, database.rescale, expected_by(database)
+    read, channels = _read_alike(read_series, files, expected | read_options)
+    settings |= channels
     settings["length"] = length = length or max(max(each.lengths()) for each in read)
     for file, each in zip(files, read, strict=True):
         if not rescale and (others := each.lengths() - {length}):
@@ -127,7 +128,10 @@ def add_series(
                 "a database made with --rescale takes any length"
             )
     with open_series(path, create=True, **settings) as database, _all_or_nothing(database):
-        added = [database.add(each.rows, metadata=each.metadata | shared) for each in read]
+        added = [
+            database.add(each.rows, metadata=origin | each.metadata | shared)
+            for each, origin in zip(read, _origins(files, read), strict=True)
+        ]
     for file, each, ids in zip(files, read, added, strict=True):
         if as_json:
             output.json_line({"file": str(file), "ids": ids.tolist()})
@@ -161,14 +165,14 @@ def add_recording(
 
     shared = _shared_metadata(fields)
     settings = _settings(path, normalize, length=length, radius=radius, cost=cost)
-    channels = None
+    expected = {}
     if gemdb.is_vacant(path):
         settings.setdefault("length", RECORDINGS_LENGTH)
     else:
         with open_series(path, **settings) as database:
-            channels = database.channels
-    read = [read_recordings(file, channels=channels, **read_options) for file in files]
-    settings["channels"] = _same_channels(files, read, channels)
+            expected = expected_by(database, any_length=True)
+    read, channels = _read_alike(read_recordings, files, expected | read_options)
+    settings |= channels
     found = [
         recording
         for file, content in zip(files, read, strict=True)
@@ -248,8 +252,7 @@ def _named_recordings(
 ) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """The name, samples and metadata of each recording in a file. Several are named `stem/id`."""
     for number, (id, samples) in enumerate(zip(content.names, content.rows, strict=True)):
-        metadata = {field: values[number] for field, values in content.metadata.items()}
-        yield f"{stem}/{id}" if len(content.rows) > 1 else stem, samples, metadata
+        yield f"{stem}/{id}" if len(content.rows) > 1 else stem, samples, content.fields(number)
 
 
 def _settings(path: Path, normalize: str | None, **options: Any) -> dict[str, Any]:
@@ -273,15 +276,33 @@ def radius_option(text: str | None) -> dict[str, int | None]:
     return {} if text is None else {"radius": int(text) if text.isdecimal() else None}
 
 
-def _same_channels(files: list[Path], read: list["SeriesFile"], channels: int | None) -> int:
-    """The `channels` of the database, or else of the first file, which all files must have."""
-    channels = channels or read[0].channels
+def _read_alike(
+    read_file: Callable[..., "SeriesFile"], files: list[Path], options: dict[str, Any]
+) -> tuple[list["SeriesFile"], dict[str, Any]]:
+    """Read files that must have the same channels, and give those as settings for a database.
+
+    They are the channels in the `options`, or else those of the first file.
+    """
+    read = [first := read_file(files[0], **options)]
+    found = {"channels": first.channels, "channel_names": first.channel_names}
+    channels = {name: options.get(name, value) for name, value in found.items()}
+    read += [read_file(file, **options | channels) for file in files[1:]]
     for file, each in zip(files, read, strict=True):
-        if each.channels != channels:
-            raise gemdb.InputError(
-                f"it has {count(each.channels, 'channel')}, not {channels}", file
-            )
-    return channels
+        if each.channels != channels["channels"]:
+            reason = f"it has {count(each.channels, 'channel')}, not {channels['channels']}"
+            raise gemdb.InputError(reason, file)
+    return read, channels
+
+
+def _origins(files: list[Path], read: list["SeriesFile"]) -> list[dict[str, Any]]:
+    """For each file that is one series, the field `file`: its path less what all paths share."""
+    paths = [Path(os.path.abspath(file)) for file in files]
+    shared = len(os.path.commonprefix([path.parent.parts for path in paths]))
+    names = (plain("/".join(path.parts[shared:])) for path in paths)
+    return [
+        {"file": name} if len(each.rows) == 1 else {}
+        for name, each in zip(names, read, strict=True)
+    ]
 
 
 def _all_or_nothing(database: "gemdb.BaseSeriesDatabase") -> AbstractContextManager[None]:

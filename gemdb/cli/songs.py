@@ -24,6 +24,8 @@ from gemdb.common.display import clock, count
 
 MOST_NOTICES = 5  # To print. A folder in a legacy code page gives one for each file.
 _TEXTS = ("title", "lyrics")
+# An export to such a name was meant to give one file in that format.
+_FILE_SUFFIXES = (".abc", ".mid", ".midi", ".xml", ".musicxml", ".csv", ".json", ".zip")
 
 commands = typer.Typer()
 
@@ -74,7 +76,9 @@ def add(
     if sources and missing == sources:
         raise gemdb.InputError("no such file or folder", missing[0])
     if not sources and metadata is None:
-        raise typer.BadParameter("give files or folders, or --metadata", param_hint="PATH")
+        raise typer.BadParameter(
+            "give the database and then what to add, as in `gemdb add songs.gem ~/Music`"
+        )
     given = sources[0] if len(sources) == 1 else sources
     options: dict[str, Any] = {"track": _track(track), "metadata": metadata, "encoding": encoding}
     if sources and not os.path.exists(path.expanduser()):
@@ -104,7 +108,7 @@ def sync(
     encoding: EncodingName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Follow a folder: add new and changed files, follow renames, and remove what is gone."""
+    """Follow a folder's new, changed, moved and deleted files."""
     if not folder.expanduser().is_dir():
         raise gemdb.InputError("no such folder, so nothing was changed", folder)
     options: dict[str, Any] = {"track": _track(track), "metadata": metadata, "encoding": encoding}
@@ -153,7 +157,7 @@ def edit(
 
 @commands.command()
 def show(path: DatabasePath, id: SongId, as_json: AsJson = False) -> None:
-    """Show one song in full: its fields, its file, its lines and its words."""
+    """Show one song's fields, file, lines and words."""
     with open_songs(path, kernels=False) as database:
         _print_song(database[id], as_json)
 
@@ -187,6 +191,10 @@ def export(
     ] = None,
 ) -> None:
     """Write songs as MIDI files, with a table of their metadata."""
+    if folder.suffix.lower() in _FILE_SUFFIXES and not folder.is_dir():
+        raise gemdb.InputError(
+            "name a folder; export writes a MIDI file in it for each song", folder
+        )
     with open_songs(path, kernels=False) as database, output.progress("Exporting") as report:
         written = database.export(folder, ids or None, progress=report)
     output.say(f"{count(len(written), 'song')} written to {folder}")
@@ -212,8 +220,10 @@ def _print_report(report: "gemdb.AddReport", as_json: bool) -> None:
     if as_json:
         output.json_line(report.to_json())
         return
-    for line in report.refusals():
+    for line in (refusals := report.refusals()):
         output.say(f"skipped {line}", style="yellow")
+    if len(refusals) < len(report.refused):
+        output.note("--json names every file that was skipped.")
     for notice in report.notices[:MOST_NOTICES]:
         output.say(notice, style="yellow")
     if len(report.notices) > MOST_NOTICES:

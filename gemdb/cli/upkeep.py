@@ -67,7 +67,7 @@ def shard(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a sharded database, change its number of shards, or list them."""
+    """Make a sharded database, or change or list its shards."""
     if source and not shards:
         raise typer.BadParameter("--from needs --shards")
     vacant = gemdb.is_vacant(path)

@@ -49,6 +49,7 @@ def open_series(
     *,
     length: int | None = None,
     channels: int | None = None,
+    channel_names: list[str] | None = None,
     radius: int | EllipsisType | None = ...,
     normalize: Normalize | EllipsisType = ...,
     cost: Cost | None = None,
@@ -64,13 +65,17 @@ def open_series(
     None). With several `channels`, a series has the shape (length, channels). `cost` is "squared",
     the default, or "absolute". With `rescale`, a series of another length is stretched to fit.
     `frames` (values in a series' PAA) and `page_size` (series in a page of the index) change the
-    speed, and no answer.
+    speed, and no answer. With `channel_names`, a file's columns are matched to channels by name.
 
     All of these are stored: reopening needs none, and giving different ones is an error.
     """
-    options = {"length": length, "channels": channels, "cost": cost, "rescale": rescale}
-    options |= {"frames": frames, "page_size": page_size}
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    options: dict[str, Any] = {
+        "length": length,
+        "channels": channels,
+        "channel_names": channel_names,
+    }
+    options |= {"cost": cost, "rescale": rescale, "frames": frames, "page_size": page_size}
+    given = {name: value for name, value in options.items() if value is not None}
     nullable = {"radius": radius, "normalize": normalize}  # For these, None has a meaning.
     given |= {name: value for name, value in nullable.items() if value is not ...}
     store = Store(path, "series", readonly=readonly, create=lambda: settings_of(given))
@@ -136,6 +141,7 @@ class BaseSeriesDatabase(OpenDatabase):
         self._arguments = settings = arguments_of(settings)
         self.length: int = settings["length"]
         self.channels: int = settings["channels"]
+        self.channel_names: list[str] | None = settings["channel_names"]
         self.radius: int | None = settings["radius"]
         self.normalize: Normalize = settings["normalize"]
         self.cost: Cost = settings["cost"]

@@ -14,6 +14,7 @@ from gemdb.series.rows import rows_per_chunk
 REQUIRED = ("length", "radius", "normalize")
 DEFAULTS = {
     "channels": 1,
+    "channel_names": None,
     "cost": "squared",
     "rescale": False,
     "frames": None,
@@ -42,6 +43,11 @@ def settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
         )
     layout = layout_of(settings)
     require_length(layout.metric.length, layout.metric.channels)
+    if (names := settings["channel_names"]) is not None:
+        names = settings["channel_names"] = list(names) if isinstance(names, list | tuple) else []
+        are_texts = all(isinstance(name, str) for name in names)
+        if not (are_texts and len(set(names)) == len(names) == layout.metric.channels):
+            raise InputError("channel_names must be a list with a different name for each channel")
     return {**settings, "frames": layout.frames, "chunk_rows": rows_per_chunk(layout.metric.size)}
 
 

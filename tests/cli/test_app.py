@@ -37,6 +37,10 @@ def test_every_command_has_help(cli, name):
     assert f"Usage: gemdb {name}" in cli(name, "--help").out
 
 
+def test_no_summary_of_a_command_is_cut_short(cli):
+    assert "..." not in cli("--help").out.partition("Commands:")[2]
+
+
 def test_version(cli):
     assert cli("--version") == (0, f"gemdb {gemdb.__version__}\n", "")
 

@@ -115,3 +115,51 @@ def test_bad_input_leaves_nothing_behind(cli):
     assert cli("add-series", "db", "ragged.csv", *NEW, "--rescale").code == 0
     with gemdb.open_series("db") as db:
         assert db[1].tolist() == [0.5, 1.5]
+
+
+def write_clip(name, clip, order):
+    """A table of `clip`, whose channels x, y and z are written in this `order`."""
+    Path(name).parent.mkdir(exist_ok=True)
+    columns = clip[:, ["xyz".index(channel) for channel in order]]
+    np.savetxt(name, columns, delimiter=",", header=",".join(order), comments="")
+
+
+def test_channels_are_matched_by_name_and_a_clip_remembers_its_file(cli):
+    clips = WALKS.reshape(10, 12, 3)
+    write_clip("walk/1.csv", clips[0], "xyz")
+    write_clip("run/1.csv", clips[1], "zyx")
+    write_clip("run/2.csv", clips[2], "yzx")
+    cli("add-series", "db", "walk/1.csv", "run/1.csv", "--layout", "channels", *NEW)
+    cli("add-series", "db", "run/2.csv")
+    cli("add-recording", "db", "run/2.csv")
+    with gemdb.open_series("db") as db:
+        assert db.channel_names == ["x", "y", "z"]
+        assert np.array_equal([db[0], db[1], db[2], db.recordings["2"]], clips[[0, 1, 2, 2]])
+        assert [each["file"] for each in db.metadata([0, 1, 2])] == [
+            "walk/1.csv",
+            "run/1.csv",
+            "2.csv",
+        ]
+    write_clip("query.csv", clips[1], "yxz")
+    [best] = cli("knn", "db", "query.csv", "-k", 1, "--json").json[0]["matches"]
+    assert (best["id"], best["distance"]) == (1, 0)
+    assert "give the files in it" in cli("add-series", "db", "run").err
+
+
+def test_a_query_is_shown_with_its_label(cli, filled):
+    run = cli("knn", "db", "A_TRAIN.tsv", "-k", 1)
+    assert "query 4 (label=1)" in run.out and "read 30 series" in run.err
+
+
+def test_knn_points_to_locate(cli):
+    np.save("night.npy", LONG)
+    cli("add-recording", "db", "night.npy", *NEW)
+    assert "gemdb locate" in cli("knn", "db", "night.npy").err
+
+
+@pytest.mark.parametrize("names", ["xy", ["x"], ["x", "x"], [1, 2]])
+def test_each_channel_needs_its_own_name(tmp_path, names):
+    with pytest.raises(gemdb.InputError, match="channel_names"):
+        gemdb.open_series(
+            tmp_path / "db", length=4, radius=1, normalize="z", channels=2, channel_names=names
+        )

@@ -124,3 +124,8 @@ def test_add_says_when_it_guessed_a_code_page(cli):
     assert "code page" in cli("add", "songs.gem", "tune.abc").out
     assert "code page" not in cli("add", "songs.gem", "tune.abc", "--encoding", "cp1251").out
     assert cli("show", "songs.gem", "tune", "--json").json[0]["title"] == title
+
+
+def test_export_makes_no_folder_with_the_name_of_a_tunebook(cli, starter_path, tmp_path):
+    assert "name a folder" in cli("export", starter_path, "set.abc").err
+    assert not (tmp_path / "set.abc").exists()

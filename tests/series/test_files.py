@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,67 @@ def test_a_pickle_is_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}, 1], object))
     with pytest.raises(gemdb.InputError, match="a.npy"):
         read_series(tmp_path / "a.npy")
+
+
+MOVES = np.arange(4 * 20 * 3.0).reshape(4, 20, 3)
+
+
+def npz(**arrays):
+    np.savez_compressed(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+def test_an_archive_gives_its_series_and_their_labels():
+    read = read_series(npz(X=MOVES, y=list("abab"), who=[[1], [1], [2], [2]], hz=50, t=range(20)))
+    assert_array_equal(read.rows, MOVES)
+    assert read.metadata == {"y": list("abab"), "who": [1, 1, 2, 2], "hz": [50] * 4}
+    assert read.notes == ["samples from array x", "not used: t"]
+
+
+def test_the_arrays_of_an_archive_may_have_to_be_chosen():
+    split = npz(X_train=MOVES[:3], y_train=[7, 8, 9], X_test=MOVES[2:], y_test=[9, 7])
+    with pytest.raises(gemdb.InputError, match="among x_train, y_train, x_test, y_test"):
+        read_series(split)
+    read = read_series(split, columns=["X_test"])
+    assert (read.rows.tolist(), read.metadata) == (MOVES[2:].tolist(), {"y_test": [9, 7]})
+    for moves in MOVES, MOVES[0]:
+        axes = npz(b=moves[..., 1], a=moves[..., 0], c=moves[..., 2])
+        for options in {"columns": list("abc")}, {"channel_names": list("abc")}:
+            assert_array_equal(read_series(axes, **options).rows, moves.reshape(-1, 20, 3))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(npz(X=MOVES, y=np.array(list("abab"), object)), "astype"), (npz(X=MOVES)[:-30], "savez")],
+    ids=["pickled", "cut off"],
+)
+def test_a_faulty_archive_is_refused(data, message):
+    with pytest.raises(gemdb.InputError, match=message):
+        read_series(data)
+
+
+def test_a_tall_array_may_be_one_series_with_channels(tmp_path):
+    np.save(path := tmp_path / "clip.npy", MOVES.reshape(80, 3))
+    with pytest.raises(gemdb.InputError, match="--layout channels"):
+        read_series(path)
+    assert read_series(path, layout="channels").rows.shape == (1, 80, 3)
+    assert read_series(path, length=3).rows.shape == (80, 3)
+
+
+def test_neither_a_second_clock_nor_a_class_is_a_channel():
+    text = "trial,move,time,seconds_elapsed,x,spare\n"
+    text += "1,3,100,0,0.5,0\n1,3,101,1,1.5,0\n2,4,200,0,2.5,0\n2,4,201,1,3.5,0"
+    read = read_series(text, layout="channels")
+    assert read.rows.tolist() == [[[0.5, 0], [1.5, 0]], [[2.5, 0], [3.5, 0]]]
+    assert (read.channel_names, read.metadata) == (
+        ["x", "spare"],
+        {"trial": [1, 2], "move": [3, 4]},
+    )
+
+
+def test_channel_names_pick_the_columns_and_their_order():
+    text = "time,gyro,Y,X\n0,9,2,1\n1,8,4,3"
+    lists = pd.DataFrame({"Y": [[2, 4]], "X": [[1, 3]]}).to_parquet()
+    for source in text, lists:
+        read = read_series(source, channels=2, channel_names=["x", "y"])
+        assert read.rows.tolist() == [[[1, 2], [3, 4]]]

@@ -6,9 +6,10 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from os import PathLike
 from typing import NamedTuple
 
-from gemdb.common.text import Encoding, find_encoding
+from gemdb.common.text import Encoding, check_size, find_encoding, read_bytes
 from gemdb.errors import InputError
 
 MAX_TABLE_BYTES = 256_000_000  # A million songs with 250 characters of metadata each.
@@ -26,8 +27,12 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def table_text(data: bytes, encoding: str | None = None) -> tuple[str, Encoding]:
-    """Return the text of a table's file, and the encoding that it was read in."""
+def table_text(
+    source: str | PathLike[str] | bytes, encoding: str | None = None, name: str = "table"
+) -> tuple[str, Encoding]:
+    """The text and the encoding of a table's file, or of its bytes, which errors call `name`."""
+    data = source if isinstance(source, bytes) else read_bytes(source, limit=MAX_TABLE_BYTES)
+    check_size(len(data), name, limit=MAX_TABLE_BYTES)
     if data.startswith(_WORKBOOKS):
         raise InputError("this is a workbook or an archive; save the sheet as CSV")
     found = find_encoding(data, encoding=encoding)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gemdb.common.tables.cells import Row, column_names
-from gemdb.common.tables.numbers import MISSING, Kind, kind_of, marks_of, number_of
+from gemdb.common.tables.numbers import MISSING, Kind, kind_of, lone_number, marks_of
 from gemdb.common.tables.times import is_monotonic
 from gemdb.errors import InputError
 
@@ -18,8 +18,9 @@ Role = Literal["index", "time", "id", "label", "summary"]
 _ROLES: dict[Role, str] = {
     "index": r"|index|idx|unnamed 0|index level \d+|row|obs|#",
     "time": r"(elapsed )?(time|times|timestamp|datetime|date|zeit|datum|fecha)( [a-zμ]+)*"
-    r"|\D+ (date|timestamp)|(t|ts)( [mμnu]?s| sec| min)?|ds|secs?|seconds|ms|epoch|(time)?step"
-    r"|frame|period|year|jahr|quarter|month|week|day|hour|minute|时间|日期|日付",
+    r"|\D+ (date|timestamp)|(t|ts)( [mμnu]?s| sec| min)?|ds|ms|epoch|(time)?step"
+    r"|(elapsed )?sec(s|onds)?( elapsed)?|frame|period|year|jahr|quarter|month|week|day|hour|minute"
+    r"|时间|日期|日付",
     "id": r"(.+ )?(id|uuid|code|key|name|no|nr)|id \D+|(patient|subject|user|item|series)(id)?"
     r"|participant|trial|sensor|device|station|store|ticker|symbol|sku|zip|country|variable"
     r"|city|region|site|location|product|customer|company|student",
@@ -79,17 +80,14 @@ def find_header(rows: list[Row], header: bool | None) -> HeaderRow:
     named = [i for i, count in enumerate(counts) if 2 * count > width and count == max(counts)]
     if not named and first and width == len(kinds) == len(rows[first - 1].cells) == 2:
         named = [first - 1]  # As in `,price`: pandas and R leave the index unnamed.
-    if not named:
-        is_header = header or _is_header_of_numbers(rows[first:], kinds)
-        return (
-            HeaderRow(column_names(rows[first].cells), [], first + 1)
-            if is_header
-            else HeaderRow([], [], first)
-        )
     # Text that a blank line sets off from a header of numbers is only a title.
-    follows_gap = rows[first].line > rows[first - 1].line + 1 and len(rows) > first + 1
-    if follows_gap and _is_header_of_numbers(rows[first:], kinds):
+    may_be_numbers = not named or (
+        rows[first].line > rows[first - 1].line + 1 and rows[first + 1 :]
+    )
+    if (header and not named) or (may_be_numbers and _is_header_of_numbers(rows[first:], kinds)):
         return HeaderRow(column_names(rows[first].cells), [], first + 1)
+    if not named:
+        return HeaderRow([], [], first)
     top = named[-1]
     if width == 1 and re.search(r" -?\d+[.,]\d", rows[top].cells[-1]) and top + 1 == first:
         return HeaderRow([], [], top)  # As in `about 1.5`, which is a faulty sample and no name.
@@ -144,10 +142,13 @@ def _is_header_of_numbers(rows: list[Row], kinds: list[Kind]) -> bool:
     """Whether the first of these rows names its columns by number, as with years or 0, 1, 2."""
     cells = [cell.strip() for cell in rows[0].cells]
     columns = [i for i, cell in enumerate(cells) if marks_of(cell)]
-    below = np.array([[_number(row, i) for i in columns] for row in rows[1:]])
+    numbers = np.array(
+        [[lone_number("".join(row.cells[i : i + 1])) for i in columns] for row in rows]
+    )
+    numbers[np.isinf(numbers)] = np.nan
+    top, below = numbers[0], numbers[1:]
     if np.isnan(below).all():  # A header with nothing below it still shows by its first name.
         return len(columns) > 1 and 0 not in columns and role_of(cells[0]) in ("id", "label")
-    top = np.array([_number(rows[0], i) for i in columns])
     steps = np.diff(top)
     if not is_monotonic(top):
         return False
@@ -177,9 +178,3 @@ def _is_header_of_numbers(rows: list[Row], kinds: list[Kind]) -> bool:
             line=rows[0].line,
         )
     return False
-
-
-def _number(row: Row, column: int) -> float:
-    cell = "".join(row.cells[column : column + 1])
-    number = number_of(cell, marks[0]) if (marks := marks_of(cell)) else np.nan
-    return number if np.isfinite(number) else np.nan

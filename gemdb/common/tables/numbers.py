@@ -47,6 +47,11 @@ def number_of(cell: str, decimal: str) -> float:
     return float(re.sub(rf"[^-+\deE{decimal}]", "", cell).replace(",", "."))
 
 
+def lone_number(cell: str) -> float:
+    """The number in a cell that has no others to show its decimal mark, or NaN if it has none."""
+    return number_of(cell, marks[0]) if (marks := marks_of(cell)) else math.nan
+
+
 def marks_of(cell: str) -> str:
     """The decimal marks with which a cell is a number: ".", ",", both or neither."""
     cell = _plain(cell)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from gemdb.common.tables.cells import (
     HEAD_ROWS,
-    MAX_TABLE_BYTES,
     SEPARATORS,
     Row,
     check_width,
@@ -21,7 +20,7 @@ from gemdb.common.tables.cells import (
     table_text,
     text_of,
 )
-from gemdb.common.text import Encoding, check_size, read_bytes
+from gemdb.common.text import Encoding
 from gemdb.errors import InputError, reading
 
 
@@ -53,12 +52,10 @@ def read_records(
     >>> read_records(b"My hums\\n\\nQuery;Song\\na.wav;ode", required=["query", "song"])
     [Record(line=4, fields={'query': 'a.wav', 'song': 'ode'})]
     """
-    if not isinstance(source, bytes):
-        source, name = read_bytes(source, limit=MAX_TABLE_BYTES), str(source)
-    check_size(len(source), name, limit=MAX_TABLE_BYTES)
+    name = name if isinstance(source, bytes) else str(source)
     records = RecordList()
     with reading(name):
-        text, records.encoding = table_text(source, encoding)
+        text, records.encoding = table_text(source, encoding, name)
         separator, top = _find_header(text, required)
         header = _names(top)
         for column, count in Counter(filter(None, header)).items():

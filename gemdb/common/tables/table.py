@@ -5,7 +5,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import compress, count, islice
@@ -73,6 +73,13 @@ class InputTable(ABC):
     def fault(self, reason: str, row: int) -> InputError:
         """An error that says where in the file the `row` is."""
 
+    def finite_numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """As `numbers`, but infinity is refused."""
+        values = self.numbers(columns)
+        if (infinite := np.isinf(values)).any():
+            raise self.fault("a number is infinite", int(infinite.any(axis=1).argmax()))
+        return values
+
     def list_cells(self, column: int) -> list[NDArray[np.float64]]:
         """The numbers in each cell of one of the `lists`. NaN is a missing value."""
         raise NotImplementedError
@@ -124,7 +131,8 @@ class CsvTable(InputTable):
             reason = "this may be a missing sample or part of the header; write NaN, or delete it"
             raise InputError(reason, line=self._first_line)
         self._decimal = decimal or self._find_decimal_mark(head)
-        self._lines: Sequence[int] = range(self._first_line, self._last_line() + 1)
+        line_ends = self._text.count("\n") + self._text.count("\r") - self._text.count("\r\n")
+        self._lines: Sequence[int] = range(self._first_line, line_ends + 2)
         # numpy reads a regular table quickly. Any other is read cell by cell when it is asked for.
         self._values, self._fields = self._read_numbers(), self._read_fields()
         if self._values is None and self._fields is None:
@@ -201,13 +209,15 @@ class CsvTable(InputTable):
         return max([*(present or "\t"), " "], key=digits)
 
     def _find_decimal_mark(self, head: list[Row]) -> str:
-        is_number = [kind == "number" for kind in self.kinds]
-        numbers = (cell for row in head for cell in compress(row.cells, is_number))
+        def cells(rows: Iterable[Row], *kinds: Kind) -> Iterator[str]:
+            is_wanted = [kind in kinds for kind in self.kinds]
+            return (cell for row in rows for cell in compress(row.cells, is_wanted))
+
         has_marks = any(mark in self._text for mark in {".", ",", '"'} - {self._separator})
         return decimal_mark(
-            self._number_cells() if has_marks else (),
+            cells(self._rows(), "number", "empty") if has_marks else (),
             self._separator,
-            has_whole=any(cell.strip(" -0").isdecimal() for cell in numbers),
+            has_whole=any(cell.strip(" -0").isdecimal() for cell in cells(head, "number")),
         )
 
     def _is_one_column(self, lines: list[str], is_known: bool) -> bool:
@@ -257,13 +267,6 @@ class CsvTable(InputTable):
     def _rows(self) -> Iterator[Row]:
         rows = rows_of(lines_of(self._text), self._separator, strict_after=self._first_line - 1)
         return (row for row in rows if row.line >= self._first_line)
-
-    def _number_cells(self) -> Iterator[str]:
-        is_number = [kind in ("number", "empty") for kind in self.kinds]
-        return (cell for row in self._rows() for cell in compress(row.cells, is_number))
-
-    def _last_line(self) -> int:
-        return 1 + self._text.count("\n") + self._text.count("\r") - self._text.count("\r\n")
 
     def _read_numbers(self) -> NDArray[np.float64] | None:
         """All the cells, if they are numbers in rows of one length with no empty line between."""

@@ -1,4 +1,4 @@
-"""Series and recordings from files or pasted text: tables, `.npy`, `.ts` and Parquet."""
+"""Series and recordings from files or pasted text: tables, `.npy`, `.npz`, `.ts` and Parquet."""
 
 import re
 from collections.abc import Callable
@@ -12,16 +12,17 @@ from gemdb.common.display import count
 from gemdb.common.tables import CsvTable, InputTable
 from gemdb.common.tables.cells import MAX_TABLE_BYTES, table_text
 from gemdb.common.tables.parquet import ParquetTable
-from gemdb.common.text import check_size, file_errors, read_bytes
+from gemdb.common.text import check_size, file_errors
 from gemdb.errors import InputError, reading
 from gemdb.series.files.columns import ReadOptions, TableColumns
-from gemdb.series.files.formats import read_npy, read_ts
+from gemdb.series.files.formats import read_npy, read_npz, read_ts
 from gemdb.series.files.layouts import Found, read_table
 from gemdb.storage.metadata import Columns
 
 __all__ = ["ReadOptions", "SeriesFile", "read_recordings", "read_series"]
 
-_NPY, _PARQUET = b"\x93NUM", b"PAR1"
+_START_BYTES = 300  # Enough to see the name of the first file in an archive.
+_NPY, _PARQUET, _NPZ = b"\x93NUM", b"PAR1", re.compile(rb"PK\x03\x04.*\.npy", re.DOTALL)
 _TS_START = re.compile(r"(\s*+[#%][^\r\n]*+)*+\s*+@[a-zA-Z]")  # Any comments, and then a tag.
 
 
@@ -34,16 +35,22 @@ class SeriesFile(NamedTuple):
         metadata: By field, a value for each series.
         names: What tells the series apart: an id, a column's name, or else a number from 0.
         notes: What each column was taken for, and what was left out.
+        channel_names: The name of each channel, in lower case, if there are several with names.
     """
 
     rows: NDArray[Any] | list[NDArray[Any]]
     metadata: Columns
     names: list[str]
     notes: list[str]
+    channel_names: list[str] | None = None
 
     @property
     def channels(self) -> int:
         return 1 if self.rows[0].ndim == 1 else self.rows[0].shape[1]
+
+    def fields(self, number: int) -> dict[str, Any]:
+        """The metadata of one series, by its position in `rows`."""
+        return {field: values[number] for field, values in self.metadata.items()}
 
     def lengths(self) -> set[int]:
         return set(map(len, self.rows)) if isinstance(self.rows, list) else {self.rows.shape[1]}
@@ -92,40 +99,42 @@ def _read(
 ) -> SeriesFile:
     name = str(source) if isinstance(source, Path) else name
     with reading(name), file_errors(name), np.errstate(invalid="ignore"):
-        found = table = _open(source, name, options, recording)
-        if isinstance(found, InputTable):
-            found = read_table(TableColumns(found, options), name, recording=recording)
+        found = _find_series(source, name, options, recording)
         names = list(found.names or map(str, range(len(found.series))))
 
         def fault(reason: str, number: int) -> InputError:
-            if isinstance(table, InputTable) and found.rows:
-                return table.fault(reason, found.rows[number])
             return InputError(f"series {names[number]}: {reason}" if len(names) > 1 else reason)
 
-        rows = _checked(found.series, fault, recording)
+        rows = _checked(found.series, found.fault or fault, recording)
+    channels = list(found.channel_names)
+    are_names = len(set(channels)) == len(channels) > 1 and all(channels)
     return SeriesFile(
-        rows, found.metadata, names, table.notes if isinstance(table, InputTable) else []
+        rows, found.metadata, names, list(found.notes), channels if are_names else None
     )
 
 
-def _open(
+def _find_series(
     source: Path | str | bytes, name: str, options: ReadOptions, recording: bool
-) -> Found | InputTable:
-    """Tell the format from the content, and give the series if the format says where they are."""
+) -> Found:
+    """Tell the format from the content, and read it."""
+
+    def of_table(table: InputTable, *notes: str) -> Found:
+        found = read_table(TableColumns(table, options), name, recording=recording)
+        return found._replace(notes=[*notes, *table.notes])
+
     notes = []
     if isinstance(source, str):
         check_size(len(source), name, limit=MAX_TABLE_BYTES)
         text = source if source.isascii() else source.encode(errors="replace").decode("utf-8-sig")
     else:
-        start = source[:4] if isinstance(source, bytes) else _start(source)
-        if start == _PARQUET:
-            return ParquetTable(source)
-        if start == _NPY or name.lower().endswith((".npy", ".npz")):
+        start = source[:_START_BYTES] if isinstance(source, bytes) else _start(source)
+        if start.startswith(_PARQUET):
+            return of_table(ParquetTable(source))
+        if _NPZ.match(start):
+            return read_npz(source, name, options, recording=recording)
+        if start.startswith(_NPY) or name.lower().endswith((".npy", ".npz")):
             return read_npy(source, options, recording=recording)
-        if isinstance(source, Path):
-            source = read_bytes(source, limit=MAX_TABLE_BYTES)
-        check_size(len(source), name, limit=MAX_TABLE_BYTES)
-        text, encoding = table_text(source, options.encoding)
+        text, encoding = table_text(source, options.encoding, name)
         notes = [f"text read as {encoding.name}"] if encoding.guessed else []
     if _TS_START.match(text):
         return read_ts(text)
@@ -135,16 +144,16 @@ def _open(
         if re.match(r"\s*\[\s*\[\s*\[", text):
             raise InputError("lists of series with channels are not read; use .ts or .npy")
         text = re.sub(r"\][\s,\]]*", "\n", " ".join(text.split())).replace("[", "")
-    table = CsvTable(text, header=options.header, decimal=options.decimal)
-    table.notes += notes
-    return table
+    return of_table(CsvTable(text, header=options.header, decimal=options.decimal), *notes)
 
 
 def _start(path: Path) -> bytes:
+    if path.is_dir():
+        raise InputError(f"this is a folder; give the files in it, as in {path / '*.csv'}")
     if not path.is_file():
         return b""
     with path.open("rb") as file:
-        return file.read(4)
+        return file.read(_START_BYTES)
 
 
 def _checked(series: Any, fault: Callable[[str, int], InputError], recording: bool) -> Any:

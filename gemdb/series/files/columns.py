@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gemdb.common.tables import InputTable
 from gemdb.common.tables.header import role_of
-from gemdb.common.tables.numbers import CURRENCY, MISSING, marks_of, number_of
+from gemdb.common.tables.numbers import CURRENCY, MISSING, lone_number, marks_of
 from gemdb.common.tables.times import Positions, Times, counted_on, readings_of, readings_of_names
 from gemdb.errors import InputError
 from gemdb.storage.metadata import Columns, Value
@@ -21,7 +21,8 @@ LABEL = "label"
 #: More columns than this are seldom the channels of one series.
 FEW_COLUMNS = 12
 KEEP_ORDER = "or keep the file's order with --time none"
-_ROUNDING = 0.02  # A total may differ by this share from the sum of its rounded parts.
+# The share by which a total may differ from the sum of its parts, if they are rounded and if not.
+_ROUNDING, _EXACT = 0.02, 1e-5
 # Columns that make a date together, the fullest first, and how that date is written.
 _CALENDARS = {
     ("year", "month", "day"): "{} {} {}",
@@ -55,6 +56,7 @@ class ReadOptions:
         encoding: The encoding of the text.
         length: The samples that a series should have.
         channels: The channels that a series should have.
+        channel_names: Their names. A table that has all these columns gives them in this order.
     """
 
     layout: Literal["rows", "columns", "channels"] | None = None
@@ -67,6 +69,13 @@ class ReadOptions:
     encoding: str | None = None
     length: int | None = None
     channels: int | None = None
+    channel_names: Sequence[str] | None = None
+
+    def channels_among(self, names: Iterable[str]) -> Sequence[str]:
+        """The `channel_names`, if a file's `names` have them all and may be read as channels."""
+        wanted = [name.lower() for name in self.channel_names or ()]
+        has_all = {name.lower() for name in names}.issuperset(wanted)
+        return wanted if has_all and self.layout in (None, "channels") else ()
 
 
 class TableColumns:
@@ -81,15 +90,17 @@ class TableColumns:
     """
 
     def __init__(self, table: InputTable, options: ReadOptions):
-        self.table, self.options, self.texts = table, options, cache(table.texts)
         numbers = range(1, len(table.kinds) + 1)
         self.names = [name.lower() for name in table.names or map(str, numbers)]
+        self.table, self.options, self.texts = table, options, cache(table.texts)
         self.roles = [role_of(name) for name in table.names or self.names]
         for column in table.times:
             self.roles[column] = "time"
         self.used = [i for i, kind in enumerate(table.kinds) if kind != "empty"]
         self.ids = [self.find(given) for given in options.ids]
-        chosen = [self.find(given) for given in options.columns]
+        chosen = [
+            self.find(given) for given in options.columns or options.channels_among(table.names)
+        ]
         free = [i for i in self.used if i not in chosen + self.ids]
         is_given = options.time not in (None, "none")
         self.times = [self.find(str(options.time))] if is_given else self._find_times(free)
@@ -220,14 +231,9 @@ class TableColumns:
             return
         last, total = values[-1], values[:-1].sum(axis=0)
         is_named = texts and _NAME_OF_TOTAL.search(" ".join(self.texts(i)[-1] for i in texts))
-        if (
-            np.allclose(last, total, _ROUNDING)
-            if is_named
-            else is_proof and np.allclose(last, total)
-        ):
-            raise self.table.fault(
-                "this row is the total of the others; delete it", len(values) - 1
-            )
+        if (is_named or is_proof) and np.allclose(last, total, _ROUNDING if is_named else _EXACT):
+            reason = "this row is the total of the others; delete it"
+            raise self.table.fault(reason, len(values) - 1)
 
     def _is_key(self, columns: list[int], times: Times) -> bool:
         """Whether `columns` name a series in every row, and no series has a time twice."""
@@ -309,7 +315,7 @@ def values_of(cells: Sequence[str], *, is_id: bool = False) -> list[Value]:
         elif is_id or not marks_of(cell) or CURRENCY.search(cell) or _KEPT_AS_TEXT.fullmatch(cell):
             return [cell or None for cell in cells]
         else:
-            number = number_of(cell, marks_of(cell)[0])
+            number = lone_number(cell)
             numbers[cell] = int(number) if number.is_integer() and abs(number) < 2**53 else number
     is_blank = all(number is None for number in numbers.values())
     return [(cell or None) if is_blank else numbers[cell] for cell in cells]

@@ -5,14 +5,14 @@ settles it. docs/series-files.md has the rules.
 """
 
 import re
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Callable, Sequence
+from itertools import compress, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.common.tables.numbers import kind_of, marks_of, number_of
+from gemdb.common.tables.numbers import kind_of, lone_number, marks_of
 from gemdb.common.tables.times import (
     CYCLES,
     Positions,
@@ -52,13 +52,16 @@ Families = dict[str, list[int]]
 class Found(NamedTuple):
     """Series of shape (length, channels), which may hold NaN, and their metadata.
 
-    `names` tells them apart if they have ids, and `rows` if each is a row of a table.
+    `names` tells them apart if they have ids. If each is a row of a table, `fault` is the table's.
+    `notes` and `channel_names` are those of `SeriesFile`.
     """
 
     series: Samples | list[Samples]
     metadata: Columns
     names: Sequence[str] = ()
-    rows: Sequence[int] = ()
+    fault: Callable[[str, int], InputError] | None = None
+    notes: Sequence[str] = ()
+    channel_names: Sequence[str] = ()
 
 
 def read_table(columns: TableColumns, name: str, *, recording: bool) -> Found:
@@ -71,7 +74,7 @@ def read_table(columns: TableColumns, name: str, *, recording: bool) -> Found:
             "a row may be one number with a decimal comma, or two numbers; "
             "say which mark is decimal with --decimal , or --decimal ."
         )
-    families = {} if options.columns else _families(columns)
+    families = {} if options.columns or options.channels_among(table.names) else _families(columns)
     if not _is_a_series_a_row(columns, families, recording):
         return _read_columns(columns, recording)
     families = families and _with_neighbours(columns, families)
@@ -165,7 +168,12 @@ def _is_a_series_a_row(columns: TableColumns, families: Families, recording: boo
         return is_wide and (has_ids or (not table.names and len(table) < width))
     if table.names and not pattern:
         return is_wide and (bool(fields) or len(table) < width)
-    return bool(fields) or width >= _SHORTEST_SERIES or len(table) <= _TALL * width
+    return bool(fields) or not may_be_channels(len(table), width)
+
+
+def may_be_channels(rows: int, columns: int) -> bool:
+    """Whether a matrix of this shape is as likely one series with channels as a series a row."""
+    return columns < _SHORTEST_SERIES and rows > _TALL * columns
 
 
 def _a_series_a_row(columns: TableColumns, series: Any, samples: list[int]) -> Found:
@@ -175,13 +183,14 @@ def _a_series_a_row(columns: TableColumns, series: Any, samples: list[int]) -> F
     if not table.lists:
         columns.refuse_total(series, is_proof=len(rows) > 3)
     table.notes.append(f"a series a row, from the columns {columns.listed(samples)}")
-    return Found(series, columns.metadata(fields, rows), rows=rows)
+    return Found(series, columns.metadata(fields, rows), fault=table.fault)
 
 
 def _read_lists(columns: TableColumns) -> Found:
     """A series in each row, as a list in one column for each channel."""
     table, options = columns.table, columns.options
-    lists = columns.samples if options.columns else list(table.lists)
+    is_chosen = options.columns or options.channels_among(table.names)
+    lists = columns.samples if is_chosen else list(table.lists)
     if len(lists) not in (1, options.channels) and not (options.columns or options.layout):
         listed = columns.listed(lists)
         raise InputError(f"choose among {listed} with --column, or take all with --layout channels")
@@ -190,7 +199,8 @@ def _read_lists(columns: TableColumns) -> Found:
         if len(set(map(len, channels))) > 1:
             raise table.fault("the channels have different lengths", row)
         series.append(np.column_stack(channels))
-    return _a_series_a_row(columns, series, lists)
+    found = _a_series_a_row(columns, series, lists)
+    return found._replace(channel_names=[columns.names[i] for i in lists])
 
 
 def _unlabelled(columns: TableColumns, name: str) -> list[int]:
@@ -247,7 +257,7 @@ def _in_order(columns: TableColumns, pattern: str, family: list[int], recording:
     dates = with_plain_dates(names)
     are_dates = bool(pattern) and all(kind_of(date) == "date" for date in dates)
     if are_dates or (pattern == "#" and all(map(marks_of, names))):
-        numbers = [number_of(name, marks_of(name)[0]) for name in names if not are_dates]
+        numbers = [lone_number(name) for name in names if not are_dates]
         try:
             readings = [counted_on(np.array(numbers))] if numbers else readings_of(dates)
             positions = positions_of(readings, np.zeros(len(names), np.int64), gaps=recording)
@@ -277,12 +287,14 @@ def _read_columns(columns: TableColumns, recording: bool) -> Found:
             "--column, or take all with --layout channels (of one series), --layout columns "
             "(a series each) or --layout rows (a series a row)"
         )
-    values = table.numbers(samples)
-    if np.isinf(values).any():
-        raise table.fault("a number is infinite", int(np.isinf(values).any(axis=1).argmax()))
+    values = table.finite_numbers(samples)
     cells, readings = columns.read_times()
     keys = columns.find_keys(readings)
     groups = _rows_of_each_series(columns, keys)
+    if options.layout == "channels" and not (options.columns or options.channels == len(samples)):
+        is_channel = ~_describe_series(values, groups)
+        values, samples = values[:, is_channel], list(compress(samples, is_channel))
+        columns.samples = samples
     if not table.names and options.header is None and _begins_with_a_name(values):
         raise table.fault(
             "0 may be a header or a sample; say which with --header or --no-header", 0
@@ -322,6 +334,12 @@ def _rows_of_each_series(columns: TableColumns, keys: list[int]) -> list[Any]:
     return groups
 
 
+def _describe_series(values: Samples, groups: list[Any]) -> NDArray[np.bool_]:
+    """The columns that change only from series to series, as a class's number or a weight does."""
+    is_constant = np.all([np.ptp(values[rows], axis=0) == 0 for rows in groups], axis=0)
+    return is_constant & (np.ptp(values, axis=0) > 0) & ~is_constant.all()
+
+
 def _with_metadata(
     columns: TableColumns,
     series: list[Samples],
@@ -343,7 +361,9 @@ def _with_metadata(
     firsts = [rows[0] for rows in groups] if keys else [0]
     ids = [[columns.texts(key)[row] for key in keys] for row in firsts]
     if options.layout != "columns":
-        return Found(series, columns.metadata(fields, firsts), ["/".join(id) for id in ids if id])
+        names = ["/".join(id) for id in ids if id]
+        channels = [columns.names[i] for i in samples if table.names]
+        return Found(series, columns.metadata(fields, firsts), names, channel_names=channels)
     titles = [(table.names or columns.names)[i] for i in samples]
     metadata = columns.metadata(fields, [row for row in firsts for _ in titles])
     return Found(

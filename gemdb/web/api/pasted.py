@@ -40,10 +40,11 @@ def routes(database: gemdb.BaseSeriesDatabase, pools: ThreadPools) -> APIRouter:
     async def read_pasted(body: PastedJson) -> dict[str, Any]:
         """The series in a table's text, to use as queries. Nothing is stored."""
         options = body.model_dump(exclude={"text", "for_recordings"})
+        options |= {"channels": database.channels, "channel_names": database.channel_names}
         length = None if body.for_recordings or database.rescale else database.length
 
         def read() -> dict[str, Any]:
-            table = read_series(body.text, length=length, channels=database.channels, **options)
+            table = read_series(body.text, length=length, **options)
             return {
                 "summary": table.summary(),
                 "total": len(table.rows),
