@@ -96,5 +96,6 @@ def require(module: str, *, extra: str) -> ModuleType:
     except ImportError as error:
         raise MissingExtraError(
             f"this needs {module.partition('.')[0]}, from the '{extra}' extra: "
-            f'run  pip install ".[{extra}]"  in a clone of gemdb'
+            f'run  pip install ".[{extra}]"  in a clone of gemdb, '
+            f'or  pip install "gemdb-qbh[{extra}] @ URL"  with its git URL'
         ) from error

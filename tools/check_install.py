@@ -26,7 +26,12 @@ USES = {
     "lab": ("inspect", "songs.gem", "--html", "report.html"),
     "web": ("serve", "songs.gem", "--port", "0"),
     "cluster": ("shard", "sharded", "--from", "songs.gem", "--shards", "2"),
+    "parquet": ("add-series", "series.gem", "a.parquet", "--radius", "1", "--normalize", "z"),
 }
+PARQUET = """
+import pyarrow, pyarrow.parquet
+pyarrow.parquet.write_table(pyarrow.table({"volts": [0.5, 2.5, 1.5]}), "a.parquet")
+"""
 HUM = """
 import wave, gemdb
 with gemdb.open("songs.gem") as db:
@@ -86,6 +91,22 @@ def check_page(folder: Path) -> None:
             server.terminate()
 
 
+def check_extras(folder: Path, installed: str | None) -> None:
+    """Use the extra that is `installed`. Each of the others must say how to get it."""
+    if installed == "parquet":
+        run(folder, "python", "-c", PARQUET)
+    else:
+        (folder / "a.parquet").write_bytes(b"PAR1")  # Enough to show the format.
+    for extra, use in USES.items():
+        if extra != installed:
+            message = run(folder, "gemdb", *use, code=MISSING_EXTRA)
+            expect(f'pip install ".[{extra}]"' in message, f"no way to get {extra}: {message}")
+        elif extra == "web":
+            check_page(folder)
+        else:
+            run(folder, "gemdb", *use)
+
+
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     options.add_argument("url", nargs="?", help="what to install; by default, a new wheel")
@@ -97,14 +118,7 @@ def main() -> None:
         url = args.url or build_wheel(folder).as_uri()
         run(folder, "pip", "install", "--no-compile", f"gemdb-qbh[{args.extra or ''}] @ {url}")
         check_core(folder)
-        for extra, use in USES.items():
-            if extra != args.extra:
-                message = run(folder, "gemdb", *use, code=MISSING_EXTRA)
-                expect(f'pip install ".[{extra}]"' in message, f"no way to get {extra}: {message}")
-            elif extra == "web":
-                check_page(folder)
-            else:
-                run(folder, "gemdb", *use)
+        check_extras(folder, args.extra)
     print(f"{url.rpartition('/')[2]} works on Python {sys.version.split()[0]}")
 
 

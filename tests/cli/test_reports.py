@@ -43,7 +43,7 @@ def test_series_queries_come_from_arrays_or_tables(cli, series_path):
     labelled = cli("inspect", series_path, "Walks_TEST.tsv", "--json").json[0]
     assert labelled["indexes"] == array["indexes"]
     Path("bad.npy").write_text("not an array")
-    assert "bad.npy: not one array" in cli("inspect", series_path, "bad.npy").err
+    assert "bad.npy: not as numpy.save" in cli("inspect", series_path, "bad.npy").err
 
 
 def test_recordings_alone_take_queries_of_any_length(cli):
