@@ -1,4 +1,4 @@
-"""Draw the match of docs/research.md, in a recording from aeon: python -m tools.draw_match"""
+"""Draw the match of docs/series.md, in a recording from aeon: python -m tools.draw_match"""
 
 import argparse
 

@@ -43,7 +43,7 @@ from tools.default_trials import FEW_SONGS, SearchTrial, among_few, calibrate, t
 from tools.verifier_network import Lesson
 
 HEADER = """\
-/ The default pipeline, written by tools/train_default.py. docs/search.md explains it.
+/ The default pipeline, written by tools/train_default.py. docs/pipelines.md explains it.
 / Trained on the hums of MIR-QBSH (Jyh-Shing Roger Jang) and IOACAS (Chinese Academy of Sciences),
 / and the karaoke recordings of MIR-1K (Chao-Ling Hsu and Jyh-Shing Roger Jang).
 """

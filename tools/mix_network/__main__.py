@@ -1,6 +1,6 @@
 """Train the network that finds the melody in a full mix, and write it into the package.
 
-It needs PyTorch, onnx, FluidSynth, the sound fonts and the corpora: see docs/recordings.md.
+It needs PyTorch, onnx, FluidSynth, the sound fonts and the corpora: see docs/contributing.md.
 """
 
 import argparse
