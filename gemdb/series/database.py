@@ -34,6 +34,7 @@ from gemdb.series.inputs import (
 from gemdb.series.recordings.recordings import Recordings, StoredRecordings
 from gemdb.series.recordings.tables import RecordingTables
 from gemdb.series.settings import arguments_of, require_same, settings_of
+from gemdb.series.shapes import in_channel_order
 from gemdb.series.tables import SeriesTables, StoredSeries
 from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
 from gemdb.storage.metadata import Columns, Fields, Test, Where, columns_of, tests_of
@@ -65,7 +66,8 @@ def open_series(
     None). With several `channels`, a series has the shape (length, channels). `cost` is "squared",
     the default, or "absolute". With `rescale`, a series of another length is stretched to fit.
     `frames` (values in a series' PAA) and `page_size` (series in a page of the index) change the
-    speed, and no answer. With `channel_names`, a file's columns are matched to channels by name.
+    speed, and no answer. With `channel_names`, the columns of a file or a data frame are
+    matched to the channels by name.
 
     All of these are stored: reopening needs none, and giving different ones is an error.
     """
@@ -297,6 +299,7 @@ class BaseSeriesDatabase(OpenDatabase):
         return iter(self._backend.select({}).tolist())
 
     def _batch(self, series: object, name: str) -> SeriesBatch:
+        series = in_channel_order(series, self.channel_names)
         return batch_of(series, name, self.length, self.channels, rescaling=self.rescale)
 
     def _radius(self, radius: Radius) -> int | None:

@@ -154,6 +154,22 @@ def with_channels(
     return padded(given, channel_axis([given], channels), padding=padding), given.single
 
 
+def in_channel_order(series: Any, names: list[str] | None) -> Any:
+    """Put the columns of a data frame, or of each in a list, in the order of the channels' `names`.
+
+    Whatever lacks one of the names, in any letter case, is left as it is.
+    """
+    if names is None:
+        return series
+    if isinstance(series, list | tuple | Iterator):
+        return [
+            in_channel_order(each, names) if hasattr(each, "columns") else each for each in series
+        ]
+    columns = {str(column).lower(): column for column in getattr(series, "columns", ())}
+    found = [columns[name.lower()] for name in names if name.lower() in columns]
+    return series[found] if len(set(found)) == len(names) else series
+
+
 def users_shape(rows: Values, channels: int) -> Values:
     """Flat rows (..., channels * length) as users get them: (..., length, channels).
 

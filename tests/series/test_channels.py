@@ -3,6 +3,8 @@
 import tempfile
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -170,3 +172,16 @@ def test_each_query_has_its_own_exclusions(tmp_path):
         assert [each.ids.tolist() for each in inside] == [[0], []]
         with pytest.raises(gemdb.InputError, match="2 rows of ids for 3 queries"):
             db.knn(series[:3], exclude=[[1], [2]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frames_columns_are_matched_to_the_channels_by_name(tmp_path, frame):
+    x, y = [1.0, 5, 2, 4], [9.0, 7, 8, 6]
+    swapped, right = frame({"Y": y, "time": [0, 1, 2, 3], "x": x}), np.column_stack([x, y])
+    settings = {"length": 4, "radius": 1, "normalize": "z", "channels": 2}
+    with gemdb.open_series(tmp_path / "db", channel_names=["x", "y"], **settings) as db:
+        db.add([swapped, right])
+        db.recordings.add("a", swapped)
+        assert np.array_equal([db[0], db[1], db.recordings["a"]], [right] * 3)
+        assert db.knn(swapped, k=1).distances[0] == 0
+        assert db.recordings.knn(swapped, k=1).distances[0] == pytest.approx(0, abs=1e-6)

@@ -496,5 +496,5 @@ def test_the_channels_of_an_array_come_last():
 
 def test_text_is_never_taken_for_a_path(tmp_path):
     (tmp_path / "a.csv").write_text("1,2,3")
-    with pytest.raises(gemdb.InputError, match="no rows of numbers"):
+    with pytest.raises(gemdb.InputError, match="give a pathlib.Path"):
         read_series(str(tmp_path / "a.csv"))

@@ -23,6 +23,7 @@ __all__ = ["ReadOptions", "SeriesFile", "read_recordings", "read_series"]
 
 _START_BYTES = 300  # Enough to see the name of the first file in an archive.
 _NPY, _PARQUET, _NPZ = b"\x93NUM", b"PAR1", re.compile(rb"PK\x03\x04.*\.npy", re.DOTALL)
+_FILE_NAME = re.compile(r"(?i)[^\r\n]{1,4096}\.(csv|tsv|txt|ts|npy|npz|parquet)")
 _TS_START = re.compile(r"(\s*+[#%][^\r\n]*+)*+\s*+@[a-zA-Z]")  # Any comments, and then a tag.
 
 
@@ -125,6 +126,8 @@ def _find_series(
     notes = []
     if isinstance(source, str):
         check_size(len(source), name, limit=MAX_TABLE_BYTES)
+        if _FILE_NAME.fullmatch(source):
+            raise InputError("no rows of numbers; to read a file by name, give a pathlib.Path")
         text = source if source.isascii() else source.encode(errors="replace").decode("utf-8-sig")
     else:
         start = source[:_START_BYTES] if isinstance(source, bytes) else _start(source)

@@ -15,7 +15,7 @@ from gemdb.series.inputs import OneSeries, Radius, SeveralSeries, distance_of
 from gemdb.series.recordings.places import Exclusion, PlaceQuery, Places, exclusions_of, find_places
 from gemdb.series.recordings.tables import RecordingInfo, RecordingTables, Samples, name_taken
 from gemdb.series.settings import arguments_of, require_length
-from gemdb.series.shapes import USUAL_CHANNELS, samples_of, with_channels
+from gemdb.series.shapes import USUAL_CHANNELS, in_channel_order, samples_of, with_channels
 from gemdb.storage import Store
 from gemdb.storage.metadata import Columns, Fields, Where, columns_of_one, tests_of
 
@@ -174,7 +174,7 @@ class Recordings:
         """
         from gemdb.series.distances import path_of_rows
 
-        queries, single = with_channels(query, "the query", self._channels)
+        queries, single = with_channels(self._ordered(query), "the query", self._channels)
         metric, offset = self._metric(queries, radius), whole_number(offset, "offset", least=0)
         if not single:
             raise InputError("the query of a warping path must be one series")
@@ -220,7 +220,10 @@ class Recordings:
         return f"<the recordings of {self._database!r}>"
 
     def _checked(self, samples: ArrayLike) -> Samples:
-        return samples_of(samples, "the recording", self._channels)
+        return samples_of(self._ordered(samples), "the recording", self._channels)
+
+    def _ordered(self, given: Any) -> Any:
+        return in_channel_order(given, self._settings["channel_names"])
 
     def _search(
         self,
@@ -232,7 +235,7 @@ class Recordings:
         exclude: Exclusions,
         threads: int,
     ) -> Places | list[Places]:
-        queries, single = with_channels(query, "the query", self._channels)
+        queries, single = with_channels(self._ordered(query), "the query", self._channels)
         metric = self._metric(queries, radius)
         threads = whole_number(threads, "threads", least=1)
         tests, excluded = tests_of(where), exclusions_of(exclude, len(queries.lengths))
