@@ -6,14 +6,20 @@ Run it once for each format version, when that is released. It keeps the files t
 """
 
 import argparse
+import json
 import lzma
 import math
 import tarfile
 import tempfile
+import wave
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import gemdb
+from gemdb import starter
 from tools.kinds import KINDS
 
 FOLDER = Path(__file__).parents[1] / "tests" / "storage" / "formats"
@@ -30,6 +36,8 @@ CORRECTED = {
 }
 SERIES = [[math.sin(row * sample / 5) for sample in range(16)] for row in range(1, 13)]
 SERIES_METADATA = [{"row": row, "even": row % 2 == 0} for row in range(12)]
+#: The settings of a database of series that every release has.
+FIRST_SETTINGS = ("length", "radius", "normalize", "cost", "rescale", "frames", "page_size")
 # Typed melodies, with the song and the singer of each. A spreadsheet would compute the last name.
 KEPT_HUMS = [
     ("C4 D4 E4 F4 G4 A4 B4 C5 C5 B4 A4 G4 F4 E4 D4 C4", "book#1", "Zoë, alto"),
@@ -87,8 +95,7 @@ def write_folders(version: int) -> None:
         with gemdb.cluster.open_series(folder / "series-shards", shards=2, **settings) as series:
             series.add(SERIES, metadata=SERIES_METADATA)
             series.recordings.add("take", SERIES[0] + SERIES[1], metadata={"hz": 360})
-        with tarfile.open(target, "w:xz") as archive:
-            archive.add(folder, ".", filter=lambda each: None if "lock" in each.name else each)
+        _archive(folder, target)
 
 
 def write_kept_hums(version: int) -> None:
@@ -124,6 +131,91 @@ def write_corrections(version: int) -> None:
         target.write_bytes(lzma.compress(Path(scratch, "copy", "data.mdb").read_bytes()))
 
 
+def write_varied(version: int) -> None:
+    """Larger databases, embedded and sharded, with their `contents` as this version reads them."""
+    target = FOLDER / f"varied-{version}.tar.xz"
+    if target.exists():
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, read = Path(scratch), {}
+        for name, fill in ("songs", _songs), ("series", _series), ("rescaled", _rescaled):
+            with fill(folder / name) as db:
+                db.compact()  # For a small archive. The removal below leaves its traces.
+                db.remove(next(iter(db)).id if name == "songs" else next(iter(db)))
+                read[name] = contents(db)
+            gemdb.cluster.split(folder / name, folder / f"{name}-shards", shards=2).close()
+        (folder / "contents.json").write_text(json.dumps(read))
+        _archive(folder, target)
+
+
+def contents(db: Any) -> dict[str, Any]:
+    """All that a database holds, as values that JSON holds, and for series some exact answers."""
+    if not hasattr(db, "recordings"):
+        return {
+            song.id: [song.title, song.metadata, song.lyrics, list(song.chosen)]
+            + [
+                np.stack([line.pitches, line.onsets, line.durations]).tolist()
+                for line in song.lines
+            ]
+            for song in db
+        }
+    ids, recordings = list(db), db.recordings
+    return {
+        "settings": {name: db.settings[name] for name in FIRST_SETTINGS},
+        "series": [[id, db[id].tolist()] for id in ids],
+        "metadata": db.metadata(ids),
+        "nearest": db.knn(SERIES, 5).ids.tolist(),
+        "recordings": [
+            [name, np.ma.masked_invalid(recordings[name]).tolist(), recordings.metadata(name)]
+            for name in recordings
+        ],
+    }
+
+
+def _songs(path: Path) -> Any:
+    """A catalogue whose songs were given in Python, as MIDI files and as a recording."""
+    db, hum = gemdb.open(path), starter.hum("greensleeves")
+    db.add([*starter.songs()[:8], *songs()])
+    with tempfile.TemporaryDirectory() as scratch:
+        db.export(scratch, ["full", "two"])
+        db.remove(["full", "two"])
+        with wave.open(str(Path(scratch, "sung.wav")), "wb") as file:
+            file.setparams((1, 2, int(hum.rate), 0, "NONE", ""))
+            file.writeframes((hum.samples * 20_000).astype("<i2").tobytes())
+        db.add(scratch)
+    return db
+
+
+def _series(path: Path) -> Any:
+    """Enough series and samples to fill several chunks and pages, some of them replaced."""
+    db = gemdb.open_series(path, length=16, radius=2, normalize="z", page_size=64)
+    rows, ids = np.random.default_rng(0).integers(0, 4, (600, 16)), 7 * np.arange(600) ** 2
+    fields = {"label": ["größe", "b", None] * 200, "share": ids / 8, "odd": ids % 2 == 1, "n": ids}
+    db.add(rows, ids, metadata=fields)
+    db.add(-rows[5:9], ids[5:9], replace=True)
+    db.add(rows[0], 2**53 + 1, metadata={"label": "last"})
+    for name in "gone", "night/1", "empty":
+        db.recordings.add(name, [], metadata={"name": name, "hz": 0.5})
+    for part in np.arange(150_000) % 7, [math.nan, 2.5]:
+        db.recordings.append("night/1", part)
+    db.recordings.set_metadata("empty", {"hz": None, "seen": True})
+    db.recordings.remove("gone")
+    return db
+
+
+def _rescaled(path: Path) -> Any:
+    """Series of several lengths, under settings that are not the default ones."""
+    settings = {"normalize": None, "cost": "absolute", "rescale": True, "frames": 4}
+    db = gemdb.open_series(path, length=16, radius=0, **settings)
+    db.add([row[:length] for length, row in enumerate(SERIES, 5)])
+    return db
+
+
+def _archive(folder: Path, target: Path) -> None:
+    with tarfile.open(target, "w:xz") as archive:
+        archive.add(folder, ".", filter=lambda each: None if "lock" in each.name else each)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format that this checkout writes")
@@ -132,3 +224,4 @@ if __name__ == "__main__":
     write_folders(version)
     write_kept_hums(version)
     write_corrections(version)
+    write_varied(version)

@@ -1,9 +1,11 @@
 """Databases that earlier releases wrote, with `tools/make_format_fixtures.py`, still open."""
 
+import json
 import lzma
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gemdb
@@ -30,12 +32,31 @@ def unpack(name, version, folder):
     (folder / "data.mdb").write_bytes(lzma.decompress(packed.read_bytes()))
 
 
+def extract(name, version, folder):
+    with tarfile.open(FORMATS / f"{name}-{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+
+
 @pytest.fixture
 def folders(version, tmp_path):
     for name in "folders", "hums":
-        with tarfile.open(FORMATS / f"{name}-{version}.tar.xz") as archive:
-            archive.extractall(tmp_path, filter="data")
+        extract(name, version, tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def written(version, tmp_path):
+    """By name, what each of the varied databases in `tmp_path` held, as its own release read it."""
+    extract("varied", version, tmp_path)
+    return json.loads((tmp_path / "contents.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def client():
+    from gemdb.cluster.local import local_client
+
+    with local_client(1) as client:
+        yield client
 
 
 def format_on_disk(path):
@@ -161,20 +182,42 @@ def test_damage_is_still_reported_and_repaired_after_a_migration(folders, versio
         assert db.check().problems == []
 
 
-def test_shards_are_whole_before_and_after_their_migration(folders):
-    from gemdb.cluster.local import local_client
+@pytest.mark.parametrize("name", ["songs", "series", "rescaled"])
+def test_a_database_holds_all_that_its_release_read_in_it(written, tmp_path, name):
+    opener = gemdb.open if name == "songs" else gemdb.open_series
+    for readonly in True, False:
+        with opener(tmp_path / name, readonly=readonly) as db:
+            assert fixtures.contents(db) == written[name]
+            assert db.check().problems == []
+            if not readonly:
+                db.compact()
+                assert fixtures.contents(db) == written[name]
 
-    with local_client(2) as client:
-        for readonly in True, False:
-            options = {"client": client, "readonly": readonly}
-            with gemdb.cluster.open(folders / "song-shards", **options) as db:
-                assert_whole_catalogue(db)
-                if not readonly:
-                    assert db.add(folders / "book.abc").added == []
-                    db.remove("plain")
-                    assert len(db) == 4
-            with gemdb.cluster.open_series(folders / "series-shards", **options) as db:
-                assert db.metadata(range(12)) == fixtures.SERIES_METADATA
-                assert db.knn(fixtures.SERIES[4], k=1, where={"even": True}).ids.tolist() == [4]
-                found = db.recordings.knn(fixtures.SERIES[1], k=1, where={"hz": 360})
-                assert found.offsets.tolist() == [16]
+
+@pytest.mark.parametrize("name", ["songs", "series", "rescaled"])
+def test_shards_hold_all_that_their_release_read_in_them(written, client, tmp_path, name):
+    opener = gemdb.cluster.open if name == "songs" else gemdb.cluster.open_series
+    with opener(tmp_path / f"{name}-shards", client=client) as db:
+        assert db.check().problems == []
+        # One call for each of 600 series would take long, so they are read where they lie.
+        if name == "series":
+            db.reshard(1)
+        read = db.map_shards(fixtures.contents)[0] if name == "series" else fixtures.contents(db)
+    assert read == written[name]
+
+
+def test_shards_are_whole_before_and_after_their_migration(folders, client):
+    for readonly in True, False:
+        options = {"client": client, "readonly": readonly}
+        with gemdb.cluster.open(folders / "song-shards", **options) as db:
+            assert_whole_catalogue(db)
+            if not readonly:
+                assert db.add(folders / "book.abc").added == []
+                db.remove("plain")
+                assert len(db) == 4
+        with gemdb.cluster.open_series(folders / "series-shards", **options) as db:
+            assert np.allclose([db[id] for id in db], fixtures.SERIES, rtol=0, atol=1e-7)
+            assert db.metadata(range(12)) == fixtures.SERIES_METADATA
+            assert db.knn(fixtures.SERIES[4], k=1, where={"even": True}).ids.tolist() == [4]
+            found = db.recordings.knn(fixtures.SERIES[1], k=1, where={"hz": 360})
+            assert found.offsets.tolist() == [16]
