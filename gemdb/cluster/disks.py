@@ -10,11 +10,8 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple, TypeVar
 
-import psutil
-
 from gemdb.cluster.manifest import Manifest, ShardLayout, is_sharded
 from gemdb.common.system import allow_many_open_files
-from gemdb.errors import StorageError
 from gemdb.series.database import SeriesDatabase
 from gemdb.series.recordings.recordings import StoredRecordings
 from gemdb.series.tables import StoredSeries
@@ -25,10 +22,6 @@ from gemdb.storage import folder as files
 T = TypeVar("T")
 
 OWN_FOLDER = "GEMDB_SHARDS"  # The environment variable that gives a worker a folder of its own.
-NETWORK_FILE_SYSTEMS = (
-    *("nfs", "cifs", "smb", "afp", "afs", "lustre", "gpfs", "beegfs", "ceph"),
-    *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph", "fuse.s3fs", "fuse.gcsfuse"),
-)
 
 
 class Shard:
@@ -78,7 +71,6 @@ def open_shard(path: Path, readonly: bool) -> Shard:
     """The shard at `path`. It stays open in this process until `release`."""
     with _opening:
         if (path, readonly) not in _open:
-            require_lockable(path)
             allow_many_open_files()
             _open[path, readonly] = Shard(Store(path, None, readonly=readonly))
         return _open[path, readonly]
@@ -102,7 +94,6 @@ def create(paths: list[Path], manifest: Manifest, mode: int) -> None:
     A shard is no more open than the `mode` of the database's folder, wherever it lies.
     """
     for path in paths:
-        require_lockable(path)
         with files.explained(str(path)):
             path.mkdir(mode, parents=True, exist_ok=True)
         Store(path, manifest.kind, create=lambda: manifest.settings).close()
@@ -124,25 +115,6 @@ def delete(folder: Path, layouts: list[ShardLayout]) -> None:
         for layout in layouts:
             for shard in range(layout.shards):
                 shutil.rmtree(home / layout.name(shard), ignore_errors=True)
-
-
-def require_lockable(path: Path) -> None:
-    """Raise if `path` is on a network file system and can be written.
-
-    LMDB's locks hold on one machine only, and even a reader writes to the lock file if it can.
-    """
-    real = path.resolve()
-    if real.drive:  # On Windows, a network drive resolves to its share.
-        system = "smb" if real.drive.startswith("\\\\") else ""
-    else:
-        latest_first = psutil.disk_partitions(all=True)[::-1]
-        mounts = [mount for mount in latest_first if real.is_relative_to(mount.mountpoint)]
-        system = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
-    if system.startswith(NETWORK_FILE_SYSTEMS) and files.can_write(real):
-        raise StorageError(
-            f"{path} is on a network file system ({system}), where LMDB must not be written. "
-            f"Mount it read-only, or use a local disk: {OWN_FOLDER} names a worker's"
-        )
 
 
 def _search_path(folder: Path) -> list[Path]:

@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from gemdb.cluster import entries
-from gemdb.cluster.disks import require_lockable
 from gemdb.cluster.entries import Sender
 from gemdb.cluster.manifest import Manifest
 from gemdb.cluster.peers import Peers
@@ -126,7 +125,6 @@ class ShardedEditor(Editor):
 
 
 def open_registry(folder: Path) -> "closing[Store]":
-    require_lockable(folder)
     return closing(Store(folder / FILE_REGISTRY, "songs", create=dict))
 
 

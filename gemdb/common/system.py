@@ -25,6 +25,10 @@ MAP_STEP_BYTES = 1 << 16  # A multiple of every page size.
 SPARE_MAP_BYTES = 256 << 20  # So 1,000 small databases fit in the 512 GiB of a Raspberry Pi.
 # A live process holds the semaphore of LMDB's readers for less than a microsecond.
 READER_WAIT_SECONDS = 2
+NETWORK_FILE_SYSTEMS = (
+    *("nfs", "cifs", "smb", "afp", "afs", "lustre", "gpfs", "beegfs", "ceph"),
+    *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph", "fuse.s3fs", "fuse.gcsfuse"),
+)
 
 
 def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
@@ -316,6 +320,19 @@ def claim_port(listener: socket.socket) -> None:
     # On Windows, SO_REUSEADDR would allow the second, and the first needs no option.
     option = getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR)
     listener.setsockopt(socket.SOL_SOCKET, option, 1)
+
+
+def network_file_system(path: Path) -> str | None:
+    """The kind of network file system that `path` is on, such as "nfs4". None for a local disk."""
+    real = path.resolve()
+    if sys.platform == "win32":  # A network drive resolves to its share, which has no letter.
+        return None if real.drive.endswith(":") else "smb"
+    import psutil
+
+    latest_first = psutil.disk_partitions(all=True)[::-1]
+    mounts = [mount for mount in latest_first if real.is_relative_to(mount.mountpoint)]
+    kind = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
+    return kind if kind.startswith(NETWORK_FILE_SYSTEMS) else None
 
 
 def errno_of(code: int) -> int | None:

@@ -59,8 +59,19 @@ def is_vacant(folder: Path) -> bool:
 
 
 def can_write(folder: Path) -> bool:
+    """Whether the database in `folder` may be changed: it is on a local disk, and permitted."""
     paths = (folder, folder / DATA, folder / LOCK)
-    return all(system.can_write(path) for path in paths if path.exists())
+    is_permitted = all(system.can_write(path) for path in paths if path.exists())
+    return is_permitted and not system.network_file_system(folder)
+
+
+def require_local(folder: Path, name: str) -> None:
+    """LMDB's locks hold on one machine only, so writing over a network could destroy the data."""
+    if kind := system.network_file_system(folder):
+        raise StorageError(
+            f"{name} is on a network file system ({kind}), where a database can be read but not "
+            "safely changed; keep it on a local disk. Its music and its backups may be anywhere"
+        )
 
 
 def make(folder: Path, *, like: Path | None = None) -> None:

@@ -49,6 +49,7 @@ class Store:
             if files.is_vacant(self.path):
                 if readonly or create is None:
                     raise StorageError(f"there is no database at {self.name}; check the path")
+                files.require_local(self.path, self.name)
                 header = Header(str(kind), dict(create()))
                 files.create(self.path, partial(_write_header, header))
             files.require_data(self.path, self.name)
@@ -115,6 +116,7 @@ class Store:
 
     def require_writable(self) -> None:
         if not self._environment.file.writable:
+            files.require_local(self.path, self.name)
             raise StorageError(f"{self.name} is read-only: you lack permission to write there")
         if self.readonly:
             raise StorageError(f"{self.name} was opened with readonly=True; open it without")

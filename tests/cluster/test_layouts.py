@@ -1,7 +1,6 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -9,10 +8,10 @@ import pytest
 
 import gemdb
 from gemdb.cli import main
-from gemdb.cluster.disks import DiskSurvey, require_lockable
+from gemdb.cluster.disks import DiskSurvey
 from gemdb.cluster.manifest import ShardLayout
 from gemdb.cluster.shards import Placement
-from tests.conftest import WINDOWS, needs_modes
+from tests.conftest import needs_modes
 
 
 def test_ids_spread_evenly_and_always_the_same_way():
@@ -31,18 +30,6 @@ def test_shared_shards_are_divided_among_workers_and_spare_workers_help():
 
     assert served("ab", 4) == ["a", "b", "a", "b"]
     assert served("abcd", 2) == ["ac", "bd"]
-
-
-@pytest.mark.skipif(WINDOWS, reason="Windows mounts no network file system on a folder")
-def test_a_network_file_system_is_refused_unless_it_is_read_only(tmp_path, monkeypatch):
-    mounts = [("/", "ext4"), (str(tmp_path / "nfs"), "nfs4")]
-    partitions = [SimpleNamespace(mountpoint=at, fstype=system) for at, system in mounts]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda all: partitions)
-    require_lockable(tmp_path / "nfs-not" / "shard")
-    with pytest.raises(gemdb.StorageError, match="network file system"):
-        require_lockable(tmp_path / "nfs" / "shard")
-    monkeypatch.setattr("gemdb.storage.folder.can_write", lambda path: False)
-    require_lockable(tmp_path / "nfs" / "shard")
 
 
 def test_a_backup_on_shared_storage_is_served_by_whichever_worker_is_left(

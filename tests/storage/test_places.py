@@ -2,6 +2,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -58,6 +59,29 @@ def test_a_folder_that_cannot_be_written_can_be_queried(kind, path):
         copy.chmod(0o555)
         assert Child(read).result() == (expected, True)
         assert set(files_in(copy)) == {"data.mdb"}
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows mounts no network file system on a folder")
+def test_a_network_file_system_is_read_and_backed_up_to_but_never_written(
+    kind, db, tmp_path, monkeypatch
+):
+    nas = tmp_path.resolve() / "nas"
+    mounts = [
+        SimpleNamespace(mountpoint=at, fstype=name)
+        for at, name in [("/", "ext4"), (str(nas), "nfs4")]
+    ]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
+    db.backup(nas / "copy")
+    with kind.open(nas / "copy") as copy:
+        assert kind.contents(copy) == SEEDS
+        for change in (lambda: kind.put(copy, {1: 1}), lambda: kind.open(nas / "new")):
+            with pytest.raises(gemdb.StorageError, match=r"network file system \(nfs4\)"):
+                change()
+    assert [file.relative_to(nas).as_posix() for file in nas.rglob("*")] == [
+        "copy",
+        "copy/data.mdb",
+    ]
+    kind.open(tmp_path / "nas-not").close()
 
 
 @deletes_open_files
