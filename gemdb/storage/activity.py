@@ -111,7 +111,7 @@ class Loop(Generic[T]):
         """The next few items, or none at the end."""
         if self._aside is None:
             return list(islice(self._items, ITEMS_AT_ONCE))
-        with suppress(EOFError):
+        with suppress(EOFError, pickle.UnpicklingError):  # A full disk cuts the file short.
             return pickle.load(self._aside)
         if self._failure:
             raise self._failure

@@ -106,7 +106,9 @@ class DataFile:
     def require_in_place(self) -> None:
         """A commit to a file that was deleted, as by restoring a backup over it, would be lost."""
         if not os.path.samestat(self.path.stat(), self._status):
-            raise StorageError(f"{self.name} was replaced since it was opened; open it again")
+            raise StorageError(
+                f"{self.name} was replaced since it was opened; close it, and open it again"
+            )
 
     def used_bytes(self) -> int:
         """The bytes up to the end of the last page, free pages included."""

@@ -91,13 +91,15 @@ class Environment:
             if identity not in _environments:
                 with uninterrupted():
                     _environments[identity] = cls(folder, name, identity)
-            if _environments[identity].forked:
+            environment = _environments[identity]
+            if environment.forked:
                 raise ClosedError(
                     f"this process was forked during a query, loop or transaction on {name}, and "
                     'cannot open it; start processes with multiprocessing\'s "spawn" method'
                 )
-            _environments[identity]._users += 1
-            return _environments[identity]
+            environment.file.require_in_place()  # Or the new handle would read a deleted file.
+            environment._users += 1
+            return environment
 
     def release(self) -> None:
         with _registry_lock:

@@ -101,6 +101,18 @@ def test_no_change_goes_to_a_file_that_was_replaced(kind, path, tmp_path):
             kind.put(db, {1: 1})
 
 
+@deletes_open_files
+def test_no_new_handle_reads_a_data_file_that_was_replaced(kind, path, tmp_path):
+    with kind.open(path) as db:
+        db.backup(tmp_path / "copy")
+        kind.put(db, {99: 99})
+        (tmp_path / "copy" / "data.mdb").replace(path / "data.mdb")
+        with pytest.raises(gemdb.StorageError, match="replaced.*close it"):
+            kind.open(path)
+    with kind.open(path) as db:
+        assert kind.contents(db) == SEEDS
+
+
 def others_may_read(file):
     return bool(file.stat().st_mode & 0o044 and file.parent.stat().st_mode & 0o011)
 
