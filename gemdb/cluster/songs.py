@@ -22,10 +22,11 @@ from gemdb.common.checks import whole_number
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Editor, Listing
-from gemdb.songs.database import PageBudget, SongDatabase
+from gemdb.songs.database import Database, PageBudget, SongDatabase
 from gemdb.songs.hums import KeptHums
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import BATCH_SONGS, Entry, SongTables
+from gemdb.storage import CheckReport, Problem, Store
 from gemdb.storage.metadata import Where
 from gemdb.storage.store import Location
 
@@ -160,6 +161,15 @@ class ShardedDatabase(Sharded, SongDatabase):
                 joined, shards.layout, nearest_phrases, query, k, on=shards.all
             )
         )
+
+    def check(self, *, repair: bool = False) -> CheckReport:
+        """As `Sharded.check`. The list of the files that were added is verified too."""
+        report = super().check(repair=repair)
+        if (registry := self.path / FILE_REGISTRY).exists():
+            with Database(Store(registry, "songs", readonly=not repair)) as files:
+                for what, _ in files.check(repair=repair).problems:
+                    report.problems.append(Problem(f"{FILE_REGISTRY}: {what}"))
+        return report
 
     def backup(self, path: Location) -> None:
         """As `Sharded.backup`. Hums that are kept beside the database are copied beside `path`."""

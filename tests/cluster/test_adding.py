@@ -7,6 +7,7 @@ import pytest
 import gemdb
 from gemdb import starter
 from tests.songs.test_random_changes import follow_random_changes
+from tests.storage.test_damage import spoil
 
 
 def tune(notes, number=1):
@@ -100,6 +101,16 @@ def test_an_embedded_database_is_split_with_the_files_that_it_knows(client, fold
             assert add_to_both((one, many), folder)[:2] == (["new"], ["air-2"])
         with pytest.raises(gemdb.InputError, match="already exists"):
             gemdb.cluster.split(one.path, tmp_path / "many", shards=2, client=client)
+
+
+def test_damage_to_the_list_of_files_is_found_and_repaired(both, folder):
+    many = both[1]
+    many.add(folder / "air.abc")
+    spoil(many.path / "files.gem", b"tunes/air.abc")
+    assert many.check().problems[0].what.startswith("files.gem: ")
+    many.check(repair=True)
+    assert many.check().ok
+    assert many.add(folder / "book.abc").added == ["book#1", "book#2", "book#3"]
 
 
 def test_shards_follow_files_as_one_database_does(both, tmp_path):
