@@ -71,11 +71,14 @@ class Limit(NamedTuple):
     bound: float | str
 
     def admits(self, value: object) -> bool:
+        """A date is compared as far as the bound goes: by its day, its month or its year."""
         compare = _COMPARISONS[self.sign]
         if isinstance(self.bound, str):
             date = _DATE.match(str(value))
             return date is not None and compare(date[0][: len(self.bound)], self.bound)
         number = number_in(value)
+        if number is None and (date := _DATE.match(str(value))):
+            number = int(date[0][:4])
         return number is not None and compare(number, self.bound)
 
 

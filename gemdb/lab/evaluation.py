@@ -67,6 +67,8 @@ class Evaluation:
 
     def top(self, k: int) -> float:
         """The share of queries whose answer is among the first `k`, up to 20."""
+        if whole_number(k, "k", least=1) > DEPTH:
+            raise InputError(f"ranks are known only up to {DEPTH}, so k cannot be {k}")
         return float(np.mean([bool(r.rank and r.rank <= k) for r in self.results]))
 
     @property

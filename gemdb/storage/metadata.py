@@ -5,6 +5,7 @@ chunk, which is `{field: {key: value}}`. So a filter on one field reads few reco
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
@@ -38,6 +39,7 @@ _STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
 _SINGLE = frozenset({str, int, float, bool, ExtType})
 # By the code of its `ExtType`, what reads a value from its ISO 8601 text.
 _DATES = {1: date.fromisoformat, 2: datetime.fromisoformat}
+_YEAR = re.compile(r"\d{4}-")  # How the text of every date begins.
 
 
 class Selection(NamedTuple):
@@ -58,7 +60,7 @@ class _FieldValues(NamedTuple):
     distinct: list[Value]
 
     def passing(self, test: Test) -> Selection:
-        passes = np.array([bool(test(value)) for value in self.distinct], bool)[self.codes]
+        passes = np.fromiter(map(bool, map(test, self.distinct)), bool)[self.codes]
         return Selection(self.items.keys[passes], self.items.owners[passes])
 
 
@@ -255,8 +257,10 @@ def _test(wanted: Any, field: str, comparable: Comparable | None) -> Test:
     if values and comparable is not None:
         forms = {comparable(field, value) for value in values}
         tests.append(lambda value: comparable(field, value) in forms)
-    elif values:
+    elif any(isinstance(value, str) and _YEAR.match(value) for value in values):
         tests.append(partial(_is_among, values))
+    elif values:  # No date can be among them, so the set's own test will do, and is far quicker.
+        tests.append(values.__contains__)
     return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)
 
 

@@ -39,6 +39,7 @@ def test_examples_that_measure_nothing_are_refused(examples, cause):
     [
         lambda: gemdb.evaluate(NUMBERS, [([0], 0)], pipeline=NEAREST, page_budget=3),
         lambda: gemdb.evaluate(NUMBERS, [([0], [0])], pipeline=NEAREST),
+        lambda: gemdb.evaluate(NUMBERS, [([0], 0)], pipeline=NEAREST).top(21),
         lambda: gemdb.analyze(NUMBERS, [([0], 0)], None),
         lambda: gemdb.analyze(NUMBERS, [([0], 0)], "ts_avg", loss="1%"),
         lambda: gemdb.bootstrap(NUMBERS, [([0], 0)], pipeline=NEAREST, sizes=0.5),
