@@ -18,6 +18,7 @@ _QUERIES = ("/api/search", "/api/knn", "/api/locate", "/api/read")
 # answer that can keep a core busy for minutes.
 _PRIVATE = ("/api/labels", "/api/sound", "/api/sync", "/api/duplicates")
 _ORIGIN = re.compile(r"([a-z][a-z\d+.-]*)://([a-z\d_.-]+|\[[\da-f:.]+\])(:\d+)?/?")
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
@@ -25,10 +26,10 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 class Access:
     """The `names` that the server answers to, besides localhost and IP addresses.
 
-    With a `token`, changes, kept hums and recordings need it; without one, they are only for
-    clients on this machine. With `readonly`, nothing can be changed. The pages of the `origins`,
-    such as "https://app.example", may call the API as the server's own page does. The origin "*"
-    is every website, and needs a token.
+    With a `token`, changes, kept hums and recordings need it. Without one, they are only for the
+    server's own page and for programs on this machine. With `readonly`, nothing can be changed.
+    The pages of the `origins`, such as "https://app.example", may search and browse, and do the
+    rest with the token. The origin "*" is every website, and the server must then have a token.
     """
 
     names: frozenset[str] = frozenset()
@@ -84,9 +85,11 @@ class Access:
 
     def _check_owner(self, request: Request) -> None:
         """The owner is whoever has the token or, if there is none, is on this machine."""
-        if self.token is None and _is_from_afar(request):
+        if self.token is None and (_is_from_afar(request) or _has_other_origin(request)):
             raise HTTPException(
-                403, "a server with no token allows this only on its own machine; give it a token"
+                403,
+                "a server with no token allows this to no other machine, proxy or website; "
+                "give it a token",
             )
         if not self._has_token(request):
             raise HTTPException(
@@ -102,9 +105,8 @@ class Access:
         origin = headers.get("origin")
         if origin is not None and self.origins & {origin, ANY_ORIGIN}:
             return
-        other_origin = origin is not None and origin.partition("://")[2] != headers["host"].lower()
         other_site = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if other_origin or (other_site and path != "/"):
+        if _has_other_origin(request) or (other_site and path != "/"):
             raise HTTPException(
                 403, "requests from other websites are refused; --allow-origin lets one in"
             )
@@ -144,7 +146,20 @@ def _as_browsers_spell_it(origin: str) -> str:
     return f"{scheme}://{host}{'' if port == _DEFAULT_PORTS.get(scheme) else port}"
 
 
+def _has_other_origin(request: Request) -> bool:
+    """Whether a browser says that the page of another website sent the request."""
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers["host"].lower()
+
+
 def _is_from_afar(request: Request) -> bool:
+    """Whether the request comes from another machine, or through a proxy, which hides its sender.
+
+    nginx adds no header unless it is told to, but then speaks HTTP/1.0, which no browser does.
+    """
+    has_proxy_header = any(name in request.headers for name in _PROXY_HEADERS)
+    if has_proxy_header or request.scope.get("http_version") == "1.0":
+        return True
     address = request.client and _address(request.client.host)
     return bool(address and not (getattr(address, "ipv4_mapped", None) or address).is_loopback)
 

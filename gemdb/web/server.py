@@ -18,6 +18,7 @@ from starlette.types import Message
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 import gemdb
+from gemdb.common.system import claim_port
 
 GRACE_SECONDS = 5  # For running requests to finish, once the server is told to stop.
 # Each takes a file descriptor, of which a process may have as few as 256.
@@ -59,7 +60,7 @@ def bind(host: str, port: int) -> socket.socket:
             host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP
         )[0]
         listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        claim_port(listener)
         listener.bind(address)
         return listener
     except (OSError, UnicodeError) as error:

@@ -242,6 +242,24 @@ def test_an_allowed_origin_is_let_in_and_no_other(tunes, mounted):
     assert other.status_code == 403 and "access-control-allow-origin" not in other.headers
 
 
+@pytest.mark.parametrize("headers", [APP, {"x-real-ip": "192.0.2.7"}, {"via": "1.1 proxy"}])
+def test_with_no_token_websites_and_proxies_only_search_and_browse(connect, tunes, headers):
+    client = connect(tunes, access=Access(origins={APP["origin"]}))
+    assert client.get(SONG, headers=headers).status_code == 200
+    assert client.post("/api/search", data=TYPED, headers=headers).status_code == 200
+    for method, path in ("DELETE", SONG), ("GET", "/api/labels"):
+        answer = client.request(method, path, headers=headers)
+        assert answer.status_code == 403 and "give it a token" in answer.json()["error"]
+
+
+def test_a_proxy_that_adds_no_header_is_known_by_its_version_of_http(tunes):
+    with running(tunes) as address:
+        for version, status in (b"1.0", b"403"), (b"1.1", b"200"):
+            with socket.create_connection(("127.0.0.1", httpx.URL(address).port), 30) as proxy:
+                proxy.sendall(b"GET /api/labels HTTP/%b\r\nHost: 127.0.0.1\r\n\r\n" % version)
+                assert proxy.recv(12).endswith(status)
+
+
 def test_every_origin_needs_a_token_and_a_slip_is_refused():
     assert Access.on("127.0.0.1", origins=("*",)).token
     for origin in ("*", "null", "app.example", "https://app.example/page", "https://*.example"):
