@@ -77,13 +77,13 @@ def create_app(
     if isinstance(database, gemdb.SongDatabase):
         app.state.hums = gemdb.KeptHums(hums) if hums else gemdb.KeptHums.beside(database.path)
         app.state.hums.rows()  # Fail now if the table cannot be read, not at the first label.
-        chosen = gemdb.load_pipeline(pipeline)
+        chosen, uploads = gemdb.load_pipeline(pipeline), sound.Uploads(database)
         first_query = partial(database.search, gemdb.starter.hum(), group=True, pipeline=chosen)
         routers += [
             finding.routes(database, pools, chosen),
-            songs.routes(database, pools),
+            songs.routes(database, pools, uploads),
             songs.field_routes(database),
-            sound.routes(database),
+            sound.routes(database, uploads),
             versions.routes(database, pools),
             labels.routes(database, pools, app.state.hums),
         ]

@@ -2,6 +2,7 @@
 
 import io
 import wave
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,6 +77,26 @@ def test_uploading_a_known_recording_neither_unlinks_nor_names_its_file(
     answer = client.post("/api/songs", files={"file": (name, lossless)})
     assert answer.is_success and music.parent.name not in answer.text
     assert client.get(SOUND).status_code == 200
+
+
+@pytest.mark.parametrize("fields", [{}, {"id": "mine"}])
+def test_an_uploaded_recording_is_kept_if_asked_and_goes_with_its_song(
+    client, db, lossless, fields
+):
+    for keep, status in (False, 404), (True, 200):
+        client.post(
+            "/api/songs", files={"file": ("mine.wv", lossless)}, data=fields | {"keep": keep}
+        )
+        assert client.get(SOUND).status_code == status
+        assert [file.read_bytes() for file in db.path.glob("uploads/*")] == [lossless] * keep
+        assert client.delete("/api/songs/mine").status_code == 204
+        assert not list(db.path.glob("uploads/*"))
+
+
+def test_a_later_song_with_the_same_id_does_not_play_an_upload(client, db, lossless):
+    client.post("/api/songs", files={"file": ("mine.wv", lossless)}, data={"keep": True})
+    db.add(replace(db["mine"], melody=db["ode-to-joy"].melody), replace=True)
+    assert client.get(SOUND).status_code == 404
 
 
 def test_only_the_folder_that_the_server_was_given_is_synced(connect, client, db, music, tmp_path):

@@ -21,6 +21,7 @@ from gemdb.web.api.shared import (
     name_of,
     where_of,
 )
+from gemdb.web.api.sound import Uploads, is_recording
 
 
 class SongSummaryJson(BaseModel):
@@ -81,7 +82,7 @@ def field_routes(database: gemdb.SongDatabase) -> APIRouter:
     return router
 
 
-def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
+def routes(database: gemdb.SongDatabase, pools: ThreadPools, uploads: Uploads) -> APIRouter:
     router = APIRouter(prefix="/songs", tags=["songs"])
 
     @router.get("", response_model=ListingJson)
@@ -121,6 +122,7 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
         id: Annotated[str, Form(description="By default, the stem of the file's name.")] = "",
         title: Annotated[str, Form()] = "",
         replace: Annotated[bool, Form()] = False,
+        keep: Annotated[bool, Form(description="Keep a copy of a recording, to play.")] = False,
     ) -> dict[str, Any]:
         """Add the songs in a file, as `gemdb add` does.
 
@@ -129,8 +131,16 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
         """
         upload = io.BytesIO(await file.read())
         upload.name = name_of(file)
+
+        def finish(report: gemdb.AddReport) -> dict[str, Any]:
+            if keep and len(changed := report.added + report.updated) == 1:
+                song = database[changed[0]]
+                if is_recording(song) and not song.source:
+                    uploads.keep(song, upload.getvalue())
+            return report.to_json()
+
         if not (id or title or replace):
-            return (await pools.change(lambda: database.add(upload))).to_json()
+            return await pools.change(lambda: finish(database.add(upload)))
         songs, unread = await pools.query(lambda: gemdb.parse_songs(upload.read(), upload.name))
         if len(songs) > 1 and (id or title):
             raise gemdb.InputError(f"the file has {len(songs)} tunes, so give no id or title")
@@ -138,14 +148,14 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
             [song] = songs
             songs = [dataclasses.replace(song, id=id or song.id, title=title or song.title)]
 
-        def add() -> gemdb.AddReport:
+        def add() -> dict[str, Any]:
             if not replace and (taken := [song.id for song in songs if song.id in database]):
                 raise HTTPException(409, f"there is already a song with the id {taken[0]!r}")
-            return database.add(songs, replace=replace)
+            report = database.add(songs, replace=replace)
+            report.skipped.extend(unread)
+            return finish(report)
 
-        report = await pools.change(add)
-        report.skipped.extend(unread)
-        return report.to_json()
+        return await pools.change(add)
 
     @router.put(
         "/{id:path}", response_model=SongSummaryJson, responses={201: {"model": SongSummaryJson}}
@@ -165,7 +175,12 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
 
     @router.delete("/{id:path}", status_code=204)
     async def remove_song(id: str) -> None:
-        """Remove a song. Hums that were labelled with it stay."""
-        await pools.change(lambda: database.remove(id))
+        """Remove a song, and any uploaded copy of its recording. Its kept hums stay."""
+
+        def remove() -> None:
+            database.remove(id)
+            uploads.delete(id)
+
+        await pools.change(remove)
 
     return router

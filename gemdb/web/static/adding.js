@@ -54,7 +54,7 @@ export const addSongs = (items) =>
   });
 
 async function add(open) {
-  const form = { file: await inMemory(await open()) };
+  const form = { file: await inMemory(await open()), keep: true };
   const answer = await send("POST", "songs", { form, patience: PATIENCE });
   const reasons = answer.skipped.filter(isTrouble).map(({ reason }) => reason);
   return {

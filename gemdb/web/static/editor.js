@@ -102,7 +102,7 @@ form.addEventListener("submit", (event) => {
 });
 $("#remove").addEventListener("click", () => {
   const question = `Remove ${state.opened.song.title} from the catalogue?`;
-  if (confirm(`${question} Its file and its kept hums stay.`)) change("DELETE", undefined, "Removed");
+  if (confirm(`${question} Your own file and its kept hums stay.`)) change("DELETE", undefined, "Removed");
 });
 $("#add-field").addEventListener("click", () => {
   $("#song-fields").appendChild(fieldRow()).firstChild.focus();

@@ -108,6 +108,15 @@ def test_the_report_of_adding_names_every_file_and_stays(visit, db, tmp_path):
     assert [db.browse(title).songs[0].title for title in ("one", "four")] == ["One", "Four"]
 
 
+def test_a_recording_that_is_added_on_the_page_plays_as_itself(visit, db, lossless):
+    page = visit(db, "catalogue")
+    upload(page, "#scores", {"mine.wv": lossless})
+    expect(page.locator("#report li")).to_have_text("mine.wv: 1 song added")
+    page.get_by_role("searchbox", name="Search the catalogue").fill("Åsa")
+    button(page, "Play Mine").click()
+    expect(page.locator("#player p")).to_have_text("The recording")
+
+
 def test_a_sync_is_previewed_and_applied(visit, db, tmp_path):
     (folder := tmp_path / "tunes").mkdir()
     (folder / "one.abc").write_bytes(ONE)
