@@ -135,6 +135,12 @@ function drawLabel() {
 watch(["microphone", "guesses", "search", "ideas"], draw);
 watch(["labelling"], drawLabel);
 
+watch(["microphone", "unlabelled"], () => {
+  const buttons = state.unlabelled.map((hum) => button(`Hum of ${hum.time}`, () => find(hum)));
+  $("#unlabelled").hidden = !buttons.length || state.microphone !== "off";
+  $("#unlabelled .row").replaceChildren(...buttons.reverse());
+});
+
 let seenEdits = null;
 
 watch(["view", "songEdits"], () => {

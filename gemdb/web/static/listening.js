@@ -68,7 +68,8 @@ function finish() {
   stop();
   set({ resting: true });
   setTimeout(() => set({ resting: false }), REST_MS);
-  find({ kind: "hum", name: `your hum of ${new Date().toLocaleTimeString()}`, fields: { file } });
+  const time = new Date().toLocaleTimeString();
+  find({ kind: "hum", name: `your hum of ${time}`, time, fields: { file } });
 }
 
 /** Stop any recording, and throw it away. The search before it is still there. */

@@ -1,7 +1,7 @@
 // What can be done to a search: begin it, repeat it, and label its query.
 //
 // A query is {kind, name, fields}. Its kind is "hum", "file" or "text", its name is what the page
-// calls it, and its fields are those of the form that sends it.
+// calls it, and its fields are those of the form that sends it. A hum also has its `time`.
 
 import { get, pathOf, send } from "./api.js";
 import { $ } from "./dom.js";
@@ -18,14 +18,19 @@ const typedKeyword = () => $("#keyword").value.trim();
 const matchesOf = (fields, k, keyword, signal) =>
   send("POST", "search", { form: { ...fields, k, keyword, group: true, detail: true }, signal });
 
-function rememberAnswer() {
+/** Before the `next` query takes its place, remember the last answer, and a hum with no label. */
+function leaveSearch(next) {
+  const { query, label } = labelling();
+  const hadNoTune = state.search?.error?.status === 422;
+  const left = query?.kind === "hum" && !label && !hadNoTune ? [query] : [];
+  set({ unlabelled: [...state.unlabelled, ...left].filter((each) => each !== next) });
   if (state.search?.found) set({ earlier: state.search });
 }
 
 /** Search for `query`. If nothing is found, `among` says how many songs were searched. */
 export function find(query) {
   const keyword = typedKeyword();
-  rememberAnswer();
+  leaveSearch(query);
   load("search", { query, keyword }, async (signal) => {
     if (query.file) query.fields ??= { file: await inMemory(query.file) };
     const found = await matchesOf(query.fields, MATCHES, keyword, signal);
@@ -36,7 +41,7 @@ export function find(query) {
 
 /** Show why no search could be made. */
 export function refuse(error) {
-  rememberAnswer();
+  leaveSearch();
   set({ search: { error } });
 }
 

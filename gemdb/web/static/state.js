@@ -16,6 +16,7 @@ export const state = {
   search: null, // Loaded: {query, keyword, found}. The series page has its own kind.
   earlier: null, // The last search that had an answer, to go back to after a failure.
   labelling: null, // {query, label, keys, busy}. `keys` names each labelling, to undo it.
+  unlabelled: [], // The earlier hums that have no label, which the user can go back to.
   ideas: null, // Loaded: {keyword, songs, total}, shown before any search.
 
   catalogue: null, // These three lists are loaded: {items, total, filters}.

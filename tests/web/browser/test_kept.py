@@ -14,6 +14,7 @@ from tests.web.browser.steps import (
     button,
     fits_a_phone,
     pick_song,
+    sing,
     type_melody,
     upload,
 )
@@ -45,6 +46,30 @@ def test_a_double_click_keeps_and_undo_gives_the_label_before(visit, db, hums):
     button(page, "Undo").click()
     expect(note).to_contain_text("Say which song")
     assert labels(hums) == []
+
+
+def test_a_hum_can_still_be_labelled_after_the_next_query(visit, db, hum, hums):
+    page = visit(db)
+    earlier, asked = button(page, "Hum of"), page.locator("#asked")
+    names = []
+    for _ in range(2):
+        button(page, "Start recording").click()
+        sing(page, hum, 0, 15)
+        expect(page.locator("#verdict")).to_have_text("Best match")
+        names.append(asked.inner_text())
+    expect(earlier).to_have_count(1)
+    type_melody(page, TYPED_ODE)
+    expect(earlier).to_have_count(2)
+    assert fits_a_phone(page)
+
+    earlier.last.click()
+    expect(asked).to_have_text(names[0])
+    button(page, "That’s it: Ode to Joy").click()
+    expect(page.locator("#kept-note")).to_have_text("Kept as Ode to Joy.")
+    earlier.click()
+    expect(asked).to_have_text(names[1])
+    expect(earlier).to_have_count(0)  # Neither a typed query nor a hum that is kept is listed.
+    assert labels(hums) == [("ode-to-joy", "")]
 
 
 def test_a_hum_that_somebody_else_kept_stays_theirs(visit, db, hum, hums):
