@@ -120,4 +120,4 @@ def delete(folder: Path, layouts: list[ShardLayout]) -> None:
 def _search_path(folder: Path) -> list[Path]:
     """The folders in which this worker looks for shards, the preferred one first."""
     own = [Path(os.environ[OWN_FOLDER]).expanduser()] if os.environ.get(OWN_FOLDER) else []
-    return own + [folder] * is_sharded(folder)
+    return [*own, folder] if is_sharded(folder) else own

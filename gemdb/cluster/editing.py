@@ -113,10 +113,11 @@ class ShardedEditor(Editor):
         """Unless their songs have `arrived`, mark the unsettled files to be read again."""
         with self._registry.write() as transaction:
             unsettled, files = transaction.table(UNSETTLED_TABLE), KnownFiles(transaction)
-            for [path] in () if arrived else list(unsettled.values()):
-                if known := files.at(path):
-                    files.remember(known._replace(reader=UNREAD))
-            files.save()
+            if not arrived:
+                for [path] in list(unsettled.values()):
+                    if known := files.at(path):
+                        files.remember(known._replace(reader=UNREAD))
+                files.save()
             unsettled.clear()
 
     def _write_manifest(self, *, unfinished: int | None) -> None:

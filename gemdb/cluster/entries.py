@@ -135,10 +135,10 @@ def write(shard: Shard, packed: PackedEntries, unwanted: list[int]) -> None:
 
     with shard.store.write() as transaction:
         tables, entries = SongTables(transaction), list(packed.entries())
-        stored, first_new = (
-            {n for n in unwanted if n in tables.records},
-            tables.totals().next_number,
-        )
+        stored = {number for number in unwanted if number in tables.records}
+        first_new = tables.totals().next_number
+        # Each song must be new here, or be here already under the same number: as after an edit of
+        # its text, or when this call is repeated.
         for number, song in entries:
             found = tables.find(song.id)
             is_new = number >= first_new and (found is None or found in stored)

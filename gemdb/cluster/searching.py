@@ -56,7 +56,8 @@ def _custom(pipeline: Pipeline) -> list[dict[str, Any]]:
     rated = pipeline.confidence.measures if pipeline.confidence else ()
     names = " ".join([*pipeline.measures, *rated]).lower()
     named = [{name: entry for name, entry in table.items() if name in names} for table in own]
-    return own if named[-1] else named  # A whole measure may ask for any other name.
+    uses_own_measure = bool(named[-1])
+    return own if uses_own_measure else named  # Such a measure's code may ask for any other name.
 
 
 def search_each(

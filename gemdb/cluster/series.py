@@ -33,6 +33,7 @@ T = TypeVar("T")
 # This file, beside the manifest, holds the new ids of an `add` until it has reached every shard.
 # If the `add` fails or is killed, the next writer removes those series again.
 UNFINISHED = "unfinished.ids"
+PARTS_AT_ONCE = 4  # One round of an `add` sends this many times `SENT_BYTES`, over all shards.
 
 
 class ShardedSeriesDatabase(BaseSeriesDatabase, Sharded):
@@ -172,7 +173,7 @@ def _discard_all(shards: Shards, ids: Ints) -> None:
 
 def _send(shards: Shards, ids: Ints, batch: SeriesBatch, columns: Columns) -> None:
     """Write series to their shards, in parts, so that the scheduler never holds a whole matrix."""
-    step = _rows_at_once(batch.values.shape[1] * batch.values.itemsize) * 4
+    step = PARTS_AT_ONCE * _rows_at_once(batch.values.shape[1] * batch.values.itemsize)
     for first in range(0, len(ids), step):
         requests = {}
         for shard, at in _positions_by_shard(shards, ids[first : first + step]).items():

@@ -63,7 +63,7 @@ class ShardedCatalogue(Catalogue):
         return self._connection.read(lambda shards: page(shards, start, count))
 
     def fields(self) -> set[str]:
-        return set().union(*self._connection.read(lambda shards: shards.ask_all(_fields)))
+        return set().union(*self._connection.ask_all(_fields))
 
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:

@@ -17,11 +17,7 @@ from fastapi.staticfiles import StaticFiles
 import gemdb
 from gemdb.web.access import Access
 from gemdb.web.api import finding, labels, pasted, series, songs, sound, status, syncing, versions
-from gemdb.web.api.shared import (
-    MAX_QUEUE,
-    ThreadPools,
-    refuse_unknown_names,
-)
+from gemdb.web.api.shared import MAX_QUEUE, ThreadPools, refuse_unknown_names
 from gemdb.web.gate import FailureJson, Gate, answer_failures
 
 STATIC = Path(__file__).parent / "static"

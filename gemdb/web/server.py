@@ -131,4 +131,5 @@ async def _build_routes(app: FastAPI) -> None:
 def _address(listener: socket.socket, *, secure: bool) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http{'s' * secure}://{f'[{host}]' if ':' in host else host}:{port}/"
+    scheme = "https" if secure else "http"
+    return f"{scheme}://[{host}]:{port}/" if ":" in host else f"{scheme}://{host}:{port}/"

@@ -133,17 +133,13 @@ class Explanation(Report):
     def _about_nothing(self) -> str:
         """Why there is no match."""
         stats = self.matches.stats
-        if (
-            stats
-            and stats[0].name == KEYWORD
-            and stats[0].candidates_in > stats[0].candidates_out == 0
-        ):
+        emptied = [
+            stage.name for stage in stats if stage.candidates_in and not stage.candidates_out
+        ]
+        if KEYWORD in emptied:
             return "No song has the keyword and the fields that were asked for."
-        for stage in reversed(stats):
-            if stage.candidates_in and not stage.candidates_out:
-                return (
-                    f'No song matches, because the stage "{stage.name}" dropped all that was left.'
-                )
+        if emptied:
+            return f'No song matches, because the stage "{emptied[-1]}" dropped all that was left.'
         return "No song matches, because there is none to compare the query with."
 
     def _about_expected(self, expected: Expected) -> str:

@@ -7,9 +7,7 @@ from numpy.typing import NDArray
 
 from gemdb.audio.hum import Hum
 from gemdb.audio.pitch import FRAME_RATE
-from gemdb.index.ids import (
-    line_of,
-)
+from gemdb.index.ids import line_of
 from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.pipeline import Pipeline
 from gemdb.matching.verifier.values import Alignment, Overlay

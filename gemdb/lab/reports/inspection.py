@@ -108,17 +108,8 @@ class Inspection(Report):
         if filled := [shape for shape in self.indexes if shape.segments]:
             yield Heading("What the index holds")
             yield shapes_table(filled)
-            words = [
-                "length",
-                "radius",
-                "frames",
-                "page_size",
-                "tail",
-                "fill",
-                "overlap",
-                "removed",
-            ]
-            yield terms(*["run"] * (self.kind == "songs"), *words)
+            words = "length", "radius", "frames", "page_size", "tail", "fill", "overlap", "removed"
+            yield terms("run", *words) if self.kind == "songs" else terms(*words)
         if measured := [shape for shape in self.indexes if shape.tightness]:
             yield Heading("Tightness of the lower bounds")
             yield (
@@ -213,10 +204,8 @@ def _of_series(
             own = [None] * len(rows)
         shape = shape_of("series", index, transaction, stored, rows)
         row_bytes = ROW_ID_BYTES + stored.rows.itemsize * index.layout.metric.size
-        parts, counts = (
-            {"series": tally.rows * row_bytes, "index": shape.bytes},
-            {"series": tally.series},
-        )
+        parts = {"series": tally.rows * row_bytes, "index": shape.bytes}
+        counts = {"series": tally.series}
         if lengths:
             parts["recordings"] = recorded.samples.size()
             counts |= {"recordings": len(lengths), "samples": sum(lengths)}

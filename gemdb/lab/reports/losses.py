@@ -3,10 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.ids import (
-    line_owners,
-    song_number_of,
-)
+from gemdb.index.ids import line_owners, song_number_of
 from gemdb.index.results import Stats
 from gemdb.matching.filters import Boost, Condition, Filter
 from gemdb.matching.melodies import SongCandidates

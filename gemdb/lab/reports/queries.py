@@ -13,9 +13,7 @@ from gemdb.audio.query import Query, read_query, source_of
 from gemdb.audio.simulate import simulate_track
 from gemdb.common.checks import whole_number
 from gemdb.errors import InputError, reading
-from gemdb.index.ids import (
-    song_number_of,
-)
+from gemdb.index.ids import song_number_of
 from gemdb.index.index import Index
 from gemdb.lab.reports.sampling import MOST_DRAWS, Matrix, sample_segments
 from gemdb.music.melody import Melody

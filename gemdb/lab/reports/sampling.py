@@ -7,9 +7,7 @@ import numpy as np
 
 from gemdb.dtw.metric import Values
 from gemdb.index.groups import PageGroups
-from gemdb.index.ids import (
-    owner_of,
-)
+from gemdb.index.ids import owner_of
 from gemdb.index.index import Index
 from gemdb.index.layout import read_page
 from gemdb.index.owners import holds

@@ -56,15 +56,8 @@ LEAST_GAIN = 2e-5  # It must also save this many seconds, which any query takes 
 REPEATS, REPEAT_SECONDS = 5, 0.25  # Time a call up to 5 times, but stop after this many seconds.
 
 _PRUNING = ("pages read", "pass PAA", "reach LDTW")
-_COLUMNS = (
-    "frames",
-    "page_size",
-    "radius",
-    "bytes",
-    "ms",
-    *_PRUNING,
-    "same answers",
-)  # Of a Trial.
+# The column of a table that shows each field of a `Trial`.
+_COLUMNS = ("frames", "page_size", "radius", "bytes", "ms", *_PRUNING, "same answers")
 
 
 class Trial(NamedTuple):

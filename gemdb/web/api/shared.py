@@ -4,9 +4,9 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
-from threading import Barrier
+from threading import Barrier, Event
 from typing import Annotated, Any, TypeVar
 
 from fastapi import File, Form, Request, UploadFile, params
@@ -27,6 +27,7 @@ MAX_NEIGHBOURS = 1000
 MAX_PAGE = 500  # Songs or labels in one answer.
 
 Outcome = TypeVar("Outcome")
+ReportProgress = Callable[[int, int | None], None]
 
 QueryFile = Annotated[UploadFile | None, File(description="A recording, MIDI clip or pitch table.")]
 QueryText = Annotated[
@@ -198,3 +199,25 @@ class ThreadPools:
     def close(self) -> None:
         self._querying.shutdown()
         self._changing.shutdown()
+
+
+async def on_own_thread(
+    work: Callable[[ReportProgress], Outcome], progress: ReportProgress | None = None
+) -> Outcome:
+    """Run `work(report)`, which may take hours, on a thread that no other request waits for.
+
+    The work calls `report(done, total)` from time to time. That passes the counts on to `progress`,
+    or ends the work if the server is stopping.
+    """
+    abandoned = Event()
+
+    def report(done: int, total: int | None) -> None:
+        if abandoned.is_set():
+            raise CancelledError
+        if progress is not None:
+            progress(done, total)
+
+    try:
+        return await asyncio.to_thread(work, report)
+    finally:
+        abandoned.set()

@@ -8,10 +8,7 @@ from pydantic import BaseModel, Field
 
 import gemdb
 from gemdb.web.access import Access
-from gemdb.web.api.shared import (
-    StageJson,
-    ThreadPools,
-)
+from gemdb.web.api.shared import StageJson, ThreadPools
 from gemdb.web.gate import MAX_UPLOAD_BYTES
 
 Kind = Literal["songs", "series"]

@@ -1,15 +1,13 @@
 """Follow the one folder that the server was started with. No request can name another."""
 
-import asyncio
 import os
-from concurrent.futures import CancelledError
-from threading import Event
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, Field
 
 import gemdb
+from gemdb.web.api.shared import on_own_thread
 from gemdb.web.api.songs import AddReportJson
 
 
@@ -33,22 +31,17 @@ def routes(database: gemdb.SongDatabase, folder: str | os.PathLike[str]) -> APIR
             raise gemdb.InputError("this request has no body; give dry_run in the address")
         if now.running:
             raise HTTPException(409, "the folder is being synced already")
-        abandoned = Event()
 
-        def progress(done: int, total: int | None) -> None:
+        def note(done: int, total: int | None) -> None:
             now.done, now.total = done, total
-            if abandoned.is_set():
-                raise CancelledError
 
         now.running, now.done, now.total = True, 0, None
         try:
-            # It can take hours, so it has its own thread. Other changes wait only for its commits.
-            report = await asyncio.to_thread(
-                database.sync, path, dry_run=dry_run, progress=progress
+            report = await on_own_thread(
+                lambda progress: database.sync(path, dry_run=dry_run, progress=progress), note
             )
         finally:
             now.running = False
-            abandoned.set()  # Ends the work, if the server is stopping before it is done.
         answer = report.to_json()
         for skipped in answer["skipped"]:
             skipped["source"] = skipped["source"].removeprefix(os.path.join(path, ""))

@@ -2,15 +2,13 @@
 
 import asyncio
 import json
-from concurrent.futures import CancelledError
-from threading import Event
 from typing import Any
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 import gemdb
-from gemdb.web.api.shared import ThreadPools
+from gemdb.web.api.shared import ReportProgress, ThreadPools, on_own_thread
 from gemdb.web.api.songs import SongSummaryJson
 
 
@@ -27,6 +25,12 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
     router = APIRouter(tags=["versions"])
     running: asyncio.Task[str] | None = None
 
+    def duplicates_as_json(progress: ReportProgress) -> str:
+        groups = [[s.to_json() for s in group] for group in database.duplicates(progress=progress)]
+        # The model leaves out each song's `source`, which is a path on the server.
+        answer = DuplicatesJson.model_validate({"total": len(groups), "groups": groups})
+        return json.dumps(answer.model_dump())
+
     @router.get("/versions/{id:path}", response_model=VersionsJson)
     async def list_versions(id: str) -> dict[str, Any]:
         """The other songs that are the same tune as this one, in any key or tempo."""
@@ -40,27 +44,7 @@ def routes(database: gemdb.SongDatabase, pools: ThreadPools) -> APIRouter:
         """
         nonlocal running
         if running is None or running.done():
-            running = asyncio.create_task(_duplicates_as_json(database))
+            running = asyncio.create_task(on_own_thread(duplicates_as_json))
         return Response(await asyncio.shield(running), media_type="application/json")
 
     return router
-
-
-async def _duplicates_as_json(database: gemdb.SongDatabase) -> str:
-    """Compare the songs and write the answer on a thread of its own, so that no search waits."""
-    abandoned = Event()
-
-    def progress(done: int, total: int | None) -> None:
-        if abandoned.is_set():
-            raise CancelledError
-
-    def work() -> str:
-        groups = [[s.to_json() for s in group] for group in database.duplicates(progress=progress)]
-        # The model leaves out each song's `source`, which is a path on the server.
-        answer = DuplicatesJson.model_validate({"total": len(groups), "groups": groups})
-        return json.dumps(answer.model_dump())
-
-    try:
-        return await asyncio.to_thread(work)
-    finally:
-        abandoned.set()  # Ends the work, if the server is stopping before it is done.

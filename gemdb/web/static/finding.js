@@ -1,8 +1,9 @@
 // The view "Find": the ways to ask, and the matches.
 
 import { adviceOnFailure, adviceOnMatches, adviceOnNoSongs, isWorthRepeating } from "./advice.js";
-import { $, afterTyping, button, clock, conclude, count, dotted, h, icon } from "./dom.js";
-import { nameOf, revealAnswer, sentence } from "./dom.js";
+import {
+  $, afterTyping, button, clock, conclude, count, dotted, h, icon, nameOf, revealAnswer, sentence,
+} from "./dom.js";
 import { drawFunnel, legend, pianoRoll } from "./drawing.js";
 import { onPicked } from "./files.js";
 import { abandon } from "./listening.js";

@@ -53,7 +53,7 @@ export function pagedList(key, parent, path, { filters = () => [], row, tally })
 }
 
 /** A field's value as text. Its name may be in any letter case. */
-export function fieldOf({ metadata }, field) {
+function fieldOf({ metadata }, field) {
   const name = Object.keys(metadata).find((each) => each.toLowerCase() === field.toLowerCase());
   return asText(metadata[name]);
 }

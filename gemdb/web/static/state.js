@@ -7,7 +7,7 @@ export const state = {
   view: null, // "find", "catalogue" or "kept".
   songEdits: 0, // How often this page has changed the catalogue,
   humEdits: 0, // and the kept hums. Whatever shows either loads again when its count grows.
-  playing: null, // {key, title, source, loading, locked}
+  playing: null, // {key, title, source, locked}
   toast: "",
 
   microphone: "off", // Or "starting", or "on".

@@ -6,9 +6,7 @@ import pytest
 import gemdb
 from gemdb import starter
 from gemdb.audio.simulate import simulate_track
-from gemdb.index.ids import (
-    owner_of,
-)
+from gemdb.index.ids import owner_of
 from gemdb.index.results import Stage, Stats
 from gemdb.lab.reports.advice import series_advice
 from gemdb.lab.reports.funnel import Funnel

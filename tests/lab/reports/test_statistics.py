@@ -8,9 +8,7 @@ from gemdb import starter
 from gemdb.audio.simulate import simulate_track
 from gemdb.index.cascade import FREE_TRIES
 from gemdb.index.codes import BOX_CODES
-from gemdb.index.ids import (
-    owner_of,
-)
+from gemdb.index.ids import owner_of
 from gemdb.songs.search.scope import Scope
 from gemdb.songs.search.stages import source_for
 from tests.dtw import naive

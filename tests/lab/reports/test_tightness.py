@@ -3,10 +3,7 @@ import pytest
 
 from gemdb.index.layout import PageLayout
 from gemdb.lab.reports.terms import BOTH_WAYS, ENVELOPE, KEOGH, TRANSFORMED
-from gemdb.lab.reports.tightness import (
-    lower_bounds,
-    tightness,
-)
+from gemdb.lab.reports.tightness import lower_bounds, tightness
 from tests.dtw import naive
 
 
