@@ -56,7 +56,7 @@ class Shard:
 
 
 class DiskSurvey(NamedTuple):
-    """The shards that a worker reaches, and the folder where it would make one, if any."""
+    """A worker's `host`, the shards that it has `found`, and the `home` folder for any new one."""
 
     host: str
     found: dict[int, Path]

@@ -26,15 +26,18 @@ from gemdb.songs.sources import LoadedFile
 from gemdb.storage import Store, Transaction
 
 FILE_REGISTRY = "files.gem"
-# In the registry: each path whose songs may not have reached their shards.
+# This table of the registry lists the files whose songs may not have reached their shards yet.
 UNSETTLED_TABLE = "unsettled"
-FILES_A_WORKER = 200  # Read in one round, which is enough to dwarf the cost of a task.
-TASKS_A_WORKER = 2  # So that a worker with quick files takes on more.
-FIRST_BATCH = 0.25  # The share of a usual batch, since the workers are idle until it comes.
+# Each worker reads this many files in one round, so that the cost of a task hardly counts.
+FILES_A_WORKER = 200
+# A round has several tasks for each worker, so that one with quick files takes on more.
+TASKS_A_WORKER = 2
+# The first batch is only this share of a usual one, since the workers are idle until it comes.
+FIRST_BATCH = 0.25
 
 
 class ShardedEditor(Editor):
-    """It sends each batch of changes without waiting for it, and prepares the next meanwhile."""
+    """An editor that prepares the next batch of changes while the last is being written."""
 
     def __init__(self, shards: Shards, registry: Store, sender: Sender):
         self.batch_scale = sender.scale * FIRST_BATCH
@@ -56,7 +59,7 @@ class ShardedEditor(Editor):
         """The caller must hold the folder lock. The block ends when all changes have arrived."""
         with open_registry(shards.folder) as registry, Sender(shards) as sender:
             editor = cls(shards, registry, sender)
-            editor._settle(arrived=False)  # For an earlier call that was interrupted.
+            editor._settle(arrived=False)  # An earlier call may have been interrupted.
             yield editor
             sender.finish()
             editor._settle(arrived=True)

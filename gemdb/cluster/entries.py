@@ -14,8 +14,9 @@ from gemdb.songs.records import Entry, SongRecord, SongTables
 
 T = TypeVar("T")
 
-READ_AT_ONCE = 4096  # Song numbers.
-MOST_SCALED = 8  # A batch grows with the shards up to this many, to bound the caller's memory.
+READ_AT_ONCE = 4096  # A loop over all songs asks the shards for this many song numbers at a time.
+# A batch grows with the number of shards, but only up to this many, to bound the caller's memory.
+MOST_SCALED = 8
 
 
 class AllShards(Protocol):
@@ -63,7 +64,7 @@ class Sender:
         self._queues = [ThreadPoolExecutor(1) for _ in shards.all]
         self._batches: deque[list[Future[None]]] = deque()
         self._sizes = shards.ask_all(_size)
-        #: How many of one database's batches make one for all shards.
+        #: A batch for all shards is this many times as large as one for a single database.
         self.scale = min(len(shards.all), MOST_SCALED)
 
     def __enter__(self) -> "Sender":

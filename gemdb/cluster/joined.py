@@ -54,7 +54,7 @@ class JoinedSnapshot(Snapshot):
         self.note_count = sum(totals.notes for totals in self._totals)
         self.version = self._totals
         self.cache = _cache_of(identities)
-        # The song numbers that each shard has mentioned, which saves asking where those songs are.
+        # The song numbers in each shard's answers so far. Nobody need ask where those songs are.
         self._seen = {shard: np.zeros(0, np.int64) for shard in self._shards}
 
     def number(self, id: str) -> int:
@@ -159,7 +159,10 @@ def _joined_hits(parts: list[WindowHits]) -> WindowHits:
 
 
 def _ample(expected: float) -> int:
-    """More hits than a shard has among the nearest by chance, though a song's come together."""
+    """How many hits to ask a shard for, if it is `expected` to have that many of the nearest.
+
+    The margin is six standard deviations, and some more since one song's hits lie in one shard.
+    """
     return round(expected + 6 * math.sqrt(expected) + 32)
 
 

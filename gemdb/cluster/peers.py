@@ -22,7 +22,7 @@ from gemdb.common.threads import cores, map_threads
 from gemdb.errors import Error, InputError
 
 T = TypeVar("T")
-Requests = Mapping[int, tuple[Any, ...]]  # For each shard that is asked, the arguments.
+Requests = Mapping[int, tuple[Any, ...]]  # The arguments for each shard that is asked.
 
 
 class Route(NamedTuple):

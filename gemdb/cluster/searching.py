@@ -22,8 +22,10 @@ from gemdb.songs.search.matches import Matches
 T = TypeVar("T")
 
 TABLES: tuple[dict[str, Any], ...] = (TRANSFORMS, COMPARISONS, MEASURES)
-LARGEST_BUNDLE = 8  # A task costs the caller and the scheduler a tenth of what a hum costs.
-RESTARTS = 10  # Of a query whose candidates keep being removed between its stages.
+# The most hums in one task. A task costs the caller and the scheduler a tenth of a hum's time.
+LARGEST_BUNDLE = 8
+# A query starts again if a song is removed between its stages, up to this many times.
+RESTARTS = 10
 
 
 class SearchRequest(NamedTuple):

@@ -22,7 +22,7 @@ ATTEMPTS = 3  # A call that has seen this many workers die may well be what kill
 
 
 class Placement(NamedTuple):
-    """Which of the `workers` serve each shard, and which are `copied` on several disks."""
+    """The `routes` by which the `workers` serve each shard. A `copied` one is on several disks."""
 
     workers: list[str]
     routes: dict[int, list[Route]]

@@ -38,7 +38,9 @@ if TYPE_CHECKING:
     from gemdb.songs.segments import Phrases
     from gemdb.songs.snapshot import Snapshot
 
-TASKS_A_THREAD = 2  # In flight, so that a worker has work while a hum waits for other shards.
+# Each thread of a worker is given this many tasks at a time, so that it has work while one hum
+# waits for other shards.
+TASKS_A_THREAD = 2
 
 
 class ShardedCatalogue(Catalogue):
@@ -57,7 +59,7 @@ class ShardedCatalogue(Catalogue):
         return self._connection.read(lambda shards: entries.find(shards, ids))
 
     def browse(self, narrowing: Narrowing, start: int, count: int) -> Listing:
-        """All songs are listed shard by shard, and some of them in the order of one database."""
+        """A plain listing goes shard by shard. Any other has the order of one database."""
         is_plain = narrowing.keeps_all and not narrowing.sort
         page = _page_of_all if is_plain else partial(_ranked_page, narrowing)
         return self._connection.read(lambda shards: page(shards, start, count))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 # Control characters but the line feed, marks that reverse text, and a file name's stray bytes.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST_COLUMN = 48  # A longer cell pushes its own row out, and no other.
-_FIRST_ROWS = 20  # Of a result that is printed without being asked for, as at a prompt.
+_FIRST_ROWS = 20  # A result that shows itself, as at a prompt, shows only this many rows.
 
 
 class TextTable(NamedTuple):

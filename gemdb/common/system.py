@@ -22,7 +22,9 @@ POLL_SECONDS = 0.002
 # Windows lets nobody rename or delete a file that is open, and virus scanners open each new one.
 SHARING_WAIT_SECONDS = 5
 MAP_STEP_BYTES = 1 << 16  # A multiple of every page size.
-SPARE_MAP_BYTES = 256 << 20  # So 1,000 small databases fit in the 512 GiB of a Raspberry Pi.
+# Each map has this much room to spare. A Raspberry Pi has addresses for 512 GiB, and so for 1,000
+# small databases.
+SPARE_MAP_BYTES = 256 << 20
 # A live process holds the semaphore of LMDB's readers for less than a microsecond.
 READER_WAIT_SECONDS = 2
 NETWORK_FILE_SYSTEMS = (
@@ -145,7 +147,8 @@ def _free_semaphore(name: bytes, seconds: float) -> None:
     try:
         wait_until(lambda: libc.sem_trywait(semaphore) == 0, seconds)
     finally:
-        libc.sem_post(semaphore)  # Whether it was taken just now or by the dead, it is free again.
+        # It is taken by now, either by us or by a dead process, so it is released.
+        libc.sem_post(semaphore)
         libc.sem_close(semaphore)
 
 
@@ -183,8 +186,10 @@ if sys.platform == "win32":
         """Windows has no fork."""
 
     def map_bytes(file: Path, needed: int) -> int:
-        """LMDB makes the file as long as the map. So the map must not be shorter than the file
-        that other processes have mapped, and it should not be much longer than the data.
+        """The size of a map of `file` that has room for the `needed` bytes.
+
+        LMDB makes the file as long as the map. So the map must not be shorter than the file that
+        other processes have mapped, and it should not be much longer than the data.
         """
         length = file.stat().st_size
         return length if needed <= length else _rounded(needed + needed // 8)
@@ -205,7 +210,7 @@ if sys.platform == "win32":
                 os.fsync(file.fileno())
 
     def finish_commit(file: Path) -> None:
-        """LMDB writes a commit's last page through the drive's cache."""
+        """There is nothing to do: on Windows, LMDB makes the drive store a whole commit."""
 
     def replace(source: Path, target: Path) -> None:
         flags = win32file.MOVEFILE_WRITE_THROUGH
@@ -229,7 +234,7 @@ if sys.platform == "win32":
                 )
 
     def allow_many_open_files() -> None:
-        """Windows allows 8,192."""
+        """There is nothing to do: Windows allows 8,192 from the start."""
 
 else:
     import fcntl
@@ -294,7 +299,7 @@ else:
                 os.chown(target, owner, old.st_gid)
                 break
         mode = stat.S_IMODE(old.st_mode) & allowed | (stat.S_IRWXU if target.is_dir() else 0o600)
-        if target.stat().st_gid != old.st_gid:
+        if target.stat().st_gid != old.st_gid:  # Another group gets no more than everybody does.
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
         with suppress(PermissionError):  # FAT has no modes.
             target.chmod(mode)
@@ -302,7 +307,8 @@ else:
     def allow_many_open_files() -> None:
         """Each open database takes six descriptors, and macOS starts a process with 256."""
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)  # macOS's most.
+        # macOS allows no more than this.
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 

@@ -12,10 +12,13 @@ from typing import NamedTuple
 from gemdb.errors import InputError
 
 _SAMPLE_LINES = 2000  # Far more words than it takes to tell an encoding.
-_FIRST_WORDS = 5  # About a header. More English than that would outweigh one foreign title.
+# So many ASCII words, about a header's worth, join the sample to hint at the language. More English
+# would outweigh one foreign title.
+_FIRST_WORDS = 5
 _FIRST_BYTES = 1000  # Where those words are looked for.
 _ASCII_WORD = re.compile(rb"(?<![\x80-\xff])\b[A-Za-z]{3,}\b(?![\x80-\xff])")
-# Words as short as those of "Valse à Jo" and "Ó Ró" tell no code page, but look Russian to chardet.
+# Very short words, as in "Valse à Jo" and "Ó Ró", say nothing about the code page, but chardet
+# takes them for Russian. So they are left out of the sample.
 _TINY_WORD = re.compile(rb"(?<!\S)([\x80-\xff](?= +[A-Za-z])|[A-Za-z][\x80-\xff](?!\S))")
 # Programs declare a standard, and write the larger code page that Windows has for it.
 _AS_WRITTEN = {
@@ -69,7 +72,7 @@ def find_encoding(data: bytes, *, words: bytes = b"", encoding: str | None = Non
 
 
 def as_written(declared: bytes) -> str:
-    """The encoding of a file that has `declared` one, which may be only a part of it."""
+    """The encoding to read a file with, given the name of the one that it has `declared`."""
     name = declared.decode().lower()
     return _AS_WRITTEN.get(name, name)
 

@@ -10,7 +10,9 @@ from gemdb.errors import require
 from gemdb.lab.cases import CandidateTable
 from gemdb.matching.filters import Boost, Condition
 
-LEAVES = 10  # In each measure's decision tree. One or two of its thresholds make a weak filter.
+# Each measure gets a decision tree with this many leaves. One or two of its thresholds make a weak
+# filter.
+LEAVES = 10
 TREE_ROWS = 20_000  # Wrong candidates that a tree sees: plenty to place nine thresholds.
 ROUNDS = 24  # More rounds lengthen the pipeline's file, and prune little more.
 LEAST_EDGE = 1e-3  # Boosting stops when the best filter is this near to chance.

@@ -24,7 +24,8 @@ from gemdb.matching.names import find_measure
 from gemdb.matching.pipeline import Pipeline
 
 MOST_BYTES = 8e9  # The most memory that the measures of all cases may take.
-SLACK = 2  # A filter that is fitted again is expected to pass at most this many times more.
+# Once it is fitted again, a filter is expected to pass at most this many times as many candidates.
+SLACK = 2
 # The memory needed is estimated as if from at least this many examples, since one example may have
 # several times the candidates of another.
 ESTIMATE_FROM = 10

@@ -11,7 +11,7 @@ BLUE, VERMILION = "#0072b2", "#d55e00"
 COLOURS = (BLUE, VERMILION, "#009e73", "#e69f00", "#56b4e9", "#cc79a7")
 GREY, PALE = "#999999", "#9cc6e3"
 WIDTH = 9.0  # Inches. Text of 10 points is then about as large as a page's.
-NARROW_WIDTH = 3.7  # The same, on a phone.
+NARROW_WIDTH = 3.7  # The width that does the same on a phone.
 DPI = 120
 
 if TYPE_CHECKING:

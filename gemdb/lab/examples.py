@@ -35,7 +35,8 @@ Examples = (
 )
 Progress = Callable[[int, int | None], None]
 
-MAX_EXPORT_BYTES = 4_000_000_000  # Unpacked, in memory: over 10,000 hums from the page.
+# An export is unpacked in memory. This is room for over 10,000 hums from the page.
+MAX_EXPORT_BYTES = 4_000_000_000
 
 
 class Example(NamedTuple):

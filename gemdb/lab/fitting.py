@@ -21,7 +21,9 @@ from gemdb.matching.ranker import Curve, Ranker
 
 LOSS = 2e-4  # The share of right answers that one limit may turn away.
 DIGITS = 3  # Significant digits of a limit, so that a pipeline's file is easy to read.
-FEWEST_CASES = 5  # With their answer among the candidates. Fewer cannot even suggest a limit.
+# Training needs this many examples whose answer is among the candidates. Fewer cannot even suggest
+# a limit.
+FEWEST_CASES = 5
 # A trained pipeline counts as this many examples. With fewer new ones it is adapted, not replaced.
 PRIOR_EXAMPLES = 200
 LEAST_PRUNING = 0.01  # A condition that turns away a smaller share doesn't repay its time.

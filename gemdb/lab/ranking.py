@@ -10,7 +10,8 @@ from gemdb.lab.cases import CandidateTable
 from gemdb.matching.ranker import RIVALS, Confidence, Curve, Ranker, rival_scores
 from gemdb.matching.verifier.measures import DIRECTIONS
 
-KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)  # Of a measure's values: where its curve may bend.
+# A measure's curve may bend at these quantiles of its values.
+KNOT_QUANTILES = (0.001, 0.1, 0.5, 0.9, 0.999)
 # Ridge penalties on a curve's slopes, which are in points per standard deviation of its measure,
 # and on the changes between them. With few queries, they keep the curves nearly straight.
 SLOPE_PENALTY, BEND_PENALTY = 0.05, 3.0

@@ -27,7 +27,8 @@ SERIES_MEASURES = (
     *("ts_ldtw5", "ts_znorm_ldtw5", "ts_znorm_ldtw15"),
 )
 SLOW_COMPARISONS = ("ldtw", "ldtwabs", "edit")  # Too slow to be worth a filter.
-TRAINED_PHRASES = 2000  # The nearest phrases of each hum. The measures of all would fill memory.
+# Training takes this many of each hum's nearest phrases. The measures of all would fill memory.
+TRAINED_PHRASES = 2000
 
 
 class Split(NamedTuple):

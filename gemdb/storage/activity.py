@@ -24,11 +24,11 @@ T = TypeVar("T")
 
 # A pause lets new calls through after this long, in case a running call is waiting for one of them.
 FIRST_PAUSE_SECONDS = 0.5
-ITEMS_AT_ONCE = 32  # That a loop reads in one call.
+ITEMS_AT_ONCE = 32  # A loop reads this many items in one call.
 
 
 class Call:
-    """A call in progress in one `thread`. Its `subject` is what it uses."""
+    """A call in progress in one `thread`. Its `subject` is the handle or snapshot that it uses."""
 
     def __init__(self, subject: object, writes: bool):
         self.subject = subject
@@ -79,7 +79,8 @@ class Calls:
     def paused(self, seconds: float, is_needed: Callable[[], bool]) -> Iterator[bool]:
         """Hold off new calls, and wait for the running ones while the pause `is_needed`.
 
-        Gives False, and holds off nothing, if they have not ended after so many `seconds`.
+        It yields True once they have ended. If they haven't after so many `seconds`, or if one of
+        them is this thread's own, it yields False and holds off nothing.
         """
 
         def is_over() -> bool:
@@ -98,7 +99,11 @@ class Calls:
 
 
 class Loop(Generic[T]):
-    """An unfinished iteration over the `items` of a snapshot, which `end_snapshot` lets go of."""
+    """An unfinished iteration over the `items` of a snapshot. `end_snapshot` closes the snapshot.
+
+    A user may leave a loop half done for any time. So whatever must replace the map or the data
+    file doesn't wait for a loop to end, but calls its `set_aside`.
+    """
 
     def __init__(self, items: Iterator[T], end_snapshot: Callable[[], None]):
         self._items = items

@@ -18,15 +18,16 @@ from gemdb.storage.records import LmdbRecords, OverlaidRecords, Raw, RecordOverl
 from gemdb.storage.tables import MemoryMap, Transaction, is_intact, table_of
 from gemdb.storage.tree import PageTree
 
-MAX_READERS = 2048  # Transactions at one time, over all processes.
-LOCK_BYTES = 64 * (MAX_READERS + 4)  # A slot for each, and LMDB's header.
+MAX_READERS = 2048  # The most snapshots that may be open at one time, in all processes together.
+LOCK_BYTES = 64 * (MAX_READERS + 4)  # The lock file has 64 bytes for each, and a header.
 MAX_KEY_BYTES = 511  # LMDB's limit.
 # Opening checks every page of a file up to this size. Of a larger one it checks the branches, and
 # a table's leaves are checked when they are first relied on.
 WALKED_BYTES = 64 << 20
-WRITTEN_AT_ONCE = 32 << 20  # Bytes in one commit to a new file. LMDB holds them in memory.
-RECORD_BYTES = 200  # What a record costs in memory or on a page, at most, beside its value.
-SPARE_PAGES = 64  # For a commit's new roots and its list of free pages.
+# A new file is written in commits of this many bytes, since LMDB holds a commit in memory.
+WRITTEN_AT_ONCE = 32 << 20
+RECORD_BYTES = 200  # The most that a record takes beyond its value, in memory or on a page.
+SPARE_PAGES = 64  # Any commit may need this many pages, for new roots and the list of free pages.
 OPEN_RETRY_SECONDS = 0.1
 
 
@@ -145,12 +146,14 @@ class DataFile:
     def commit(self, overlay: RecordOverlay) -> bool:
         """Write changes to disk, or return False if the map is too small. Hold the writer lock."""
         keys, values = overlay.sorted_keys(), overlay.values
-        # A commit copies a page once at most, and lists it as free in under 1% of its size. A
-        # record adds less than four pages to its value.
+        # Work out the most that the file can grow to. A commit copies each page once at most, and
+        # listing the old page as free takes under 1% more. A new record takes under four pages
+        # beyond its value.
         pages = 4 * len(keys) + SPARE_PAGES
         most = 2.01 * self.used_bytes() + overlay.size + pages * self.lmdb.stat()["psize"]
         must_fit = most <= self.map_bytes()
-        # With no second try to fear, each value is freed as it is put, and LMDB reuses its memory.
+        # If the commit is sure to fit, each value is dropped once LMDB has copied it, which saves
+        # memory. Otherwise the values are kept, for a second try with a larger map.
         take = values.pop if must_fit else values.__getitem__
         with nullcontext() if must_fit else suppress(lmdb.MapFullError):
             raw = self.lmdb.begin(write=True)
@@ -207,9 +210,10 @@ class DataFile:
 
     @contextmanager
     def salvaged(self, tables: tuple[str, ...] = ("",)) -> Iterator[Transaction]:
-        """The intact records of all or some `tables`, to be changed at will. Hold the folder lock.
+        """A transaction on the intact records of all or some `tables`. Hold the folder lock.
 
-        They are copied to a temporary file, without LMDB reading the data file.
+        The records are copied to a temporary file, since LMDB could crash on the data file. Changes
+        to them are not stored.
         """
         prefixes = tuple(table.encode() for table in tables)
         intact = (
@@ -226,7 +230,10 @@ class DataFile:
                 yield Transaction(OverlaidRecords(overlay, records), self.name)
 
     def _header_if_sound(self) -> Header | None:
-        """Read without a lock file, so that a folder that is foreign or too new stays as it was."""
+        """The header, or None if pages are broken.
+
+        No lock file is made, so a folder that proves to be foreign or too new stays as it was.
+        """
         if self.tree().broken_pages(leaves=self._is_walked):
             return None
         try:
@@ -314,7 +321,7 @@ def _reading(file: Path) -> Iterator[LmdbRecords]:
 
 
 def _open(file: Path, *, subdir: bool = False, **options: Any) -> lmdb.Environment:
-    """With `subdir`, LMDB's lock file is the one in the same folder."""
+    """Open a data file with LMDB. With `subdir`, it uses the lock file of the file's folder."""
     options.setdefault("map_size", system.map_bytes(file, 0))
     return lmdb.open(
         os.fsencode(file.parent if subdir else file),

@@ -31,8 +31,10 @@ T = TypeVar("T")
 Change = Callable[[Transaction], None]
 
 IDLE_WAIT_SECONDS = 10  # How long compaction waits for this process's transactions to end.
-GROWTH_WAIT_SECONDS = 3600  # The same for a map that must grow. Only a deadlock takes so long.
-# LMDB holds a commit in memory. So a large one that is this share of the data goes to a new file.
+# How long a map that must grow waits for them. Only a deadlock takes so long.
+GROWTH_WAIT_SECONDS = 3600
+# LMDB holds a whole commit in memory. So changes that are too large for memory, and are at least
+# this share of the data, are stored by writing a new data file.
 REWRITTEN_SHARE = 1 / 8
 
 _environments: dict[tuple[int, int], "Environment"] = {}
@@ -55,7 +57,9 @@ class Environment:
         #: Whatever is using the map. The subject of each is its snapshot, if it has one.
         self._readers = Calls()
         self._identity = identity
-        self._anchor = system.FileLock(folder)  # While it is open, no new folder gets this inode.
+        # Holding the folder open keeps its inode, which is our identity, from passing to a new
+        # folder.
+        self._anchor = system.FileLock(folder)
         self._users = 0
 
     @classmethod
@@ -157,7 +161,9 @@ class Environment:
                     overlay.is_large and overlay.size > REWRITTEN_SHARE * snapshot.used_bytes()
                 )
             if is_bulk:
-                with suppress(StorageError, OSError, lmdb.Error):  # Open elsewhere, or no room.
+                # If another process has the file open, or the disk has no room for a copy, the
+                # changes are committed in place after all.
+                with suppress(StorageError, OSError, lmdb.Error):
                     self.require_sole_process()
                     self._replace_file(partial(self._write_copy, overlay))
                     return
@@ -203,6 +209,7 @@ class Environment:
             return self.file.faults()
 
     def require_sole_process(self) -> None:
+        """Raise `BusyError` if another process has the database open."""
         with files.locked(self.folder, exclusive=True):
             self.file.require_in_place()
             if self.file.is_open_elsewhere():
@@ -211,6 +218,7 @@ class Environment:
                 )
 
     def _current(self, snapshot: StoredRecords) -> Transaction:
+        """A transaction that reads the snapshot as if it had the current format."""
         stored = Transaction(snapshot, self.name, snapshot.mapping, snapshot.raw.id())
         return stored if self.file.header.format == FORMAT_VERSION else stored.amended(migrate)
 
@@ -232,7 +240,8 @@ class Environment:
                 if isinstance(reader.subject, StoredRecords):
                     reader.subject.close()
                 self._readers.end(reader)
-            # The map cannot grow under a query that this call is part of. So it joins that query.
+            # Another process has grown the file beyond the map. If this call is part of a query,
+            # the map cannot be replaced before that ends, so the call shares the query's snapshot.
             for outer in self._readers.in_this_thread():
                 if isinstance(outer.subject, StoredRecords) and not kept:
                     yield outer.subject
@@ -248,6 +257,7 @@ class Environment:
                     self.file.remap(needed)
 
     def _commit(self, overlay: RecordOverlay) -> None:
+        """Write the changes to the data file, and grow the map until they fit."""
         needed = 0
         while True:
             reader = self._readers.begin()

@@ -84,6 +84,7 @@ def make(folder: Path, *, like: Path | None = None) -> None:
     folder.mkdir(0o700 if like else 0o777, parents=True, exist_ok=True)
     if like:
         if (like / DATA).exists():
+            # Only those who may read the data file get any permission on the new folder.
             readers = (like / DATA).stat().st_mode & 0o444
             allowed &= 0o7000 | readers | readers >> 1 | readers >> 2
         system.copy_access(like, folder, allowed)
@@ -167,6 +168,7 @@ def untouched_if_refused(folder: Path) -> Iterator[None]:
 
 
 def require_data(folder: Path, name: str) -> None:
+    """Raise unless `folder` holds a data file. Messages call the database `name`."""
     if not folder.is_dir():
         raise FormatError(f"{name} is a file, not a gemdb database (a folder that holds {DATA})")
     if not (folder / DATA).is_file():
@@ -185,6 +187,7 @@ def explained(name: str) -> Iterator[None]:
 
 
 def explain(error: lmdb.Error | OSError, name: str) -> StorageError:
+    """The error to raise in place of `error`, for the database called `name`."""
     if isinstance(error, lmdb.InvalidError | lmdb.VersionMismatchError):
         return FormatError(f"{name} is not a gemdb database, or the start of its {DATA} is lost")
     if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError | lmdb.BadTxnError):

@@ -13,7 +13,10 @@ from gemdb.storage.tables import Transaction
 
 
 class Problem(NamedTuple):
-    """Damage. `lost` is the id of the song or series that is hit, or None for derived data."""
+    """Some damage that `check` found, and `what` it is in words.
+
+    `lost` is the id of the damaged song or series. It is None if a repair can derive the data anew.
+    """
 
     what: str
     lost: str | int | None = None

@@ -23,21 +23,22 @@ from gemdb.storage.tables import Transaction
 Keys = NDArray[np.int64]
 #: None is a value that is missing. A date is stored as an `ExtType`, and read as a date.
 Value: TypeAlias = str | int | float | bool | date | ExtType | None
-#: From a field's name and a value, to the form in which `where` compares that value.
+#: Takes a field's name and a value, and gives the form in which `where` compares that value.
 Comparable = Callable[[str, Value], Value]
 Fields = dict[str, Any]
-#: By field, a value for each of several items.
+#: For each field, a list with the value of each of several items.
 Columns = dict[str, list[Value]]
-#: By field: the value to have, a collection of values to have one of, or a test of the value.
+#: For each field, what passes: one value, any of several values, or what a function accepts.
 Where = Mapping[str, Any]
 Test = Callable[[Any], bool]
 MetadataChunk = dict[Any, dict[int, Any]]
-#: In a chunk, in place of a field: the order of an item's fields, where it is not the chunk's.
+#: A chunk uses this in place of a field's name. It holds the order of the fields of each item
+#: whose order differs from the chunk's own.
 ORDER = None
 
-_STORABLE = range(-(2**63), 2**64)  # The whole numbers of msgpack.
+_STORABLE = range(-(2**63), 2**64)  # The whole numbers that msgpack can store.
 _SINGLE = frozenset({str, int, float, bool, ExtType})
-# By the code of its `ExtType`, what reads a value from its ISO 8601 text.
+# A date is stored as ISO 8601 text. The code of its `ExtType` says which function reads it.
 _DATES = {1: date.fromisoformat, 2: datetime.fromisoformat}
 _YEAR = re.compile(r"\d{4}-")  # How the text of every date begins.
 
@@ -338,7 +339,8 @@ def _listed(values: Any) -> list[Any]:
 def _value(value: Any, field: str) -> Value:
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "mM":
         value = value.tolist()
-    elif isinstance(value, np.datetime64):  # In nanoseconds, it would be listed as a number.
+    # numpy turns a time in nanoseconds into a number, so it is rounded to microseconds.
+    elif isinstance(value, np.datetime64):
         value = value.item() if isinstance(value.item(), date) else value.astype("M8[us]").item()
     if isinstance(value, float):
         return None if math.isnan(value) else value

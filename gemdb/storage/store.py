@@ -20,6 +20,8 @@ from gemdb.storage.migration import FORMAT_VERSION, Header, Settings, migrate
 from gemdb.storage.tables import Transaction, in_memory
 
 OPENERS = {"songs": "gemdb.open", "series": "gemdb.open_series"}
+# After a bulk load, a file is copied without its free pages if it has at least this many bytes, and
+# more than this share of it is free.
 LEAST_TRIMMED_BYTES = 4 << 20
 TOLERATED_FREE_SHARE = 0.05
 
@@ -94,7 +96,7 @@ class Store:
         ):
             call.transaction = transaction
             yield transaction
-            self._writing()  # A forked child must not commit its parent's changes.
+            self._require_usable()  # A forked child must not commit its parent's changes.
 
     def stream(self, produce: Callable[[Transaction], Iterable[T]]) -> Iterator[T]:
         """Iterate over one snapshot, while the caller is free to write, compact or give up.
@@ -154,7 +156,8 @@ class Store:
     def trim(self, *, grown_from: int) -> None:
         """After a bulk load, give back the pages that it left free, if that disturbs nobody.
 
-        The file must have doubled, so that the copies take time in proportion to the input.
+        `grown_from` is the file's size before the load. The file is copied only if it has at least
+        doubled, so that copying never takes much longer than loading did.
         """
         size = self.size()
         if size < max(2 * grown_from, LEAST_TRIMMED_BYTES):
@@ -163,7 +166,8 @@ class Store:
             if transaction.used_bytes() > (1 - TOLERATED_FREE_SHARE) * size:
                 return
         if not self._environment.calls and not self._environment.loops:
-            with suppress(StorageError), self._rewriting():  # Open elsewhere, or no room.
+            # It is left undone if another process has the file open, or the disk has no room.
+            with suppress(StorageError), self._rewriting():
                 self._environment.rewrite()
 
     def size(self) -> int:
@@ -205,6 +209,10 @@ class Store:
         self._require_open()
         return None
 
+    def _require_usable(self) -> None:
+        """Raise if the handle is closed, unless this thread has a transaction still to finish."""
+        self._writing()
+
     def _require_open(self) -> None:
         if self._environment.forked:
             raise ClosedError(f"{self.name} was opened before a fork; open it again in the child")
@@ -225,15 +233,16 @@ class Store:
     def _running(self, *, writes: bool) -> Iterator[Call]:
         """Count the block as a call in progress, which `close` waits for."""
         calls = self._environment.calls
-        if self._environment.forked:  # Before `begin`, whose lock a fork may have left taken.
+        # This is checked before `begin`, whose lock may have been held at the fork.
+        if self._environment.forked:
             self._require_open()
         call = calls.begin(self, writes=writes)
         try:
             if self._closed:
-                self._writing()
+                self._require_usable()
             yield call
         except lmdb.Error as error:
-            self._writing()
+            self._require_usable()  # A handle that was closed is the likelier cause.
             raise files.explain(error, self.name) from error
         except KeyboardInterrupt:
             free_interrupted_frames()  # They may hold a lock that other processes wait for.

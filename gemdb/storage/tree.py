@@ -33,7 +33,8 @@ META = np.dtype(
 )
 MAGIC = 0xBEEFC0DE
 BRANCH, LEAF, OVERFLOW = 1, 2, 4
-OWN_PAGES = 1  # The flag of a node that holds, for its value, the number of an overflow page.
+# A node has this flag if its value is too large for a leaf, and lies on overflow pages.
+OWN_PAGES = 1
 PAGE_SIZES = [1 << power for power in range(12, 17)]
 MAX_DEPTH = 32
 PAGES_AT_ONCE = 4096  # Bounds the memory of a walk.
@@ -116,10 +117,10 @@ class PageTree:
         raise DamageError(f"{name} is cut off, or its start is damaged; restore it from a backup")
 
     def _commit_of(self, meta: np.void) -> int:
-        """The number of a meta page's commit, from a second source where there is one.
+        """The true number of a meta page's commit, even if the number on the page is damaged.
 
-        A commit lists the pages that it freed under its number, as the last key of the free tree.
-        Only the first commit, and a compact copy, have freed none.
+        A commit lists the pages that it freed under its own number, which is thus the last key of
+        the tree of free pages. Only the first commit, and a compact copy, have freed none.
         """
         if _is_empty(meta["free"]):
             return int(not _is_empty(meta["main"]))
@@ -158,6 +159,7 @@ class PageTree:
         return slice(max(bounds[first] - 1, 0), bounds[last + 1] + 1)
 
     def _records(self, pages: Numbers) -> RecordSpans:
+        """The records on these leaves. One whose overflow pages are broken is left out."""
         offsets, nodes = self._nodes(pages, LEAF)
         key, key_size = offsets + NODE.itemsize, nodes["key_size"].astype(np.int64)
         value, size = key + key_size, nodes["size"].astype(np.int64)
@@ -174,8 +176,10 @@ class PageTree:
         )
 
     def _nodes(self, pages: Numbers, kind: int) -> tuple[Numbers, NDArray[np.void]]:
-        """The offsets and headers of the nodes on these pages. A page that they don't fill exactly
-        is counted as broken.
+        """The offsets and headers of the nodes on these pages.
+
+        A node is LMDB's word for one key with its value, or with the number of a page below. A page
+        that its nodes don't fill exactly is counted as broken.
         """
         heads, whole = self._heads(pages, kind)
         lower, upper = heads["lower"].astype(np.int64), heads["upper"].astype(np.int64)
@@ -203,6 +207,7 @@ class PageTree:
         return offsets[keep], nodes[keep]
 
     def _heads(self, pages: Numbers, kind: int) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
+        """The header of each page, and whether the page is in the file and is of this `kind`."""
         inside = (pages >= 0) & (pages < self._pages)
         heads = self._at(np.where(inside, pages, 0) * self._page_size, PAGE)
         return heads, inside & (heads["number"] == pages) & (heads["kind"] == kind)

@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request
 
 from gemdb.errors import InputError
 
-SHORTEST_TOKEN = 12  # Characters. Tries are not limited, so a token must be too long to guess.
+SHORTEST_TOKEN = 12  # Guesses are not limited, so a token needs this many characters to be safe.
 ANY_ORIGIN = "*"
 # These are sent by POST, though they change nothing.
 _QUERIES = ("/api/search", "/api/knn", "/api/locate", "/api/read")
@@ -24,8 +24,9 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 @dataclass(frozen=True)
 class Access:
-    """The `names` that the server answers to, besides localhost and IP addresses.
+    """Who may use a server, and for what.
 
+    The server answers to the host `names`, besides localhost and IP addresses.
     With a `token`, changes, kept hums and recordings need it. Without one, they are only for the
     server's own page and for programs on this machine. With `readonly`, nothing can be changed.
     The pages of the `origins`, such as "https://app.example", may search and browse, and do the

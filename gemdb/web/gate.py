@@ -21,11 +21,13 @@ import gemdb
 from gemdb.common.display import plain
 from gemdb.web.access import Access, path_of
 
-MAX_UPLOAD_BYTES = 32_000_000  # The largest score, or three minutes of CD sound.
-MAX_JSON_BYTES = 4_000_000  # The longest melody. Parsed, JSON takes ten times its size.
+MAX_UPLOAD_BYTES = 32_000_000  # This is room for the largest score, or three minutes of CD sound.
+# This is room for the longest melody. Once parsed, JSON takes ten times its size.
+MAX_JSON_BYTES = 4_000_000
 # A body must keep up this many bytes a second, and may fall behind by so many seconds.
 SLOWEST_UPLOAD, STALL_SECONDS = 2000, 20.0
-# Large bodies share this much memory and temporary disk. A hum from the page is never large.
+# A large body is refused while the bodies of all requests take more than `MAX_HELD_BYTES` of memory
+# and temporary disk. A hum from the page is never large, so it always gets in.
 MAX_HELD_BYTES, LARGE_BYTES = 512_000_000, 1_000_000
 
 _HEADERS = {
@@ -45,7 +47,7 @@ class Gate:
 
     def __init__(self, app: ASGIApp, access: Access):
         self.app, self.access = app, access
-        self.held_bytes = 0  # Of the bodies of all requests that are not yet answered.
+        self.held_bytes = 0  # The bytes of all bodies whose requests are not yet answered.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -79,7 +81,8 @@ class _Body:
     def __init__(self, gate: Gate, request: Request, receive: Receive):
         self._gate, self._receive, self._is_upload = gate, receive, _is_upload(request)
         self.size = 0
-        self._patience: float | None = STALL_SECONDS  # None once all of it is here.
+        # The seconds left to wait for the next part of the body, or None once all of it is here.
+        self._patience: float | None = STALL_SECONDS
 
     def check_size(self, size: int) -> None:
         limit = MAX_UPLOAD_BYTES if self._is_upload else MAX_JSON_BYTES

@@ -20,8 +20,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 import gemdb
 from gemdb.common.system import claim_port
 
-GRACE_SECONDS = 5  # For running requests to finish, once the server is told to stop.
-# Each takes a file descriptor, of which a process may have as few as 256.
+GRACE_SECONDS = 5  # Running requests get this long to finish, once the server is told to stop.
+# Each connection takes a file descriptor, of which a process may have as few as 256.
 MAX_CONNECTIONS = 200
 YOUNG_SECONDS = 1.0  # A connection is given this long to send its request, however many there are.
 
@@ -104,12 +104,13 @@ def serve(
         ) from None
     app.state.warm_up()
     asyncio.run(_build_routes(app))
-    gc.freeze()  # Or the garbage collector would pause searches to scan numba's objects.
+    gc.freeze()  # This keeps the garbage collector from pausing searches to scan numba's objects.
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("gemdb.web").setLevel(logging.WARNING if quiet else logging.INFO)
     listener.listen()
     ready(_address(listener, secure=certificate is not None))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the database is closed.
+    # SIGTERM then acts as Ctrl-C does, which closes the database.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 

@@ -17,7 +17,7 @@ WASTED_BYTES = 10_000_000  # Less free space than this is not worth mentioning, 
 
 _SWEEP = "The sweep (--sweep) tries the choices on a sample."
 _FEWER_PAGES = (
-    "That time goes with the pages read for each window. A lower page_budget in search reads "
+    "That time grows with the pages read for each window. A lower page_budget in search reads "
     "fewer, and may lose matches; a keyword narrows the songs and loses none. " + _SWEEP
 )
 _OF_SEARCH = {
@@ -29,7 +29,7 @@ _OF_SEARCH = {
     "votes": "It reads the notes of the songs with most hits. A keyword narrows those songs.",
 }
 _OF_FILTERS = (
-    "That time goes with the {into} places that reach it. To send it fewer, save the default "
+    "That time grows with the {into} places that reach it. To send it fewer, save the default "
     "pipeline, tighten the filters before this stage, and check the result with gemdb evaluate."
 )
 

@@ -32,8 +32,8 @@ PitchedQuery = PitchTrack | Melody
 Queries = Query | Iterable[Query] | ArrayLike  # Hums for songs, or a matrix for series.
 
 QUERIES, FEWER_QUERIES = 20, 3  # How many to make up: usually, and for a large database.
-LARGE_BYTES = 2e9  # From here on each query may read hundreds of megabytes from disk.
-SHORTEST_WINDOW = 2  # Samples. A single one has no shape to look for.
+LARGE_BYTES = 2e9  # In a larger database, each query may read hundreds of megabytes from disk.
+SHORTEST_WINDOW = 2  # The fewest samples in a query. A single one has no shape to look for.
 
 
 class ReadHums(NamedTuple):

@@ -48,11 +48,13 @@ RADIUS_FACTORS = (0, 0.5, 1, 2)  # Multiples of the present radius.
 # Multiples of the default page budget. No budget at all is not tried, since a hum then takes
 # seconds in a million songs.
 BUDGET_FACTORS = (0.25, 0.5, 1, 2, 4, 16)
-SAMPLED_VALUES = 1 << 24  # 64 MB, and about as much on disk for one trial at a time.
-SAMPLED_CELLS = 2_000_000_000  # LDTW cells of a full scan of the sample: about 0.1 s a query.
+# The most values in the sample. They take 64 MB, and each trial about as much disk.
+SAMPLED_VALUES = 1 << 24
+# The most LDTW cells in a full scan of the sample, which then takes about 0.1 s a query.
+SAMPLED_CELLS = 2_000_000_000
 FEWEST_SERIES = 2
 WORTH_CHANGING = 0.85  # Another setting must take under this share of the time; less may be noise.
-LEAST_GAIN = 2e-5  # It must also save this many seconds, which any query takes to set up.
+LEAST_GAIN = 2e-5  # It must also save this many seconds, which is what any query takes to set up.
 REPEATS, REPEAT_SECONDS = 5, 0.25  # Time a call up to 5 times, but stop after this many seconds.
 
 _PRUNING = ("pages read", "pass PAA", "reach LDTW")

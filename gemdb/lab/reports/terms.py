@@ -9,7 +9,7 @@ from gemdb.songs.search.windows import VOTES
 # The stages of an index, as its statistics name them.
 R_TREE, TRANSFORMED, ENVELOPE, LDTW = "r-tree", "transformed envelope", "envelope distance", "ldtw"
 PAGE_BOXES = "page boxes"
-# The lower bounds that are no stage.
+# The lower bounds that a report shows, though they are not stages of a query.
 PAGE_BOX, KEOGH, BOTH_WAYS = "page box", "Keogh's transform", ", both ways"
 
 

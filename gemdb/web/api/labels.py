@@ -29,7 +29,7 @@ from gemdb.web.api.shared import (
 from gemdb.web.api.sound import PartOptions, WavResponse, wav_of
 
 _CHUNK_BYTES = 1 << 20
-_UNDOABLE = 1000  # So many of the latest labellings are remembered, until the server stops.
+_UNDOABLE = 1000  # This many of the latest labellings can be undone, until the server stops.
 _CONTOUR_START, _CONTOUR_STEP, _CONTOUR_SECONDS = 64, 2, 0.4  # How Parsons code is played.
 _AUDIBLE = 24, 108  # MIDI pitches.
 
@@ -187,7 +187,8 @@ def _typed_text(file: Path) -> str | None:
 
 
 def _notes(file: Path) -> MelodyJson:
-    query = read_query(file.read_bytes())  # As bytes, so that no error names the server's folder.
+    # It is given bytes and not the path, so that no error names the server's folder.
+    query = read_query(file.read_bytes())
     if isinstance(query, Contour):
         pitches = _CONTOUR_START + _CONTOUR_STEP * np.cumsum([0, *query.steps])
         query = gemdb.Melody(pitches.clip(*_AUDIBLE), np.full(len(pitches), _CONTOUR_SECONDS))

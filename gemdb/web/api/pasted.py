@@ -9,7 +9,8 @@ import gemdb
 from gemdb.series.files import read_series
 from gemdb.web.api.shared import MAX_WHERE, RequestJson, ThreadPools
 
-MAX_SERIES = 20  # In one answer: as many as a person would choose a query from.
+# An answer has at most this many series, which is as many as a person would choose from.
+MAX_SERIES = 20
 
 
 class PastedJson(RequestJson):

@@ -20,7 +20,7 @@ from gemdb.web.api.shared import (
 )
 
 DEFAULT_K = 10
-MAX_SAMPLES = 100_000  # Of a recording, in one answer.
+MAX_SAMPLES = 100_000  # The most samples of a recording in one answer.
 
 T = TypeVar("T")
 _Sample = Annotated[ListJson[T], Field(min_length=1)]

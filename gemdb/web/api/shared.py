@@ -20,11 +20,13 @@ from gemdb.errors import InputError
 from gemdb.music.typed import Contour, parse_typed
 from gemdb.web.gate import busy
 
-MAX_WORDS = 200  # Characters in a keyword or a name.
-MAX_WHERE = 100  # Texts or fields in one `where`.
-MAX_QUEUE = 64  # Queries that may run or wait at once: a few seconds of work. As many changes may.
+MAX_WORDS = 200  # The most characters in a keyword or a name.
+MAX_WHERE = 100  # The most texts or fields in one `where`.
+# This many queries may run or wait at once, which is a few seconds of work. The same goes for
+# changes.
+MAX_QUEUE = 64
 MAX_NEIGHBOURS = 1000
-MAX_PAGE = 500  # Songs or labels in one answer.
+MAX_PAGE = 500  # The most songs, series or labels in one answer.
 
 Outcome = TypeVar("Outcome")
 ReportProgress = Callable[[int, int | None], None]

@@ -27,7 +27,8 @@ def routes(database: gemdb.SongDatabase, folder: str | os.PathLike[str]) -> APIR
     @router.post("", response_model=AddReportJson)
     async def sync(request: Request, dry_run: bool = False) -> dict[str, Any]:
         """Add, update and remove songs as the folder's files have changed, as `gemdb sync` does."""
-        if (await request.body()).strip() not in (b"", b"{}"):  # Or a dry run might be a real one.
+        # If `dry_run` were sent in the body and ignored, a real sync would run.
+        if (await request.body()).strip() not in (b"", b"{}"):
             raise gemdb.InputError("this request has no body; give dry_run in the address")
         if now.running:
             raise HTTPException(409, "the folder is being synced already")

@@ -8,7 +8,7 @@ const HOW_TO_TYPE = "Try a dozen notes or more, with octaves and lengths if you 
 const INSTEAD = "You can also choose a recording, or type the notes.";
 const STILL_HERE = "Your query is still here.";
 
-// By the status of a failure that does not depend on what was hummed or typed.
+// The advice for each status of failure that does not depend on what was hummed or typed.
 const FAILURES = {
   refused: [
     "The microphone was refused",

@@ -2,8 +2,8 @@
 
 import { $, conclude, sentence } from "./dom.js";
 
-const PATIENCE = 30; // Seconds to wait for an answer,
-const SLOW_LINK = 50_000; // and one more for each so many bytes that are sent.
+const PATIENCE = 30; // The seconds to wait for an answer.
+const SLOW_LINK = 50_000; // An upload gets one more second for each so many bytes.
 
 /** The server prints its address with the token after "#", which browsers never send. */
 function takeTokenFromAddress() {

@@ -10,7 +10,8 @@ import { humSound } from "./sounds.js";
 import { set, state, watch } from "./state.js";
 
 const WHEN = { dateStyle: "medium", timeStyle: "short" };
-const DOWNLOAD_MS = 60_000; // For the browser to save the export, before its memory is freed.
+// The browser gets this long to save the export, before its memory is freed.
+const DOWNLOAD_MS = 60_000;
 
 const list = pagedList("kept", $("#view-kept"), "labels", {
   row(label) {

@@ -8,17 +8,20 @@ import { find, guess, refuse } from "./searching.js";
 import { set, state, watch } from "./state.js";
 import { Voice } from "./voice.js";
 
-const LONGEST = 20; // Seconds, as are the next five.
-const FIRST_GUESS = 2; // Of pitched sound.
+// These six are in seconds.
+const LONGEST = 20; // A recording stops by itself at this length.
+const FIRST_GUESS = 2; // The first guess is made after this much pitched sound.
 const GUESS_EVERY = 1.5;
-const FINAL_PAUSE = 3; // This long a silence after the hum ends it,
-const PATIENCE = 8; // and this long a one before it.
-const SHORTEST_TRACE = 8;
+const FINAL_PAUSE = 3; // A silence of this length after the hum ends the recording.
+const PATIENCE = 8; // So does a silence of this length before the hum.
+const SHORTEST_TRACE = 8; // The picture of the pitch is at least this wide.
 const HALF_RANGE = 7; // Semitones shown on each side of the hum's middle, at least.
-const OUTLIER = 15; // Semitones from that middle. Further is the estimate's error.
+// A pitch this many semitones from that middle is an error of the estimate, and is not drawn.
+const OUTLIER = 15;
 
 const MICROPHONE_FAILURES = { NotAllowedError: "refused", NotFoundError: "absent" };
-const REST_MS = 1500; // After a hum, a press of the button was still meant to stop it.
+// For this long after a recording ends, a press of the button was meant to stop it, and is ignored.
+const REST_MS = 1500;
 
 const button = $("#record");
 const invitation = $("#prompt").textContent;

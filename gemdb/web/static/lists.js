@@ -7,7 +7,7 @@ import { songSound } from "./sounds.js";
 import { load, state, watch } from "./state.js";
 
 const PAGE = 50;
-const LARGEST_PAGE = 500; // That the server gives.
+const LARGEST_PAGE = 500; // The server gives no more items at a time.
 
 /**
  * Show `state[key]` in the list of `parent`, and return the functions that fill it from `path`.

@@ -10,10 +10,11 @@ import { reporting } from "./notices.js";
 import { hzOf } from "./pitch.js";
 import { set, state, watch } from "./state.js";
 
-const PART = 20; // Seconds, as are the next three.
-const AHEAD = 10; // The next part is fetched so long before it is due.
-const LEAD_IN = 0.05; // So that the first note is not clipped.
-const RELEASE = 0.1; // In which a note dies away.
+// These four are in seconds.
+const PART = 20; // The length of a part.
+const AHEAD = 10; // The next part is fetched this long before it is due.
+const LEAD_IN = 0.05; // Playing starts this much later, so that the first note is not clipped.
+const RELEASE = 0.1; // A note takes this long to die away.
 const VOLUME = 0.3;
 const TICK_MS = 30;
 

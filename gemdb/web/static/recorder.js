@@ -1,7 +1,7 @@
 // The microphone, as samples. Unlike a compressed stream, they make a whole file at any moment.
 
 const RATE = 16000; // About what the server tracks pitch at.
-const CUTOFF_HZ = 6000; // Below half that rate, and above the highest whistle.
+const CUTOFF_HZ = 6000; // This is below half that rate, and above the highest whistle.
 const BLOCK = 512;
 // These are made for speech, and take a steady hum for noise.
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
@@ -11,7 +11,8 @@ export class Recorder {
 
   /** Begin recording. `heard(samples)` is given the last two blocks whenever one arrives. */
   async start(heard) {
-    this.context = new AudioContext(); // Within the click, or Safari leaves it suspended.
+    // Safari leaves the context suspended unless it is made during the click.
+    this.context = new AudioContext();
     this.stream = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
     await this.context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
     const step = Math.max(1, Math.floor(this.context.sampleRate / RATE));

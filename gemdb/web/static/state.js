@@ -5,8 +5,9 @@
 
 export const state = {
   view: null, // "find", "catalogue" or "kept".
-  songEdits: 0, // How often this page has changed the catalogue,
-  humEdits: 0, // and the kept hums. Whatever shows either loads again when its count grows.
+  // How often this page has changed the catalogue. What shows it loads again when this grows.
+  songEdits: 0,
+  humEdits: 0, // The same for the kept hums.
   playing: null, // {key, title, source, locked}
   toast: "",
 
@@ -29,7 +30,7 @@ export const state = {
 };
 
 const watchers = [];
-const loading = {}; // By key, the AbortController of the request that will fill it.
+const loading = {}; // For each key, the AbortController of the request that will fill it.
 
 /** Replace values. An answer that was still to come for one of them is dropped. */
 export function set(changes) {

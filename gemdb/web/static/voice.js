@@ -1,13 +1,16 @@
 // Tell a voice, frame by frame, from stray pitches and from what drones in the room.
 
-const SMOOTH = 1.5; // Semitones between frames. A larger jump is a new note, or an error.
-const STILL = 0.05; // Semitones. Only a machine stays as close to one pitch as this,
-const DRONE = 1; // for this many seconds.
-const FAINT = 0.4; // Of the scale of levels: 28 dB below the voice lies the room.
+// A voice moves by under this many semitones between frames. More is a new note, or an error.
+const SMOOTH = 1.5;
+// A sound that stays within `STILL` semitones for `DRONE` seconds comes from a machine.
+const STILL = 0.05;
+const DRONE = 1;
+// A sound whose level is this far below the loudest, which is 28 dB, is the room and not the voice.
+const FAINT = 0.4;
 
 export class Voice {
   trace = []; // [seconds, pitch], with 0 for none.
-  seconds = 0; // Of voice.
+  seconds = 0; // How long the voice has sounded in all.
   lastHeard = 0;
   end = Infinity; // Where the recording should be cut: at a drone that has not stopped.
   #before = { time: 0, pitch: 0 };
