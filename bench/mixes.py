@@ -5,10 +5,8 @@ Some rows need other programs, and are left out without them: see docs/benchmark
 
 import importlib.util
 import shutil
-import time
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -18,18 +16,16 @@ from numpy.typing import NDArray
 import gemdb
 from bench import mix_data
 from bench.adding import peak_memory
-from bench.common import heading, hum_files, parser, row, scratch
+from bench.common import cpu_timed, heading, hum_files, parser, row, scratch
 from bench.hum_data import NAMES, catalogue, rank_of
 from bench.mix_data import MixBenchmark, transcribed
-from gemdb.audio.accompanied import best_track
 from gemdb.audio.decode import RATE, decode, resample
-from gemdb.audio.pitch import track_pitch
 from gemdb.audio.query import read_query
 from gemdb.audio.transcribe import transcribe
 from gemdb.lab.examples import Example
 from gemdb.music.melody import midi_of
 
-PARTS = ("accuracy", "speed", "long", "others", "solos", "queries")
+PARTS = ("accuracy", "speed", "long", "others", "queries")
 LAST_RANK = 20
 MELODIA_RATE, MELODIA_HOP = 44_100, 128  # Its defaults.
 
@@ -87,15 +83,11 @@ def accuracy(benchmarks: dict[str, MixBenchmark], for_melodia: Container[str]) -
 
 
 def speed(files: list[Path]) -> None:
-    heading("released song", "times real time, on one core", "decoding alone")
+    heading("released song", "times real time, on one core")
     with catalogue([]) as db:
         db.add(hum_files("mir")[0].query)  # Loads the network and the kernels.
         for file in files:
-            start = time.process_time()
-            seconds = len(decode(file).samples) / RATE
-            decoded = time.process_time()
-            db.add(file)
-            row(file.name, seconds / (time.process_time() - decoded), seconds / (decoded - start))
+            row(file.name, len(decode(file).samples) / RATE / cpu_timed(db.add, file)[0])
 
 
 def long_mix(files: list[Path]) -> None:
@@ -129,35 +121,16 @@ def other_recordings(benchmarks: dict[str, MixBenchmark], hums: int) -> None:
             row(name, len(queries), before, mean_reciprocal_rank(db, benchmark))
 
 
-def solos(count: int) -> None:
-    heading("hums added as songs", "refused", "with a leap over 19 semitones", "find themselves")
-    files = [
-        hum
-        for corpus in NAMES
-        for hum, *_ in _some(mix_data.split_hums(corpus, held_out=True), count // 2)
-    ]
-    songs = {file: replace(song, id=str(file)) for file in files for song in transcribed([file])}
-    leaps = sum(np.abs(np.diff(song.melody.pitches)).max() > 19 for song in songs.values())
-    with catalogue([]) as db:
-        db.add(songs.values())
-        found = sum(rank_of(db, file, song.id, 1) == 1 for file, song in songs.items())
-    row(len(files), len(files) - len(songs), int(leaps), found)
-
-
 def accompanied_queries(count: int) -> None:
-    heading("hums over", "queries", "MRR", "MRR by the hum tracker alone")
+    heading("hums over", "queries", "MRR")
     hums = _some(mix_data.split_hums("mir", held_out=True), count)
     with catalogue(["mir"]) as db:
         for backing, decibels in (("guitar", 0), ("guitar", -5), ("radio", 3)):
             ranks = []
             for seed, (file, song, _) in enumerate(hums):
                 audio = mix_data.accompanied(file, backing, decibels, seed)
-                alone = track_pitch(audio)
-                tracks = best_track(audio, alone), alone
-                ranks.append([rank_of(db, track, song, LAST_RANK) for track in tracks])
-            row(
-                f"a {backing}, at {decibels:+} dB", len(hums), *np.mean(1 / np.array(ranks), axis=0)
-            )
+                ranks.append(rank_of(db, audio, song, LAST_RANK))
+            row(f"a {backing}, at {decibels:+} dB", len(hums), np.mean(1 / np.array(ranks)))
 
 
 def _some(examples: list[Example], count: int) -> list[Example]:
@@ -175,7 +148,6 @@ def main() -> None:
     parts = {
         "accuracy": lambda: accuracy(benchmarks | samples, for_melodia),
         "speed": lambda: speed(released),
-        "solos": lambda: solos(hums),
     }
     if not args.quick:
         parts["long"] = lambda: long_mix(released)

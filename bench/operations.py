@@ -37,7 +37,7 @@ from gemdb.web.gate import MAX_JSON_BYTES
 
 NOTES, PARSONS = "E E F G G F E D C C D E", "*RUDUDDRUDUDDRUDDDD"
 # Words in the synthetic songs' ids, by the share of 50,000 songs that they keep.
-KEYWORDS = {"0.03%": "1234", "5%": "12", "all": "synthetic"}
+KEYWORDS = {"0.4%": "123", "5%": "12", "all": "synthetic"}
 NEW_SERIES = ("--radius", RADIUS, "--normalize", "z")
 # A time is the mean of this many calls. Another process's time is counted in steps of 10 ms.
 REPEATS = {"python": 2, "command": 1, "http": 10}
@@ -161,6 +161,11 @@ def _browsing(db: gemdb.Database, request: Callable[..., Call]) -> Iterator[Oper
         partial(db.browse, where={"year": 1950}),
         command("list", db.path, "--where", "year=1950"),
         request("GET songs?where=year=1950"),
+    )
+    yield Operation(
+        "find by a keyword that keeps all",
+        partial(db.browse, "synthetic"),
+        http=request("GET songs?keyword=synthetic"),
     )
     yield Operation("the fields' names", db.fields, http=request("GET fields"))
 

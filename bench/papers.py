@@ -27,7 +27,7 @@ RADII = (1, 3, 6, 13)  # Of 64 samples: bands of 0.05, 0.1, 0.2 and 0.4 of the l
 SIZES, SIZES_RADIUS = (1000, 3000, 10_000, 30_000), 3
 BOUNDS = {KEOGH: "Keogh", TRANSFORMED: "Zhu and Shasha", ENVELOPE: "whole envelope"}
 RANKS = {"1": 1, "2-3": 3, "4-5": 5, "6-10": 10, "over 10": np.inf}
-FOLK_SONGS = (0, 250, 750, 2000)  # Added to the corpus's own, much as the thesis grows its pool.
+FOLK_SONGS = (0, 2000)  # Added to the corpus's own, much as the thesis grows its pool.
 
 
 class Pruning(NamedTuple):
@@ -118,7 +118,6 @@ def growth(corpus: str, database: gemdb.Database, hums: Sequence[Example]) -> No
         "LDTW on pitch": gemdb.load_pipeline("zhu2003"),
         "LDTW on notes": gemdb.parse_pipeline(f"candidates,phrases\nrank,{on_notes},{K}"),
         "multi-filter": wang,
-        "default": gemdb.load_pipeline("default"),
     }
     folk = sorted((corpora() / "songs" / "essen").iterdir())
     database.add(corpora() / "songs" / corpus)

@@ -20,8 +20,6 @@ from bench.common import heading, hum_files, parser, row, timed
 from bench.hum_data import catalogue
 
 CLIENTS = 16
-PERIODS = 4  # The many clients' time is reported in this many parts, to show any drift.
-STARTS = 3
 
 
 class AnsweredHum(NamedTuple):
@@ -35,34 +33,24 @@ class Server(NamedTuple):
     process: psutil.Process
     port: int
 
-    def cpu_seconds(self) -> float:
-        return float(sum(self.process.cpu_times()[:2]))
-
     def connect(self) -> closing[HTTPConnection]:
         return closing(HTTPConnection("127.0.0.1", self.port))
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--seconds", type=float, help="how long the many clients run")
-    args = options.parse_args()
-    seconds = args.seconds or (4 if args.quick else 60)
+    args = parser(__doc__).parse_args()
+    seconds = 1 if args.quick else 60 if args.full else 15
     examples = hum_files("mir")
     recordings = [each.query.read_bytes() for each in examples[:: 200 if args.quick else 40]]
     with catalogue(["mir"]) as db:
         hums = [
             AnsweredHum(content, db.search(content).to_json()["matches"]) for content in recordings
         ]
-        heading("search", "Python, ms", "HTTP, ms", "ratio")
-        for start in range(1 if args.quick else STARTS):
-            with serving(db.path) as server:
-                compare(f"the first after start {start + 1}", db, server, hums[start : start + 1])
         with serving(db.path) as server:
-            compare(f"mean of {len(hums)}", db, server, hums)
-            heading("clients", "seconds", "a second", "ratio", "CPU ms each", "wrong", "MB")
-            alone = load(server, hums, 1, seconds / PERIODS)
-            for _ in range(PERIODS):
-                load(server, hums, CLIENTS, seconds / PERIODS, alone)
+            compare(db, server, hums)
+            heading("clients", "searches a second", "wrong answers", "the server's MB")
+            for clients in 1, CLIENTS:
+                load(server, hums, clients, seconds)
 
 
 @contextmanager
@@ -86,7 +74,7 @@ def is_right(connection: HTTPConnection, hum: AnsweredHum) -> bool:
     return bool(json.load(connection.getresponse()).get("matches") == hum.matches)
 
 
-def compare(name: str, db: gemdb.Database, server: Server, hums: list[AnsweredHum]) -> None:
+def compare(db: gemdb.Database, server: Server, hums: list[AnsweredHum]) -> None:
     """The two take turns, so that both see the same machine. Python has seen each hum before."""
     direct = remote = 0.0
     with server.connect() as connection:
@@ -95,14 +83,13 @@ def compare(name: str, db: gemdb.Database, server: Server, hums: list[AnsweredHu
             assert right, "the server answered differently"
             remote += seconds
             direct += timed(db.search, hum.content)[0]
-    row(name, 1000 * direct / len(hums), 1000 * remote / len(hums), remote / direct)
+    heading("hums", "Python, ms", "HTTP, ms", "ratio")
+    row(len(hums), 1000 * direct / len(hums), 1000 * remote / len(hums), remote / direct)
 
 
-def load(
-    server: Server, hums: list[AnsweredHum], clients: int, seconds: float, alone: float = 0
-) -> float:
-    """Each client asks again as soon as it is answered. Returns the searches a second."""
-    turns, began, used = count(), time.perf_counter(), server.cpu_seconds()
+def load(server: Server, hums: list[AnsweredHum], clients: int, seconds: float) -> None:
+    """For so many `seconds`, each client asks again as soon as it is answered."""
+    turns, began = count(), time.perf_counter()
 
     def client(_: int) -> list[bool]:
         answers = []
@@ -114,12 +101,7 @@ def load(
     with ThreadPoolExecutor(clients) as pool:
         answers = [right for each in pool.map(client, range(clients)) for right in each]
     rate = len(answers) / (time.perf_counter() - began)
-    megabytes = server.process.memory_info().rss // 10**6
-    each = 1000 * (server.cpu_seconds() - used) / len(answers)
-    row(
-        clients, f"{seconds:g}", rate, rate / (alone or rate), each, answers.count(False), megabytes
-    )
-    return rate
+    row(clients, rate, answers.count(False), server.process.memory_info().rss // 10**6)
 
 
 if __name__ == "__main__":

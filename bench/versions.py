@@ -5,11 +5,10 @@ original's group. A pair of a planted and a real song is right if the real one i
 was in the original's group before anything was planted.
 """
 
-import csv
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import combinations, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +22,8 @@ from gemdb.audio.query import read_query
 from gemdb.audio.simulate import simulate_track
 from gemdb.audio.transcribe import transcribe
 from gemdb.music.read import read_songs
-from gemdb.songs.likeness import same_tune
 
 Random = np.random.Generator
-KARAOKE_RATE = 50  # Pitch labels a second.
 UNRELATED = "unrelated synthetic songs"
 
 
@@ -125,19 +122,6 @@ def groups_of(db: gemdb.Database) -> dict[str, set[str]]:
     return {id: group for group in groups for id in group}
 
 
-def karaoke() -> None:
-    """Real singers' minutes of pop songs, from their pitch labels, against each other."""
-    folder = corpora() / "mixes"
-    with open(folder / "karaoke.csv", encoding="utf-8") as table:
-        tunes = {each["song"]: each["tune"] for each in csv.DictReader(table)}
-    pitches = {id: np.loadtxt(folder / "karaoke" / f"{id}.pitch") for id in tunes}
-    songs = [Song(id, transcribe(gemdb.PitchTrack(pitches[id], KARAOKE_RATE))) for id in tunes]
-    heading("pairs of karaoke recordings", "pairs", "called the same tune")
-    for name, same in ("labelled as one tune", True), ("labelled as two", False):
-        pairs = [(a, b) for a, b in combinations(songs, 2) if (tunes[a.id] == tunes[b.id]) == same]
-        row(name, len(pairs), sum(same_tune(*pair) for pair in pairs))
-
-
 def studio(db: gemdb.Database) -> None:
     """Released songs as full mixes, and charts of their sung notes, among the songs in `db`."""
     added = db.add(corpora() / "mixes" / "studio").added
@@ -150,7 +134,6 @@ def studio(db: gemdb.Database) -> None:
 
 def main() -> None:
     quick, data = parser(__doc__).parse_args().quick, corpora()
-    karaoke()
     with scratch() as folder, gemdb.open(folder / "real") as db:
         db.add([data / "songs" / "mir", data / "songs" / "ioacas", data / "formats" / "abc"])
         db.add([] if quick else real_tunes())
