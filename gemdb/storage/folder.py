@@ -25,6 +25,13 @@ STAND_IN_LOCKS = {f"folder{system.LOCK_SUFFIX}", f"data{system.LOCK_SUFFIX}"}
 
 Write = Callable[[Path], object]
 
+# LMDB's cursor gets "full" when a leaf is wrongly marked as a branch, and leads in a circle.
+_SIGNS_OF_DAMAGE = (
+    lmdb.CorruptedError,
+    lmdb.PageNotFoundError,
+    lmdb.BadTxnError,
+    lmdb.CursorFullError,
+)
 _held = threading.local()
 
 
@@ -190,7 +197,7 @@ def explain(error: lmdb.Error | OSError, name: str) -> StorageError:
     """The error to raise in place of `error`, for the database called `name`."""
     if isinstance(error, lmdb.InvalidError | lmdb.VersionMismatchError):
         return FormatError(f"{name} is not a gemdb database, or the start of its {DATA} is lost")
-    if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError | lmdb.BadTxnError):
+    if isinstance(error, _SIGNS_OF_DAMAGE):
         return DamageError.at(name, str(error))
     code = error.errno if isinstance(error, OSError) else system.errno_of(getattr(error, "code", 0))
     # LMDB reports a write that stopped short as EIO.

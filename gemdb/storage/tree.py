@@ -90,10 +90,7 @@ class PageTree:
             self._records(pages)
         main = self._leaves(self._meta["main"], table)
         for pages in _parts(main if leaves else main[:0]):
-            if table is None:
-                self._records(pages)
-            else:
-                self._nodes(pages, LEAF)
+            self._records(pages, reads_overflow=table is None)
         return self._broken
 
     def items(self) -> Iterator[tuple[bytes, memoryview]]:
@@ -158,16 +155,21 @@ class PageTree:
         first, last = (bisect_right(keyed, table + end, key=key) for end in (b"\0", b"\1"))
         return slice(max(bounds[first] - 1, 0), bounds[last + 1] + 1)
 
-    def _records(self, pages: Numbers) -> RecordSpans:
-        """The records on these leaves. One whose overflow pages are broken is left out."""
+    def _records(self, pages: Numbers, *, reads_overflow: bool = True) -> RecordSpans:
+        """The records on these leaves. One whose overflow pages are broken is left out.
+
+        Without `reads_overflow` those pages are not read, and need only lie within the file.
+        """
         offsets, nodes = self._nodes(pages, LEAF)
         key, key_size = offsets + NODE.itemsize, nodes["key_size"].astype(np.int64)
         value, size = key + key_size, nodes["size"].astype(np.int64)
         large = np.flatnonzero(nodes["flags"] == OWN_PAGES)
         first = self._at(value[large], np.dtype("i8"))
-        heads, whole = self._heads(first, OVERFLOW)
-        count = heads["lower"] | heads["upper"].astype(np.int64) << 16
-        whole &= first + count <= self._pages
+        whole, count = (first >= 0) & (first < self._pages), self._pages - first
+        if reads_overflow:
+            heads, whole = self._heads(first, OVERFLOW)
+            count = heads["lower"] | heads["upper"].astype(np.int64) << 16
+            whole &= first + count <= self._pages
         whole &= PAGE.itemsize + size[large] <= count * self._page_size
         value[large] = first * self._page_size + PAGE.itemsize
         self._broken += int((~whole).sum())

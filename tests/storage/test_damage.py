@@ -237,3 +237,21 @@ def test_any_broken_leaf_of_a_large_file_is_an_error(tmp_path, zeroed):
 
     usable = Child(all_trials).result()
     assert len(usable) > 20 and max(usable) == 2
+
+
+def test_a_value_that_claims_to_end_beyond_a_large_file_is_an_error_in_a_scan(tmp_path):
+    with closing(Store(tmp_path, "songs", create=dict)) as store, store.write() as transaction:
+        for name, key in product("amz", range(400)):
+            transaction.table(name).put(key, "x" * (3 * PAGE if (name, key) == ("m", 205) else 20))
+    data = bytearray((tmp_path / "data.mdb").read_bytes())
+    for key in re.finditer(b"m\0" + (205).to_bytes(8, "big"), bytes(data)):
+        data[key.start() - tree.NODE.itemsize + 3] ^= 1  # Its size grows by 16 MiB.
+    (tmp_path / "data.mdb").write_bytes(data)
+
+    def scan():
+        pytest.MonkeyPatch().setattr(datafile, "WALKED_BYTES", 0)
+        store = Store(tmp_path, "songs")
+        with pytest.raises(gemdb.DamageError), store.read() as transaction:
+            list(transaction.table("m").items())
+
+    Child(scan).result()
