@@ -126,13 +126,19 @@ def _open(path: Path, kind: str | None, kernels: bool, **options: Any) -> Any:
 
 
 @contextmanager
-def starter_database(path: Path | None = None) -> Iterator["gemdb.SongDatabase"]:
-    """Open a database with the starter tunes in it: at `path`, or else in a temporary folder."""
+def starter_database(
+    path: Path | None = None, *, refill: bool = True
+) -> Iterator["gemdb.SongDatabase"]:
+    """Open a database with the starter tunes in it: at `path`, or else in a temporary folder.
+
+    Without `refill` the tunes go only into an empty database, so one that was removed stays away.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="gemdb-") as folder,
         open_songs(path or Path(folder, "starter.gem"), create=True) as database,
     ):
-        database.add([song for song in gemdb.starter.songs() if song.id not in database])
+        if refill or not len(database):
+            database.add([song for song in gemdb.starter.songs() if song.id not in database])
         yield database
 
 

@@ -73,7 +73,7 @@ def serve(
         listener = stack.enter_context(server.bind(host, port))
         database: gemdb.SongDatabase | gemdb.BaseSeriesDatabase
         if path is None:
-            database = stack.enter_context(starter_database(server.starter_path()))
+            database = stack.enter_context(starter_database(server.starter_path(), refill=False))
         else:
             stack.enter_context(database := open_either(path, change=not readonly))
         app = create_app(database, access=access, hums=hums, pipeline=pipeline, sync=sync)

@@ -13,7 +13,7 @@ import pytest
 from gemdb.cli import main
 from gemdb.web.server import bind
 
-LOGGED_REQUEST = re.compile(r"[\d :-]+ 127\.0\.0\.1 [A-Z]+ /api/\w+ \d{3} \d+ ms")
+LOGGED_REQUEST = re.compile(r"[\d :-]+ 127\.0\.0\.1 [A-Z]+ /api/[\w/.]+ \d{3} \d+ ms")
 
 
 @contextmanager
@@ -37,11 +37,12 @@ def serving(*arguments, **environment):
             process.kill()
 
 
-def test_labels_given_to_the_starter_tunes_outlive_the_server(tmp_path, hum):
+def test_labels_and_changes_to_the_starter_tunes_outlive_the_server(tmp_path, hum):
     home = {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
     with serving(**home) as (said, client):
         found = client.post("/api/search", files={"file": hum}).json()["matches"][0]
         label = client.post("/api/labels", files={"file": hum}, data={"song": found["id"]}).json()
+        client.delete("/api/songs/bingo").raise_for_status()
     [recording] = tmp_path.rglob("*.dat")
     assert found["id"] == "ode-to-joy" and str(recording.parent) in said
 
@@ -51,6 +52,7 @@ def test_labels_given_to_the_starter_tunes_outlive_the_server(tmp_path, hum):
         assert client.get("/api/labels").status_code == 401
         client.headers["authorization"] = "Bearer " + re.search(r"#token=(\S+)", said)[1]
         assert client.get("/api/labels").json()["labels"] == [label]
+        assert client.get("/api/songs/bingo").status_code == 404
 
 
 def refused(capsys, *arguments):
