@@ -45,7 +45,7 @@ REPEATS = {"python": 2, "command": 1, "http": 10}
 Call = Callable[[], object]
 
 
-class Operation(NamedTuple):
+class Timed(NamedTuple):
     """One thing to do, by each interface that has it.
 
     With `once`, the first call is timed. Otherwise an untimed call goes before the repeated ones.
@@ -75,14 +75,14 @@ def requests_to(path: Path, *options: Any) -> Iterator[Callable[..., Call]]:
             )
 
 
-def songs(size: int, folder: Path) -> Iterator[Operation]:
+def songs(size: int, folder: Path) -> Iterator[Timed]:
     """A catalogue of `size` songs, each with an artist and a year."""
     catalogue = (
         replace(song, metadata={"artist": f"Band {number % 97}", "year": 1900 + number % 100})
         for number, song in enumerate(synthetic.songs(size))
     )
     with gemdb.open(folder / "db") as db:
-        yield Operation("add all", lambda: db.add(catalogue), once=True)
+        yield Timed("add all", lambda: db.add(catalogue), once=True)
         with requests_to(db.path) as request:
             yield from _searching(db, folder, request)
             yield from _browsing(db, request)
@@ -90,31 +90,29 @@ def songs(size: int, folder: Path) -> Iterator[Operation]:
         yield from _upkeep(db, folder)
 
 
-def _searching(
-    db: gemdb.Database, folder: Path, request: Callable[..., Call]
-) -> Iterator[Operation]:
+def _searching(db: gemdb.Database, folder: Path, request: Callable[..., Call]) -> Iterator[Timed]:
     melody = db["synthetic-0-7"].melody
     hum = folder / "hum.wav"
     hum.write_bytes(_wav(simulate_audio(melody)))
 
-    def typed(name: str, text: str, flags: str = "", **options: Any) -> Operation:
-        return Operation(
+    def typed(name: str, text: str, flags: str = "", **options: Any) -> Timed:
+        return Timed(
             name,
             partial(db.search, text, **options),
             command("search", db.path, text, "--json", *flags.split()),
             request("POST search", json={"text": text, **options}),
         )
 
-    yield Operation(
+    yield Timed(
         "search, a hum",
         partial(db.search, hum),
         command("search", db.path, hum, "--json"),
         request("POST search", files={"file": hum.read_bytes()}),
     )
     by_track = partial(db.search, simulate_track(melody))
-    yield Operation("search, a pitch track", by_track)
+    yield Timed("search, a pitch track", by_track)
     for preset in ("zhu2003", "wang2006", "contour"):
-        yield Operation(f"with the preset `{preset}`", partial(by_track, pipeline=preset))
+        yield Timed(f"with the preset `{preset}`", partial(by_track, pipeline=preset))
     yield typed("search, typed notes", NOTES)
     for share, word in KEYWORDS.items():
         yield typed(f"with a keyword that keeps {share}", NOTES, f"--keyword {word}", keyword=word)
@@ -122,10 +120,10 @@ def _searching(
     yield typed("with `group`", NOTES, "--group", group=True)
     yield typed("search, Parsons code", PARSONS)
     pitches = melody.pitches[:12].tolist()
-    yield Operation(
+    yield Timed(
         "`knn`", partial(db.knn, pitches), http=request("POST knn", json={"query": pitches})
     )
-    yield Operation(
+    yield Timed(
         "versions of a song",
         partial(db.versions, "synthetic-0-7"),
         command("duplicates", db.path, "synthetic-0-7"),
@@ -133,46 +131,44 @@ def _searching(
     )
 
 
-def _browsing(db: gemdb.Database, request: Callable[..., Call]) -> Iterator[Operation]:
-    yield Operation(
+def _browsing(db: gemdb.Database, request: Callable[..., Call]) -> Iterator[Timed]:
+    yield Timed(
         "read a song",
         lambda: db["synthetic-0-7"],
         command("show", db.path, "synthetic-0-7"),
         request("GET songs/synthetic-0-7"),
     )
-    yield Operation("list all", lambda: list(db), command("list", db.path), once=True)
+    yield Timed("list all", lambda: list(db), command("list", db.path), once=True)
     last = len(db) - 50
-    yield Operation(
+    yield Timed(
         "the last page", partial(db.browse, start=last), http=request(f"GET songs?start={last}")
     )
-    yield Operation(
+    yield Timed(
         "a page, sorted by a field",
         partial(db.browse, sort="-year"),
         http=request("GET songs?sort=-year"),
     )
-    yield Operation(
+    yield Timed(
         "find by a keyword",
         partial(db.browse, "1234"),
         command("list", db.path, "--keyword", "1234"),
         request("GET songs?keyword=1234"),
     )
-    yield Operation(
+    yield Timed(
         "find by `where`",
         partial(db.browse, where={"year": 1950}),
         command("list", db.path, "--where", "year=1950"),
         request("GET songs?where=year=1950"),
     )
-    yield Operation(
+    yield Timed(
         "find by a keyword that keeps all",
         partial(db.browse, "synthetic"),
         http=request("GET songs?keyword=synthetic"),
     )
-    yield Operation("the fields' names", db.fields, http=request("GET fields"))
+    yield Timed("the fields' names", db.fields, http=request("GET fields"))
 
 
-def _changing(
-    db: gemdb.Database, folder: Path, request: Callable[..., Call]
-) -> Iterator[Operation]:
+def _changing(db: gemdb.Database, folder: Path, request: Callable[..., Call]) -> Iterator[Timed]:
     ids, seeds = (f"synthetic-0-{number}" for number in count(8)), count()
 
     def new_file() -> Path:
@@ -186,28 +182,28 @@ def _changing(
     def edit_by_http() -> None:
         request(f"PATCH songs/{next(ids)}", json={"metadata": {"year": 1950}})()
 
-    yield Operation(
+    yield Timed(
         "add a file",
         lambda: db.add(new_file()),
         command("add", db.path, new_file()),
         lambda: request("POST songs", files={"file": ("air.abc", new_file().read_bytes())})(),
     )
-    yield Operation(
+    yield Timed(
         "edit a song", edit, command("edit", db.path, next(ids), "--set", "year=1950"), edit_by_http
     )
-    yield Operation(
+    yield Timed(
         "edit, and then find by `where`",
         lambda: (edit(), db.browse(where={"year": 1950})),
         http=lambda: (edit_by_http(), request("GET songs?where=year=1950")()),
     )
-    yield Operation(
+    yield Timed(
         "remove a song",
         lambda: db.remove(next(ids)),
         command("remove", db.path, next(ids)),
         lambda: request(f"DELETE songs/{next(ids)}")(),
     )
     some = [next(ids) for _ in range(100)]
-    yield Operation(
+    yield Timed(
         "export 100",
         partial(db.export, folder / "midi", some),
         command("export", db.path, folder / "more midi", *some),
@@ -215,7 +211,7 @@ def _changing(
     )
 
 
-def files(size: int, folder: Path) -> Iterator[Operation]:
+def files(size: int, folder: Path) -> Iterator[Timed]:
     """A folder of `size` scores, which a catalogue follows."""
     tunes, table, seeds = folder / "tunes", folder / "years.csv", count(size)
     for seed in range(size):
@@ -232,19 +228,19 @@ def files(size: int, folder: Path) -> Iterator[Operation]:
         return lambda: (write_table(), call())
 
     with gemdb.open(folder / "db") as db, requests_to(db.path, "--sync", tunes) as request:
-        yield Operation(
+        yield Timed(
             "add all", partial(db.add, tunes), command("add", folder / "other", tunes), once=True
         )
         syncs = partial(db.sync, tunes), command("sync", db.path, tunes), request("POST sync")
-        yield Operation("sync, nothing changed", *syncs)
-        yield Operation("sync, one file edited", *map(after_an_edit, syncs))
-        yield Operation(
+        yield Timed("sync, nothing changed", *syncs)
+        yield Timed("sync, one file edited", *map(after_an_edit, syncs))
+        yield Timed(
             "a table of metadata for all",
             with_new_years(partial(db.add, metadata=table)),
             with_new_years(command("add", db.path, "--metadata", table)),
         )
         db.versions("1")  # Loads the kernels.
-        yield Operation(
+        yield Timed(
             "duplicates",
             db.duplicates,
             command("duplicates", db.path),
@@ -253,7 +249,7 @@ def files(size: int, folder: Path) -> Iterator[Operation]:
         )
 
 
-def sound(seconds: int, folder: Path) -> Iterator[Operation]:
+def sound(seconds: int, folder: Path) -> Iterator[Timed]:
     """A recording of so many `seconds`, beside 2,000 songs."""
     parts = [simulate_audio(song.melody, seconds=10) for song in synthetic.songs(6)]
     samples, rate = np.concatenate([part.samples for part in parts]), parts[0].rate
@@ -265,26 +261,26 @@ def sound(seconds: int, folder: Path) -> Iterator[Operation]:
         db.add(synthetic.songs(2000))
         with requests_to(db.path) as request:
             upload = {"file": (paths[2].name, paths[2].read_bytes())}
-            yield Operation(
+            yield Timed(
                 "search for it",
                 partial(db.search, paths[0]),
                 command("search", db.path, paths[0]),
                 request("POST search", files=upload),
                 once=True,
             )
-            yield Operation(
+            yield Timed(
                 "add it as a song",
                 partial(db.add, paths[0]),
                 command("add", db.path, paths[1]),
                 request("POST songs", files=upload),
                 once=True,
             )
-            yield Operation(
+            yield Timed(
                 "play its last 10 s", http=request(f"GET sound/take-0?start={seconds - 10}")
             )
 
 
-def hums(size: int, folder: Path) -> Iterator[Operation]:
+def hums(size: int, folder: Path) -> Iterator[Timed]:
     """`size` kept hums, beside 2,000 songs."""
     kept, song = gemdb.KeptHums.beside(folder / "db"), "synthetic-0-7"
     kept.folder.mkdir()
@@ -296,26 +292,26 @@ def hums(size: int, folder: Path) -> Iterator[Operation]:
     with gemdb.open(folder / "db") as db:
         db.add(synthetic.songs(2000))
         with requests_to(db.path) as request:
-            yield Operation(
+            yield Timed(
                 "keep one",
                 lambda: kept.keep(next(texts).encode(), None, song=song, singer=""),
                 http=lambda: request("POST labels", data={"song": song, "text": next(texts)})(),
             )
-            yield Operation(
+            yield Timed(
                 "relabel one",
                 partial(kept.relabel, "0", singer="Ann"),
                 http=request("PATCH labels/0", json={"singer": "Ben"}),
             )
-            yield Operation("list", kept.rows, http=request("GET labels"))
-            yield Operation(
+            yield Timed("list", kept.rows, http=request("GET labels"))
+            yield Timed(
                 "read one", partial(kept.recording, "0"), http=request("GET labels/0/recording")
             )
-            yield Operation(
+            yield Timed(
                 "delete one",
                 lambda: kept.delete(next(ids)),
                 http=lambda: request(f"DELETE labels/{next(ids)}")(),
             )
-            yield Operation(
+            yield Timed(
                 "export",
                 partial(kept.export, io.BytesIO(), db),
                 http=request("GET labels/export"),
@@ -323,7 +319,7 @@ def hums(size: int, folder: Path) -> Iterator[Operation]:
             )
 
 
-def series(size: int, folder: Path, channels: int = 1) -> Iterator[Operation]:
+def series(size: int, folder: Path, channels: int = 1) -> Iterator[Timed]:
     """`size` random walks, each with two fields."""
     walked = walks((size + 1) * channels, 0).rows.reshape(size + 1, channels, LENGTH)
     rows, query = walked[1:].swapaxes(1, 2).squeeze(), walked[0].T.squeeze()
@@ -331,11 +327,11 @@ def series(size: int, folder: Path, channels: int = 1) -> Iterator[Operation]:
     np.save(file, query[None])
     with series_database(channels=channels) as db:
         fields = {"half": numbers % 2, "name": numbers.astype(str)}
-        yield Operation("add all", partial(db.add, rows, metadata=fields), once=True)
+        yield Timed("add all", partial(db.add, rows, metadata=fields), once=True)
         with requests_to(db.path) as request:
 
-            def nearest(name: str, flags: str = "", **options: Any) -> Operation:
-                return Operation(
+            def nearest(name: str, flags: str = "", **options: Any) -> Timed:
+                return Timed(
                     name,
                     partial(db.knn, query, **options),
                     command("knn", db.path, file, *flags.split()),
@@ -347,17 +343,17 @@ def series(size: int, folder: Path, channels: int = 1) -> Iterator[Operation]:
             yield by_half._replace(name="with the first `where`", command=None, once=True)
             yield by_half
             yield nearest("with a `where` that keeps one", "--where name=7", where={"name": "7"})
-            yield Operation("with `exclude` of half", partial(db.knn, query, exclude=numbers[::2]))
+            yield Timed("with `exclude` of half", partial(db.knn, query, exclude=numbers[::2]))
             if channels == 1:  # With more, it is a full scan that takes seconds.
-                yield Operation("`within`, finding all", partial(db.within, query, 1e9))
-            yield Operation("read a series", lambda: db[7], http=request("GET series/7"))
-            yield Operation(
+                yield Timed("`within`, finding all", partial(db.within, query, 1e9))
+            yield Timed("read a series", lambda: db[7], http=request("GET series/7"))
+            yield Timed(
                 "add a series",
                 partial(db.add, -query[None]),
                 command("add-series", db.path, file),
                 request("POST series", json={"series": [query.tolist()]}),
             )
-            yield Operation(
+            yield Timed(
                 "remove a series",
                 lambda: db.remove(next(ids)),
                 command("remove", db.path, next(ids)),
@@ -366,12 +362,12 @@ def series(size: int, folder: Path, channels: int = 1) -> Iterator[Operation]:
         yield from _upkeep(db, folder)
 
 
-def channels(size: int, folder: Path) -> Iterator[Operation]:
+def channels(size: int, folder: Path) -> Iterator[Timed]:
     """The same, with three channels."""
     return series(size, folder, channels=3)
 
 
-def tables(size: int, folder: Path) -> Iterator[Operation]:
+def tables(size: int, folder: Path) -> Iterator[Timed]:
     """`size` series in each kind of file. Python and the server read them, and the command adds."""
     rows = walks(size, 0).rows
     ids, times = np.indices(rows.shape).reshape(2, -1)
@@ -389,7 +385,7 @@ def tables(size: int, folder: Path) -> Iterator[Operation]:
         for path in paths:
             # JSON spends a second byte on each line break, which the margin allows for.
             can_paste = path.suffix == ".csv" and path.stat().st_size < 0.9 * MAX_JSON_BYTES
-            yield Operation(
+            yield Timed(
                 f"`{path.name}`",
                 partial(read_series, path),
                 command("add-series", f"{path}.gem", path, *NEW_SERIES),
@@ -398,28 +394,28 @@ def tables(size: int, folder: Path) -> Iterator[Operation]:
             )
 
 
-def recordings(size: int, folder: Path) -> Iterator[Operation]:
+def recordings(size: int, folder: Path) -> Iterator[Timed]:
     """A long recording of `size` samples."""
     [samples], [query] = walks(1, 0, size).rows, walks(1, 0).rows
     table, file = folder / "night.csv", folder / "query.npy"
     np.savetxt(table, samples, "%.6f")
     np.save(file, query)
     with series_database() as db:
-        yield Operation(
+        yield Timed(
             "add it from a table",
             lambda: db.recordings.add("night", read_recordings(table).rows[0]),
             command("add-recording", folder / "other", table, "--length", LENGTH, *NEW_SERIES),
             once=True,
         )
         with requests_to(db.path) as request:
-            yield Operation(
+            yield Timed(
                 "locate",
                 partial(db.recordings.knn, query),
                 command("locate", db.path, file),
                 request("POST locate", json={"query": query.tolist()}),
             )
             more = {"name": "night", "samples": query.tolist(), "append": True}
-            yield Operation(
+            yield Timed(
                 "append",
                 partial(db.recordings.append, "night", query),
                 command("add-recording", db.path, file, "--name", "night", "--append"),
@@ -427,11 +423,11 @@ def recordings(size: int, folder: Path) -> Iterator[Operation]:
             )
 
 
-def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[Operation]:
-    yield Operation("`check`", db.check, once=True)
-    yield Operation("`inspect`", partial(gemdb.inspect, db), once=True)
-    yield Operation("`backup`", partial(db.backup, folder / "backup"), once=True)
-    yield Operation("`compact`", db.compact, once=True)
+def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[Timed]:
+    yield Timed("`check`", db.check, once=True)
+    yield Timed("`inspect`", partial(gemdb.inspect, db), once=True)
+    yield Timed("`backup`", partial(db.backup, folder / "backup"), once=True)
+    yield Timed("`compact`", db.compact, once=True)
 
 
 def _wav(audio: gemdb.Audio) -> bytes:
@@ -449,7 +445,7 @@ def _childrens_seconds() -> float:
     return float(sum(this.cpu_times()[2:4]) + running)
 
 
-def milliseconds(operation: Operation, interface: str) -> float | str:
+def milliseconds(operation: Timed, interface: str) -> float | str:
     """The time of an operation through an interface, or "" if the interface doesn't have it."""
     if (call := getattr(operation, interface)) is None:
         return ""
@@ -464,7 +460,7 @@ def milliseconds(operation: Operation, interface: str) -> float | str:
 
 
 def measure(
-    kind: Callable[[int, Path], Iterator[Operation]], size: int, interfaces: list[str]
+    kind: Callable[[int, Path], Iterator[Timed]], size: int, interfaces: list[str]
 ) -> dict[str, list[float | str]]:
     """By each operation's name, its times and then this process's peak megabytes."""
     results = {}
