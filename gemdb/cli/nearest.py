@@ -1,8 +1,8 @@
 """The commands that query time series: `knn`, and `locate` for recordings."""
 
-from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
 
@@ -52,22 +52,11 @@ def knn(
     read_options: dict[str, Any],
 ) -> None:
     """Find the stored series nearest to each query."""
-    search = _Search.of(k, within, radius, paths, as_json)
+    search = _Search(k, within, radius_option(radius), paths, as_json)
     with open_series(path) as database:
         if not len(database) and len(database.recordings):
             raise gemdb.InputError(f"{path} has only recordings; `gemdb locate` searches those")
-
-        def matches(query: Any, answer: dict[str, Any]) -> Iterator[dict[str, Any]]:
-            ids = answer["ids"]
-            for id, distance, fields in zip(
-                ids, answer["distances"], database.metadata(ids), strict=True
-            ):
-                match = {"id": id, "distance": distance, "metadata": fields}
-                if paths:
-                    match["path"] = database.warping_path(query, id, **search.band).tolist()
-                yield match
-
-        search.run(database, matches, file, expected_by(database) | read_options, where, exclude)
+        search.run(database, file, expected_by(database) | read_options, where, exclude)
 
 
 @commands.command()
@@ -88,75 +77,72 @@ def locate(
     read_options: dict[str, Any],
 ) -> None:
     """Find the best places for each query in the long recordings."""
-    search = _Search.of(k, within, radius, paths, as_json)
+    search = _Search(k, within, radius_option(radius), paths, as_json)
     with open_series(path) as database:
         recordings = database.recordings
         if not len(recordings):
             raise gemdb.InputError(f"{path} has no recordings; `gemdb knn` searches its series")
-
-        def matches(query: Any, answer: dict[str, Any]) -> Iterator[dict[str, Any]]:
-            columns = answer["recordings"], answer["offsets"], answer["distances"]
-            for name, offset, distance in zip(*columns, strict=True):
-                match = {"recording": name, "offset": offset, "distance": distance}
-                match["metadata"] = recordings.metadata(name)
-                if paths:
-                    match["path"] = recordings.warping_path(
-                        query, name, offset, **search.band
-                    ).tolist()
-                yield match
-
         options = expected_by(database, any_length=True) | read_options
-        search.run(recordings, matches, file, options, where, exclude)
+        search.run(recordings, file, options, where, exclude)
 
 
-class _Search(NamedTuple):
+@dataclass(frozen=True)
+class _Search:
     """What `knn` and `locate` share. `band` is the radius as a keyword, if one was given."""
 
     k: int | None
     within: float | None
     band: dict[str, Any]
+    paths: bool
     as_json: bool
 
-    @classmethod
-    def of(
-        cls, k: int | None, within: float | None, radius: str | None, paths: bool, as_json: bool
-    ) -> "_Search":
-        if paths and not as_json:
+    def __post_init__(self) -> None:
+        if self.paths and not self.as_json:
             raise typer.BadParameter("--paths needs --json")
-        return cls(k, within, radius_option(radius), as_json)
 
     def run(
         self,
         searched: "gemdb.BaseSeriesDatabase | gemdb.Recordings",
-        matches: Callable[[Any, dict[str, Any]], Iterator[dict[str, Any]]],
         file: Path,
         read_options: dict[str, Any],
         where: list[str] | None,
         exclude: list[Any] | None,
     ) -> None:
-        """Answer each query in `file`. `matches` gives the rows of a query's answer."""
+        """Print the answer to each query in `file`."""
         from gemdb.series.files import read_series
 
         options = {"where": parse_where(where or (), searched), "exclude": exclude, **self.band}
         queries = read_series(file, **read_options)
         output.note(f"{file}: read {queries.summary()}")
         for number, query in enumerate(queries.rows):
-            answer = self._ask(searched, query, options)
-            found = list(matches(query, answer))
+            found, stats = self._ask(searched, query, options)
             if self.as_json:
-                output.json_line({"query": number, "matches": found, "stats": answer["stats"]})
-            elif len(queries.rows) == 1:
-                _show(found, "")
+                output.json_line({"query": number, "matches": found, "stats": stats})
             else:
                 fields = fields_text(queries.fields(number))
-                _show(found, f"query {number} ({fields})" if fields else f"query {number}")
+                title = f"query {number} ({fields})" if fields else f"query {number}"
+                _show(found, title if len(queries.rows) > 1 else "")
 
-    def _ask(self, searched: Any, query: Any, options: dict[str, Any]) -> dict[str, Any]:
-        """The answer to one query, as JSON. With both `k` and `within`, both limits hold."""
+    def _ask(self, searched: Any, query: Any, options: dict[str, Any]) -> tuple[list[Any], Any]:
+        """The matches and the stats of one query. With both `k` and `within`, both limits hold."""
         if self.within is None:
-            return searched.knn(query, self.k or DEFAULT_K, **options).to_json()
-        answer = searched.within(query, self.within, **options).to_json()
-        return {name: rows if name == "stats" else rows[: self.k] for name, rows in answer.items()}
+            answer = searched.knn(query, self.k or DEFAULT_K, **options).to_json()
+        else:
+            answer = searched.within(query, self.within, **options).to_json()
+        if "ids" in answer:
+            places = [{"id": id} for id in answer["ids"][: self.k]]
+            metadata = searched.metadata(answer["ids"][: self.k])
+        else:
+            pairs = zip(answer["recordings"][: self.k], answer["offsets"], strict=False)
+            places = [{"recording": name, "offset": offset} for name, offset in pairs]
+            metadata = [searched.metadata(place["recording"]) for place in places]
+        found = []
+        for place, distance, fields in zip(places, answer["distances"], metadata, strict=False):
+            match = place | {"distance": distance, "metadata": fields}
+            if self.paths:
+                match["path"] = searched.warping_path(query, *place.values(), **self.band).tolist()
+            found.append(match)
+        return found, answer["stats"]
 
 
 def _show(found: list[dict[str, Any]], title: str) -> None:

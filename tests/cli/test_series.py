@@ -55,6 +55,9 @@ def test_append_and_locate(cli, filled):
     assert answer["matches"] == [
         {"recording": "7", "offset": 280, "distance": 0, "metadata": {"hz": 360}}
     ]
+    [answer] = cli("locate", "db", "query.npy", "--within", 99, "-k", 2, "--json", "--paths").json
+    assert len(answer["matches"]) == 2
+    assert answer["matches"][0]["path"] == [[i, i] for i in range(40)]
 
 
 def test_list_remove_and_check(cli, filled):

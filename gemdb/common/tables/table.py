@@ -164,9 +164,14 @@ class CsvTable(InputTable):
         return np.frombuffer(values).reshape(-1, len(columns))
 
     def texts(self, column: int) -> list[str]:
+        cells: Any = None
         if self._fields is not None and self.kinds[column] != "number":
-            return list(map(cache(text_of), self._fields[f"f{column}"]))
-        return [text_of(cells[column]) if column < len(cells) else "" for _, cells in self._rows()]
+            cells = self._fields[f"f{column}"]
+        elif self._fields is not None or self._values is not None:
+            cells = self._load(self._text, ndmin=1, dtype=object, usecols=column)
+        if cells is None:
+            cells = (row.cells[column] if column < len(row.cells) else "" for row in self._rows())
+        return list(map(cache(text_of), cells))
 
     def fault(self, reason: str, row: int) -> InputError:
         return InputError(reason, line=self._lines[row])

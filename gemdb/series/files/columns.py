@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import Any, Literal
 
 import numpy as np
@@ -93,6 +94,7 @@ class TableColumns:
         numbers = range(1, len(table.kinds) + 1)
         self.names = [name.lower() for name in table.names or map(str, numbers)]
         self.table, self.options, self.texts = table, options, cache(table.texts)
+        self._series: dict[tuple[int, ...], Positions] = {}  # What `series_of` has worked out.
         self.roles = [role_of(name) for name in table.names or self.names]
         for column in table.times:
             self.roles[column] = "time"
@@ -206,9 +208,13 @@ class TableColumns:
         """For each row, the number of its series, in the order of their first rows."""
         if not keys:
             return np.zeros(len(self.table), np.int64)
-        numbers: dict[tuple[str, ...], int] = {}
-        cells = zip(*map(self.texts, keys), strict=True)
-        return np.array([numbers.setdefault(key, len(numbers)) for key in cells])
+        if (known := self._series.get(tuple(keys))) is not None:
+            return known
+        first_rows: dict[tuple[str, ...], int] = {}
+        ids = zip(*map(self.texts, keys), strict=True)
+        firsts = np.fromiter(map(first_rows.setdefault, ids, count()), np.int64)
+        series = self._series[tuple(keys)] = np.searchsorted(list(first_rows.values()), firsts)
+        return series
 
     def refuse_summaries(self, columns: list[int]) -> None:
         """Refuse a row such as `Subtotal`, and one such as `Mean` unless that may be a label."""
@@ -239,8 +245,8 @@ class TableColumns:
         """Whether `columns` name a series in every row, and no series has a time twice."""
         series = self.series_of(columns)
         is_named = all(all(self.texts(i)) for i in columns) and np.bincount(series).max() > 1
-        pairs = series + 1j * times  # As complex numbers, pairs are quick to compare.
-        return is_named and len(np.unique(pairs)) == len(times)
+        order = np.lexsort((times, series))
+        return bool(is_named and (np.diff(series[order]) | (np.diff(times[order]) != 0)).all())
 
     def _is_measured(self, column: int) -> bool:
         """Whether a column of numbers holds samples.
@@ -248,7 +254,7 @@ class TableColumns:
         A name such as `NO` may be that of an id or of a gas. Beside a time, fractions decide it.
         """
         if self.roles[column] == "id" and self.times:
-            return any(map(_FRACTION.fullmatch, self.texts(column)))
+            return any(map(_FRACTION.fullmatch, set(self.texts(column))))
         return self.roles[column] is None or self.names[column] == "t"
 
     def _dates(self) -> list[str]:
