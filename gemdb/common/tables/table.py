@@ -134,8 +134,8 @@ class CsvTable(InputTable):
         line_ends = self._text.count("\n") + self._text.count("\r") - self._text.count("\r\n")
         self._lines: Sequence[int] = range(self._first_line, line_ends + 2)
         # numpy reads a regular table quickly. Any other is read cell by cell when it is asked for.
-        self._values, self._fields = self._read_numbers(), self._read_fields()
-        if self._values is None and self._fields is None:
+        self._values = self._read_numbers()
+        if self._values is None:
             self._lines = self._scan()
         self.kinds += ["empty"] * (len(self.names) - len(self.kinds))
 
@@ -143,11 +143,9 @@ class CsvTable(InputTable):
         return len(self._lines)
 
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
-        if self._values is not None and max(columns) < self._values.shape[1]:
+        if self._values is not None and all(self.kinds[i] == "number" for i in columns):
             is_all = list(columns) == list(range(self._values.shape[1]))
             return self._values if is_all else self._values[:, columns]
-        if self._fields is not None and all(self.kinds[i] == "number" for i in columns):
-            return np.column_stack([self._fields[f"f{i}"] for i in columns])
         if len(self) * len(columns) > MAX_CELLS:
             raise InputError(f"{len(self):,} rows of up to {len(columns):,} cells are too many")
         values = array("d")
@@ -165,9 +163,7 @@ class CsvTable(InputTable):
 
     def texts(self, column: int) -> list[str]:
         cells: Any = None
-        if self._fields is not None and self.kinds[column] != "number":
-            cells = self._fields[f"f{column}"]
-        elif self._fields is not None or self._values is not None:
+        if self._values is not None:
             cells = self._load(self._text, ndmin=1, dtype=object, usecols=column)
         if cells is None:
             cells = (row.cells[column] if column < len(row.cells) else "" for row in self._rows())
@@ -274,28 +270,24 @@ class CsvTable(InputTable):
         return (row for row in rows if row.line >= self._first_line)
 
     def _read_numbers(self) -> NDArray[np.float64] | None:
-        """All the cells, if they are numbers in rows of one length with no empty line between."""
-        if set(self.kinds) != {"number"}:
+        """All the cells, if the rows have one length and no empty line lies between them.
+
+        A column of text or dates only keeps its place, with values that mean nothing.
+        """
+        others = {i: len for i, kind in enumerate(self.kinds) if kind != "number"}
+        # Among spaces, numpy and the csv module take quotation marks differently.
+        if "empty" in self.kinds or (others and (self._separator == " " or ' "' in self._text)):
             return None
         text, is_plain = self._text, self._decimal == "."
         if not is_plain and self._separator != "," and "." not in text:
             text, is_plain = text.replace(",", "."), True
-        values = self._load(text, ndmin=2) if is_plain else None
+        values = self._load(text, ndmin=2, converters=others) if is_plain else None
         if values is None and not _EMPTY_ROW.search(text):
             careful = partial(number_of, decimal="." if is_plain else ",")
-            values = self._load(text, ndmin=2, converters=careful)
+            converters = dict.fromkeys(range(len(self.kinds)), careful) | others
+            values = self._load(text, ndmin=2, converters=converters)
         is_whole = values is not None and values.shape[1] == len(self.names or self.kinds)
         return values if is_whole else None
-
-    def _read_fields(self) -> NDArray[np.void] | None:
-        """The same for plain numbers beside text or dates, with a field for each column."""
-        kinds = set(self.kinds)
-        is_mixed = "number" in kinds and "empty" not in kinds and len(kinds) > 1
-        is_plain = self._decimal == "." and self._separator != " " and ' "' not in self._text
-        if not (is_mixed and is_plain and len(self.names) in (0, len(self.kinds))):
-            return None
-        fields = [("", float if kind == "number" else object) for kind in self.kinds]
-        return self._load(self._text, ndmin=1, dtype=fields)
 
     def _load(self, text: str, **options: Any) -> NDArray[Any] | None:
         """What numpy's quick reader makes of the rows, if it finds a good one on every line."""
