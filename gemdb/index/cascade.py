@@ -39,6 +39,7 @@ from gemdb.index.codes import (
     Page,
     admits,
     boxes_within,
+    filter_both_ways,
     filter_by_lb_paa,
     open_page,
     start_filter,
@@ -198,7 +199,8 @@ def scan(
                 # Filter the open page. While there is no limit, take a block at a time, since the
                 # neighbours in one may give a limit for the next.
                 end = page.blocks if limit < np.inf else block + 1
-                passed = filter_by_lb_paa(page, block, end, scratch.paa, layout, limit)
+                filter_by_lb_paa(page, block, end, scratch.paa, layout, limit)
+                passed = filter_both_ways(page, block, end, scratch.paa, layout, limit)
                 defer = may_defer and samples.in_rows and passed >= DEFER_SHARE * page.count
                 word = 0 if defer else word
                 while block < end:
@@ -208,14 +210,17 @@ def scan(
                     block += 1
             elif rank < pages.shape[1]:
                 # Open the next page, unless the R-tree or its own boxes rule it out.
-                number = pages[query, rank]
+                # Its first codes, and a later page's boxes, load from memory meanwhile.
+                number, later = pages[query, rank], pages[query, min(rank + 2, pages.shape[1] - 1)]
+                prefetch_series(np.int64(directory.boxes[later].ctypes.data), query_boxes.nbytes)
                 rank += 1
                 counts[PAGES_REACHED] += number != SKIP
                 if number != SKIP and boxes_within(
                     query_boxes, directory.boxes[number], layout, limit
                 ):
-                    start_filter(query_boxes, directory.boxes[number], layout, scratch.paa)
                     page, block = open_page(directory, number, layout), 0
+                    prefetch_series(page.codes, LOOK_AHEAD_BYTES)
+                    start_filter(query_boxes, directory.boxes[number], layout, scratch.paa)
                     counts[PAGES_READ] += 1
                     counts[AT_LB_PAA] += page.count
             elif word < len(scratch.deferred):
@@ -230,13 +235,12 @@ def scan(
 
 
 @helper
-def _queue_row(samples: SampleSource, row: int, refiner: Refiner, position: int) -> int:
-    """Put a series at this `position` of the queue, and return the address of its samples."""
+def _queue_row(samples: SampleSource, row: int, refiner: Refiner, position: int) -> None:
+    """Put a series at this `position` of the queue."""
     chunk, before = divmod(np.uint32(row), np.uint32(samples.rows_per_chunk))
     stride, size = samples.strides[chunk], refiner.candidate.shape[1]
     address = samples.chunks[chunk] + before * (ROW_ID_BYTES + stride * size) + ROW_ID_BYTES
     refiner.addresses[position], refiner.strides[position] = address, stride
-    return address
 
 
 @outer_helper
@@ -262,7 +266,7 @@ def _queue_block(
             scratch.deferred[row // 64] |= np.uint64(1) << np.uint64(row % 64)
             continue
         if samples.in_rows:
-            prefetch(_queue_row(samples, row, scratch.refiner, queued) - ROW_ID_BYTES)
+            _queue_row(samples, row, scratch.refiner, queued)
         else:
             address = page.samples + block * layout.sample_bytes * BYTE_LANES + lane
             scratch.refiner.addresses[queued], scratch.refiner.ids[queued] = address, segment
@@ -311,6 +315,9 @@ def refine(
     length, size = metric.length, planes.shape[1]
     ahead, fetched = 1 + LOOK_AHEAD_BYTES // (FLOAT32 * size), 0 if refiner.in_rows else queued
     began, ldtw_ticks = ticks(), 0
+    # Translating a row's address takes longer than reading it. In a tight loop, several overlap.
+    for item in range(fetched, queued):
+        prefetch(refiner.addresses[item] - ROW_ID_BYTES)
     for item in range(queued + 1):  # The extra turn is for a last block that is not full.
         if item < queued:
             while fetched < min(item + ahead, queued):

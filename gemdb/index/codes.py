@@ -10,15 +10,16 @@ bounds are equally tight at any offset and size of the data.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, gap_cost
-from gemdb.dtw.jit import helper, lean_kernel
-from gemdb.dtw.lanes import at_most, broadcast, load, maximum, widen
-from gemdb.dtw.ldtw import ROUNDING
+from gemdb.dtw.coarse import CODES
+from gemdb.dtw.jit import helper, lean_kernel, outer_helper
+from gemdb.dtw.lanes import at_most, broadcast, load, maximum, store, widen
+from gemdb.dtw.ldtw import ROUNDING, add_cost, aligned
 from gemdb.dtw.machine import CACHE_LINE, channels_of, count_bits, first_bits, pointer, prefetch
 from gemdb.dtw.metric import BYTE_LANES
 from gemdb.index import ids
@@ -31,6 +32,7 @@ POINTS, ENVELOPES = range(2)  # The boxes of a page.
 BOX_CODES = 200  # The codes across a box's widest side. The rest are for queries just outside it.
 TOP_CODE = 255
 MAX_SUM = 65535  # Where a sum of codes' costs saturates.
+MOST_WEIGHT = 128  # A gap of codes times this still fits in an int16.
 LANES_FOR_ENVELOPES = 3  # A block's envelopes take about as long to read as this many series.
 IDS_A_LINE = CACHE_LINE // 8
 
@@ -50,19 +52,24 @@ class Page(NamedTuple):
 class PaaFilter(NamedTuple):
     """The state of LB_PAA for one query on one page.
 
-    `codes[box, LOW/HIGH, frame]` is the query's boxes on the page's scales, and `unit_costs[box]`
-    is the cost of a gap of one code. `masks[block]` has a bit for each segment that may still pass.
+    `codes[box, LOW/HIGH, frame]` is the query's boxes on the page's scales, and `steps[box]` is the
+    size of one code. `masks[block]` has a bit for each segment that may still pass. `above` and
+    `below` are scratch space for `filter_both_ways`.
     """
 
     codes: Bytes
-    unit_costs: Floats
+    steps: Floats
     masks: NDArray[np.uint64]
+    above: NDArray[np.uint16]
+    below: NDArray[np.uint16]
 
     @classmethod
     def empty(cls, layout: PageLayout) -> "PaaFilter":
         """A filter for pages of `layout`. Call `start_filter` for each page."""
         codes = np.empty((layout.boxes, 2, layout.frames), np.uint8)
-        return cls(codes, np.empty(layout.boxes), np.empty(blocks_of(layout.page_size), np.uint64))
+        masks = np.empty(blocks_of(layout.page_size), np.uint64)
+        above, below = aligned((2, layout.frames + 1, BYTE_LANES), np.uint16)
+        return cls(codes, np.empty(layout.boxes), masks, above, below)
 
 
 @helper
@@ -136,6 +143,12 @@ def _frame_width(layout: PageLayout) -> int:
 
 
 @helper
+def _cost_of(gap: float, layout: PageLayout) -> float:
+    """What a `gap` in one frame adds to LB_PAA."""
+    return _frame_width(layout) * (gap * gap if layout.metric.squared else gap)
+
+
+@helper
 def boxes_within(query_boxes: Floats, page_boxes: Floats, layout: PageLayout, limit: float) -> bool:
     """Whether LB_PAA between a query's and a page's boxes (their MINDIST) is within `limit`."""
     for box in range(len(page_boxes)):
@@ -157,9 +170,7 @@ def start_filter(
     for box in range(len(page_boxes)):
         query, page = query_boxes[box], page_boxes[box]
         scale = _codes_per_unit(page)
-        paa.unit_costs[box] = _frame_width(layout) / (
-            scale * scale if layout.metric.squared else scale
-        )
+        paa.steps[box] = 1 / scale
         for corner in range(2):
             outward = 2 * corner - 1  # One code, which makes up for rounding and keeps the bound.
             for frame in range(layout.frames):
@@ -173,51 +184,155 @@ def start_filter(
 def filter_by_lb_paa(
     page: Page, first: int, end: int, paa: PaaFilter, layout: PageLayout, limit: float
 ) -> int:
-    """Clear the bits in `paa.masks[first:end]` of segments beyond `limit`. Count those left."""
+    """Clear the bits in `paa.masks[first:end]` of segments beyond `limit`. Count those left.
+
+    This takes LB_PAA one way round: the segments' points against the query's envelope.
+    """
     frames, masks = layout.frames // channels_of(layout.metric), paa.masks
     block_bytes = layout.frames * BYTE_LANES
+    lows, highs = paa.codes[POINTS, LOW], paa.codes[POINTS, HIGH]
     # Each channel's sum is halved so often that all of them fit in the room of one.
     halvings = 0
     while 1 << halvings < channels_of(layout.metric):
         halvings += 1
-    plane_bytes = page.blocks * block_bytes
+    code_limit = limit * (1 + ROUNDING) / (_cost_of(paa.steps[POINTS], layout) * (1 << halvings))
     masks[page.blocks - 1] &= first_bits(page.count - (page.blocks - 1) * BYTE_LANES)
-    for box in range(len(paa.unit_costs)):
-        code_limit = limit * (1 + ROUNDING) / (paa.unit_costs[box] * (1 << halvings))
-        if not code_limit < MAX_SUM:
-            continue
-        # A PAA point is treated as an envelope whose two sides are the same.
-        lows = page.codes + (VALUES if box == POINTS else LOWER) * plane_bytes
-        highs = page.codes + (VALUES if box == POINTS else UPPER) * plane_bytes
-        # Waiting for memory is most of the work. So a block's envelopes are read only if enough of
-        # its segments are left, and a block that will be needed is fetched during this one.
-        fewest = 1 if box == POINTS else LANES_FOR_ENVELOPES
-        for block in range(first, end):
-            if count_bits(masks[block]) < fewest:
-                continue
-            following = block + (2 if box == POINTS else 1)
-            while following < page.blocks and count_bits(masks[following]) < fewest:
-                following += 1
-            ahead = (following if following < page.blocks else block) * block_bytes
-            low = pointer(lows + block * block_bytes, np.uint8)
-            high = pointer(highs + block * block_bytes, np.uint8)
+    left = 0
+    for block in range(first, end):
+        if masks[block] and code_limit < MAX_SUM:
+            # Waiting for memory is most of the work, so a later block is fetched during this one.
+            ahead = page.codes + _next_block(page, block + 2, masks, 1) * block_bytes
+            points = pointer(page.codes + block * block_bytes, np.uint8)
             total = broadcast(np.uint16(0))
             for start in range(0, layout.frames, frames):
                 channel = broadcast(np.uint16(0))
                 for frame in range(start, start + frames):
-                    prefetch(lows + ahead + frame * BYTE_LANES)
-                    prefetch(highs + ahead + frame * BYTE_LANES)
-                    query_low, query_high = paa.codes[box, LOW], paa.codes[box, HIGH]
-                    above = load(low, frame * BYTE_LANES) - broadcast(query_high[np.uint64(frame)])
-                    below = broadcast(query_low[np.uint64(frame)]) - load(high, frame * BYTE_LANES)
-                    gap = widen(maximum(above, below))
+                    prefetch(ahead + frame * BYTE_LANES)
+                    point = load(points, frame * BYTE_LANES)
+                    above = point - broadcast(highs[np.uint64(frame)])
+                    gap = widen(maximum(above, broadcast(lows[np.uint64(frame)]) - point))
                     channel = channel + (gap * gap if layout.metric.squared else gap)
                 total = total + (channel >> broadcast(np.uint16(halvings)))
             masks[block] &= at_most(total, np.uint16(code_limit))
-    left = 0
-    for block in range(first, end):
         left += count_bits(masks[block])
-        for lane in range(0, BYTE_LANES, IDS_A_LINE):  # Fetch the ids of those left, all at once.
-            is_needed = masks[block] >> np.uint64(lane) & first_bits(IDS_A_LINE)
-            prefetch(page.ids + (8 * (block * BYTE_LANES + lane) if is_needed else 0))
+        if layout.planes == 1:  # Otherwise `filter_both_ways` is still to come.
+            _prefetch_ids(page, block, masks[block])
     return left
+
+
+@helper
+def _next_block(page: Page, block: int, masks: NDArray[np.uint64], fewest: int) -> int:
+    """The first block from this one on that has at least `fewest` segments left, or the last."""
+    while block < page.blocks and count_bits(masks[block]) < fewest:
+        block += 1
+    return block if block < page.blocks else page.blocks - 1
+
+
+@outer_helper
+def filter_both_ways(
+    page: Page, first: int, end: int, paa: PaaFilter, layout: PageLayout, limit: float
+) -> int:
+    """Like `filter_by_lb_paa`, but by a tighter bound that reads the segments' envelopes too."""
+    masks, block_bytes, left = paa.masks, layout.frames * BYTE_LANES, 0
+    code_limit, weights = _common_scale(paa, layout, limit)
+    for block in range(first, end):
+        if count_bits(masks[block]) >= LANES_FOR_ENVELOPES and code_limit < MAX_SUM:
+            following = _next_block(page, block + 1, masks, LANES_FOR_ENVELOPES)
+            starts = page.codes + block * block_bytes, page.codes + following * block_bytes
+            plane_bytes = page.blocks * block_bytes
+            if layout.metric.squared:  # Each copy of the call is compiled for one cost.
+                total = _sum_both_ways(starts, plane_bytes, paa, layout, weights, True)
+            else:
+                total = _sum_both_ways(starts, plane_bytes, paa, layout, weights, False)
+            masks[block] &= at_most(total, np.uint16(code_limit))
+        left += count_bits(masks[block])
+        _prefetch_ids(page, block, masks[block])
+    return left
+
+
+@outer_helper
+def _sum_both_ways(
+    starts: tuple[int, int],
+    plane_bytes: int,
+    paa: PaaFilter,
+    layout: PageLayout,
+    weights: Any,
+    squared: bool,
+) -> Any:
+    """The bound for each lane of the block at `starts[0]`. The next, at `starts[1]`, is fetched.
+
+    LB_PAA charges either a segment's samples or the query's, since a cell of the path may hold one
+    of each. But a cell in which the segment is above the query is never one in which it is below,
+    and samples that are more than the radius apart share no cell. So the two sides are summed
+    separately, and each may change from one way round to the other after a *seam* of uncharged
+    frames. Dynamic programming finds the choice that charges most.
+    """
+    codes, query = pointer(starts[0], np.uint8), paa.codes
+    lowers, uppers = LOWER * plane_bytes, UPPER * plane_bytes
+    frames = layout.frames // channels_of(layout.metric)
+    seam = -(-layout.metric.radius // _frame_width(layout))
+    total = zero = broadcast(np.uint16(0))
+    for start in range(0, layout.frames, frames):
+        above = below = zero, zero
+        for done in range(frames):
+            frame, at = np.uint64(start + done), (start + done) * BYTE_LANES
+            prefetch(starts[1] + lowers + at)
+            prefetch(starts[1] + uppers + at)
+            gaps = (
+                load(codes, at) - broadcast(query[POINTS, HIGH, frame]),
+                load(codes, lowers + at) - broadcast(query[ENVELOPES, HIGH, frame]),
+            )
+            above = _charge(above, gaps, weights, paa.above, done, seam, squared)
+            gaps = (
+                broadcast(query[POINTS, LOW, frame]) - load(codes, at),
+                broadcast(query[ENVELOPES, LOW, frame]) - load(codes, uppers + at),
+            )
+            below = _charge(below, gaps, weights, paa.below, done, seam, squared)
+        total = total + maximum(above[0], above[1]) + maximum(below[0], below[1])
+    return total
+
+
+@helper
+def _common_scale(paa: PaaFilter, layout: PageLayout, limit: float) -> tuple[float, Any]:
+    """A scale for the gaps of both boxes, as fine as 16 bits allow.
+
+    Return the `limit` on it, and for each box the lanes by which to multiply a gap of codes.
+    """
+    squared, points, envelopes = layout.metric.squared, paa.steps[POINTS], paa.steps[ENVELOPES]
+    limit *= (1 + ROUNDING) / (CODES if squared else 1.0)  # As `add_cost` divides a square.
+    finest = limit / (_frame_width(layout) * (MAX_SUM - 1))
+    step = max(math.sqrt(finest) if squared else finest, max(points, envelopes) / MOST_WEIGHT)
+    weights = broadcast(np.uint16(points / step)), broadcast(np.uint16(envelopes / step))
+    return limit / _cost_of(step, layout), weights
+
+
+@helper
+def _charge(
+    sums: Any,
+    gaps: Any,
+    weights: Any,
+    best: NDArray[np.uint16],
+    done: int,
+    seam: int,
+    squared: bool,
+) -> Any:
+    """Add a frame's `gaps` to the `sums` of the frames that are `done`. Both have lanes by box.
+
+    `best[n]` is the most that the first n frames can be charged. A sum starts again from the best
+    before the `seam` if that is higher.
+    """
+    before, zero = load(best, max(done - seam, 0) * BYTE_LANES), broadcast(np.uint16(0))
+    points = add_cost(maximum(sums[0], before), widen(gaps[0]) * weights[0], zero, squared)
+    envelopes = add_cost(maximum(sums[1], before), widen(gaps[1]) * weights[1], zero, squared)
+    store(best, (done + 1) * BYTE_LANES, maximum(points, envelopes))
+    return points, envelopes
+
+
+@helper
+def _prefetch_ids(page: Page, block: int, mask: np.uint64) -> None:
+    """Start to load the ids of a block's segments that have a bit in `mask`."""
+    if not mask:
+        return
+    for lane in range(0, BYTE_LANES, IDS_A_LINE):
+        is_needed = mask >> np.uint64(lane) & first_bits(IDS_A_LINE)
+        prefetch(page.ids + (8 * (block * BYTE_LANES + lane) if is_needed else 0))

@@ -78,7 +78,8 @@ class ExactSearch(NamedTuple):
             cells = view.segments * metric.size * (2 * metric.radius + 1)
             for _ in range(1, min(threads, rest.shape[1], int(cells / CELLS_PER_THREAD))):
                 heaps.append(new_heaps()._replace(limits=limits))
-            scanning += self._scan(rest, queries, heaps, may_defer=True)
+            for some in route.rounds(rest, view):
+                scanning += self._scan(some, queries, heaps, may_defer=True)
         routing = (perf_counter() - began - scanning) / len(rows)
         return self._merge(heaps, routing, scanning)
 

@@ -27,6 +27,10 @@ SKIP = -1  # In place of a page number: the R-tree has ruled this page out.
 # taken off its distance.
 SPREAD_SHARE = 0.5
 
+# A batch shares its reads if it has enough queries, and the index is several times the cache.
+SHARED_BYTES, FEWEST_SHARING, FEWEST_RUNS = 3 << 20, 8, 6
+OWN_PAGES = 16  # After its seed pages, a query reads so many before it joins the others.
+
 # rtree spends far longer on an entry than a kernel spends on a page's box. So in a large index, a
 # tree entry covers several neighbouring pages, whose own boxes the kernel tests.
 MAX_TREE_ENTRIES = 128
@@ -143,6 +147,21 @@ def within_reach(pages: Ints, view: IndexView, boxes: Floats, limits: Floats) ->
         view.trees.clear()
         tree = view.trees[view.tree_key] = RTree(view)
     return np.where(tree.reaches(pages, boxes, limits), pages, SKIP)
+
+
+def rounds(pages: Ints, view: IndexView) -> list[Ints]:
+    """Cut `pages[query, rank]` into parts, which all queries read before any goes on to the next.
+
+    Each query first reads its nearest pages, which bring its limit down. The others come in runs
+    that fit in the CPU's cache, so that a batch of queries fetches each from memory only once.
+    """
+    run = -(-SHARED_BYTES // view.layout.page_bytes(view.layout.page_size))
+    if len(pages) < FEWEST_SHARING or view.page_count < FEWEST_RUNS * run:
+        return [pages]
+    nearest, others = np.hsplit(pages, [OWN_PAGES])
+    by_number = np.full((len(pages), view.page_count + 1), SKIP)  # The last column is for SKIP.
+    np.put_along_axis(by_number, others, others, axis=1)
+    return [nearest, *np.hsplit(by_number, range(run, view.page_count, run))]
 
 
 class RTree:

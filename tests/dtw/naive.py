@@ -77,6 +77,26 @@ def envelope_distance(values, lower, upper, cost):
     return costs(values - np.clip(values, lower, upper), cost).sum(axis=-1)
 
 
+def lb_paa_both_ways(query, rows, radius, frames, cost):
+    """The most that frames can be charged either way round, on each side of the query."""
+    width = -(-len(query) // frames)
+    seam, total = -(-radius // width), 0
+    for own, other in ((rows, query), (-rows, -query)):
+        ways = (
+            paa(own, frames) - paa(envelope(other, radius)[1], frames),
+            paa(envelope(own, radius)[0], frames) - paa(other, frames),
+        )
+        charges, best = costs(np.maximum(ways, 0), cost), [np.zeros(len(rows))]
+        for end in range(1, frames + 1):  # The last stretch in one way, after a seam.
+            stretches = [
+                best[max(start - seam, 0)] + charges[..., start:end].sum(axis=-1).max(axis=0)
+                for start in range(end)
+            ]
+            best.append(np.max(stretches, axis=0))
+        total += width * best[-1]
+    return total
+
+
 def walks(count, length, seed=0):
     steps = np.random.default_rng(seed).standard_normal((count, length), np.float32)
     return steps.cumsum(axis=1)

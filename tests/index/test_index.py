@@ -138,3 +138,50 @@ def test_threads_keep_the_order_and_pass_on_errors():
     assert map_threads(abs, range(0, -50, -1), 3) == list(range(50))
     with pytest.raises(ZeroDivisionError):
         map_threads(lambda number: 1 / number, range(-20, 20), 3)
+
+
+def steps(count, length, seed):
+    """Series that jump between a few levels, so that each way round of LB_PAA sees other gaps."""
+    random = np.random.default_rng(seed)
+    jumps = random.integers(-3, 4, (count, length)) * (random.random((count, length)) < 0.15)
+    return jumps.cumsum(axis=1).astype(np.float32)
+
+
+@pytest.mark.parametrize("cost", ["squared", "absolute"])
+@pytest.mark.parametrize(("radius", "frames"), [(0, 25), (1, 50), (3, 50), (4, 13), (5, 25)])
+def test_lb_paa_both_ways_never_passes_the_distance(tmp_path, cost, radius, frames):
+    rows = steps(2000, 50, seed=radius)
+    settings = {"length": 50, "radius": radius, "cost": cost, "frames": frames}
+    with gemdb.open_series(tmp_path / "db", normalize=None, **settings) as db:
+        db.add(rows)
+        for query in steps(8, 50, seed=9):
+            distances = naive.ldtw(query, rows, radius, cost)
+            for reach in np.quantile(distances, [0.01, 0.1, 0.5]) * (1 + 1e-12):
+                assert len(db.within(query, reach).ids) == (distances <= reach).sum()
+
+
+def test_lb_paa_both_ways_prunes_more_than_the_better_of_the_two_ways(tmp_path):
+    *rows, query = naive.normalized(steps(4001, 64, seed=0), "z")
+    rows = np.array(rows)
+    reach = np.quantile(naive.ldtw(query, rows, 4), 0.05)
+    with gemdb.open_series(tmp_path / "db", length=64, radius=4, normalize=None) as db:
+        db.add(rows)
+        passed = db.within(query, reach).stats[2].candidates_out
+
+    def one_way(values, other):
+        planes = (naive.paa(plane, 32) for plane in (values, *naive.envelope(other, 4)))
+        return 2 * naive.envelope_distance(*planes, "squared")
+
+    assert passed < (np.maximum(one_way(rows, query), one_way(query, rows)) <= reach**2).sum()
+
+
+@pytest.mark.parametrize("is_noise", [False, True])
+def test_queries_that_share_their_reads_get_their_own_answers(tmp_path, monkeypatch, is_noise):
+    rows = np.diff(naive.walks(5020, 33)) if is_noise else naive.walks(5020, 32)
+    monkeypatch.setattr(route, "SHARED_BYTES", 20_000)
+    with gemdb.open_series(tmp_path / "db", length=32, radius=2, normalize="z", page_size=64) as db:
+        db.add(rows[20:])
+        with db.snapshot() as tables:
+            view = tables.index._view(tables.transaction)
+        assert len(route.rounds(np.zeros((20, 70), np.int64), view)) > 10
+        assert db.knn(rows[:20]).ids.tolist() == [db.knn(row).ids.tolist() for row in rows[:20]]

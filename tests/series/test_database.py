@@ -111,14 +111,7 @@ def test_any_radius_and_exclusions(db):
 def test_counts_are_those_of_the_naive_bounds(db):
     query, rows, limit = naive.normalized(WALKS[0], "z"), naive.normalized(WALKS, "z"), 1.2
     tree, boxes, lb_paa, lb_keogh, warped = db.within(WALKS[0], limit).stats
-    transformed = 2 * np.maximum(
-        *(
-            naive.envelope_distance(
-                naive.paa(inner, 12), *naive.paa(np.stack(naive.envelope(outer, 3)), 12), "squared"
-            )
-            for inner, outer in ((rows, query), (query, rows))
-        )
-    )
+    transformed = naive.lb_paa_both_ways(query, rows, 3, 12, "squared")
     envelope = naive.envelope_distance(rows, *naive.envelope(query, 3), "squared")
     assert boxes.candidates_out < tree.candidates_in == 47
     assert lb_paa.candidates_out == lb_keogh.candidates_in

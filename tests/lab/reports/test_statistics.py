@@ -55,7 +55,10 @@ def assert_funnel_is_naive(stats, query, pages, limit, radius, frames, cost, bot
     assert transformed.candidates_in == len(rows)
 
     # The segment's own envelope is tried only where it pays, so a count lies between two.
-    surely = np.concatenate([transformed_bounds(query, page, *settings) for page in read]) <= limit
+    if both_ways:
+        surely = naive.lb_paa_both_ways(query, rows, radius, frames, cost) <= limit
+    else:
+        surely = np.concatenate([transformed_bounds(query, p, *settings) for p in read]) <= limit
     one_way = [
         transformed_bounds(query, p, radius, frames, cost, False, rounded=True) for p in read
     ]
