@@ -49,8 +49,8 @@ class LdtwBlock(NamedTuple):
 
     A lane's candidate is `rows[members[lane]]`. `lengths[lane]` counts its samples, and must not
     fall from one lane to the next. The rest is scratch space: `tile[channel, sample, lane]` is the
-    next few samples, `band[cell, lane]` is the band's part of one row (see `_next_row`), and
-    `walls[cell, lane]` is an infinite cost for the cells outside a lane's own band.
+    next `TILE` samples or all of them, `band[cell, lane]` is the band's part of one row (see
+    `_next_row`), and `walls[cell, lane]` is an infinite cost for cells outside a lane's own band.
     """
 
     rows: Numbers
@@ -62,18 +62,24 @@ class LdtwBlock(NamedTuple):
     walls: Numbers
 
     @classmethod
-    def empty(cls, metric: Metric, spread: int = 0, kind: DTypeLike = np.float64) -> "LdtwBlock":
-        """A block for series of `metric`. Their lengths and the query's are within `spread`."""
+    def empty(
+        cls, metric: Metric, spread: int = 0, kind: DTypeLike = np.float64, *, whole: bool = False
+    ) -> "LdtwBlock":
+        """A block for series of `metric`. Their lengths and the query's are within `spread`.
+
+        A `whole` tile is filled once, by the caller, and then serves any number of queries.
+        """
+        tiled = (metric.length // TILE + 2) * TILE if whole else TILE  # A whole one is longer.
         lanes = FLOAT_LANES if kind is np.float64 else BYTE_LANES
         # A row is an odd number of cache lines, or all rows would compete for the same cache sets.
         # A vector that begins in a series may reach past its end.
         line = CACHE_LINE // np.dtype(kind).itemsize
         stride = ((metric.size + FLOAT_LANES) // line + 1 | 1) * line
-        cells, tiles = 2 * metric.radius + spread + 2, metric.channels * TILE
+        cells, tiles = 2 * metric.radius + spread + 2, metric.channels * tiled
         start = stride * BYTE_LANES // lanes
         memory = aligned((start + 1 + tiles + cells * (2 if spread else 1), lanes), kind)
         rows, sums, rest = memory[:start].reshape(-1, stride), memory[start], memory[start + 1 :]
-        tile, band = rest[:tiles].reshape(-1, TILE, lanes), rest[tiles:]
+        tile, band = rest[:tiles].reshape(-1, tiled, lanes), rest[tiles:]
         members, lengths = np.arange(lanes), np.full(lanes, metric.length)
         return cls(rows, members, lengths, sums, tile, band[:cells], band[cells:])
 
@@ -110,12 +116,16 @@ def ldtw_block(
     first, end, ended = 0, 1, 0  # The columns that a path may enter, and the lanes that are done.
     store(band, (below + 1) * lane_count(band), zero_like(band))
     for i in range(longest):  # Row i pairs the candidates' sample i with the query.
-        if i % TILE == 0:
-            for channel in range(channels_of(metric)):
-                column, tile = channel * metric.length + i, block.tile[channel]
-                for lane in range(0, lanes, TILE):
-                    transpose(block.rows, block.members, lane, column, tile)
-        row = _Row(i, columns, below - i, first, end, min(columns, i + above + 1), walled, running)
+        at = i if block.tile.shape[1] > TILE else i % TILE
+        if at == 0 and block.tile.shape[1] == TILE:
+            fill_tile(block, metric, lanes, i, 0)
+        row = _Row(at, columns, below - i, first, end, min(columns, i + above + 1), running)
+        if walled:
+            # Only the ways in from the last row are barred. A path that leaves its band along a row
+            # gains nothing by it.
+            for cell in range(below + above + 1):
+                barred = _cell(band, cell + 1) + _cell(block.walls, cell)
+                store(band, (cell + 1) * lane_count(band), barred)
         if metric.squared:  # The call stands twice so that each copy is compiled for one cost.
             first, end = _next_row(query, block, metric, row, limit, True)
         else:
@@ -139,20 +149,29 @@ def ldtw_block(
     return passed
 
 
-class _Row(NamedTuple):
-    """Row `number` of a table of so many `columns`. Its column `j` is the band's cell `j + shift`.
+@outer_helper
+def fill_tile(block: LdtwBlock, metric: Metric, lanes: int, sample: int, at: int) -> None:
+    """Copy the `TILE` samples from `sample` on, of the first `lanes`, to `tile[:, at:]`."""
+    for channel in range(channels_of(metric)):
+        column, tile = channel * metric.length + sample, block.tile[channel, at:]
+        for lane in range(0, lanes, TILE):
+            transpose(block.rows, block.members, lane, column, tile)
 
-    The row before leads into the columns from `first` to before `end`, and this row's band ends
-    before `stop`. `running` has a bit for each lane whose candidate has not ended.
+
+class _Row(NamedTuple):
+    """A row of a table of so many `columns`. Its column `j` is the band's cell `j + shift`.
+
+    The candidates' samples for it are `at` this position of the tile. The row before leads into the
+    columns from `first` to before `end`, and this row's band ends before `stop`. `running` has a
+    bit for each lane whose candidate has not ended.
     """
 
-    number: int
+    at: int
     columns: int
     shift: int
     first: int
     end: int
     stop: int
-    walled: bool
     running: np.uint64
 
 
@@ -168,7 +187,7 @@ def _next_row(
     """
     band, width = block.band, lane_count(block.band)
     first, end = max(row.first, -row.shift), min(row.end, row.stop)
-    sample, left = _cell(block.tile, row.number % TILE), highest_like(band)
+    sample, left = _cell(block.tile, row.at), highest_like(band)
     for j in range(first, end):
         before = minimum(_cell(band, j + row.shift + 1), left)
         cell = _add_cell(before, sample, query, j, block, metric, row, squared)
@@ -202,12 +221,10 @@ def _add_cell(
     if channels_of(metric) > 1:  # These are summed apart, since the next cell waits for `before`.
         others = zero_like(query)
         for channel in range(1, channels_of(metric)):
-            other = _cell(block.tile, channel * TILE + row.number % TILE)
+            other = _cell(block.tile, channel * block.tile.shape[1] + row.at)
             value = broadcast(query[np.uint64(channel * row.columns + j)])
             others = add_cost(others, other, value, squared)
         before = before + others
-    if row.walled:
-        before = before + _cell(block.walls, j + row.shift)
     return add_cost(before, sample, broadcast(query[np.uint64(j)]), squared)
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from gemdb.dtw.bounds import Floats, read_series
 from gemdb.dtw.coarse import CoarseBlock, coarse_ldtw
 from gemdb.dtw.jit import helper, lean_kernel, outer_helper
-from gemdb.dtw.lanes import FEW_LANES, FLOAT_LANES
-from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, build_walls, ldtw_block
+from gemdb.dtw.lanes import FEW_LANES, FLOAT_LANES, TILE
+from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, build_walls, fill_tile, ldtw_block
 from gemdb.dtw.machine import channels_of, first_bits, take_bit
 from gemdb.dtw.metric import BYTE_LANES, Metric, Padded
 from gemdb.dtw.one_pair import Pair, Steps, reverse, summed_cost, table_size
@@ -38,11 +38,12 @@ def distances(queries: Padded, series: Padded, metric: Metric, k: int = 0) -> Fl
         return sums
     lengths = {*queries.lengths.tolist(), *series.lengths.tolist()}
     spread = max(lengths) - min(lengths)
-    block, query = LdtwBlock.empty(metric, spread), np.empty(queries.values[0].size)
-    order = series.lengths.argsort(kind="stable")
-    arguments = metric, _source(queries), _source(series), order, query, block, sums
+    order, query = series.lengths.argsort(kind="stable"), np.empty(queries.values[0].size)
     band = 2 * metric.radius + 1 + spread
-    if 0 < k * SERIES_A_NEIGHBOUR * (1 + NARROW_BAND / band) <= len(order):
+    only_nearest = 0 < k * SERIES_A_NEIGHBOUR * (1 + NARROW_BAND / band) <= len(order)
+    block = LdtwBlock.empty(metric, spread, whole=not only_nearest)
+    arguments = metric, _source(queries), _source(series), order, query, block, sums
+    if only_nearest:
         sums[:], lowest = np.inf, np.full((len(sums), k), np.inf)
         _fill_nearest(*arguments, lowest, _NearestScratch.empty(metric, spread, len(query)))
     else:
@@ -86,6 +87,8 @@ def _fill(
     for first in range(0, len(order), FLOAT_LANES):
         numbers = order[first : first + FLOAT_LANES]
         _read_rows(series, numbers, metric, block.rows, block.lengths)
+        for sample in range(0, metric.length, TILE):
+            fill_tile(block, metric, len(numbers), sample, sample)
         for query, columns in enumerate(queries[-1]):
             values = room[: channels_of(metric) * columns]
             _read(queries, query, metric, values)
