@@ -25,6 +25,7 @@ from gemdb.series.inputs import (
     SeriesBatch,
     SeveralSeries,
     batch_of,
+    columns_for,
     distance_of,
     excluded_ids,
     ids_of,
@@ -182,7 +183,8 @@ class BaseSeriesDatabase(OpenDatabase):
         batch = self._batch(series, "the series")
         count = len(batch.values)
         given = None if ids is None else new_ids(ids, count)
-        return self._backend.add(batch, given, columns_of(metadata, count), replace)
+        columns = columns_of(metadata, count) if given is None else columns_for(given, metadata)
+        return self._backend.add(batch, given, columns, replace)
 
     def remove(self, ids: IdsLike) -> None:
         """Remove a series, or several. If any id is unknown, none is removed."""
@@ -272,7 +274,7 @@ class BaseSeriesDatabase(OpenDatabase):
     def set_metadata(self, ids: IdsLike, metadata: object) -> None:
         """Set fields of these series, given as to `add`, and keep the others. None removes one."""
         wanted = ids_of(ids, "ids")
-        self._backend.set_metadata(wanted, columns_of(metadata, len(wanted)))
+        self._backend.set_metadata(wanted, columns_for(wanted, metadata))
 
     def select(self, where: Where) -> NDArray[np.int64]:
         """The ids, in ascending order, of the series whose metadata passes every field of `where`.

@@ -3,7 +3,7 @@
 Where a function takes a `name`, that is what its messages call the argument.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from types import EllipsisType
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from gemdb.index.results import NO_ID
 from gemdb.index.views import Ints
 from gemdb.series.rows import MAX_ID
 from gemdb.series.shapes import with_channels
-from gemdb.storage.metadata import Test
+from gemdb.storage.metadata import Columns, Test, columns_of
 
 #: A query's radius: so many samples, None for no band, or `...` for the database's own.
 Radius = int | EllipsisType | None
@@ -132,6 +132,22 @@ def new_ids(ids: Any, count: int) -> Ints:
     if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
         raise InputError(f"the id {repeated[0]} is given twice")
     return array
+
+
+def columns_for(ids: Ints, metadata: Any) -> Columns:
+    """Check the `metadata` of the series with these `ids`, whose rows count by position.
+
+    A pandas index that holds the same ids in another order may be meant instead, so it is refused.
+    """
+    for table in metadata.values() if isinstance(metadata, Mapping) else [metadata]:
+        index = np.asarray(getattr(table, "index", None))
+        is_comparable = index.shape == ids.shape and index.dtype.kind in "iu"
+        if is_comparable and (index != ids).any() and (np.sort(index) == np.sort(ids)).all():
+            raise InputError(
+                "the metadata's index has these ids in another order; pass table.loc[ids] to match "
+                "rows by the index, or table.set_axis(ids) to match them by position"
+            )
+    return columns_of(metadata, len(ids))
 
 
 def next_ids(first: int, count: int) -> Ints:

@@ -148,3 +148,17 @@ def test_dates_and_the_tables_of_other_libraries(tmp_path, form):
             (parse_where(["at>=2024-03"], db), [2]),
         ]:
             assert db.select(where).tolist() == ids
+
+
+def test_a_table_whose_index_has_the_ids_in_another_order_is_refused(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    table, ids = pandas.DataFrame({"label": list("cab")}, index=[2, 0, 1]), [0, 1, 2]
+    with gemdb.open_series(tmp_path / "db", length=2, radius=0, normalize=None) as db:
+        with pytest.raises(gemdb.InputError, match="another order"):
+            db.add(np.zeros((3, 2)), ids, metadata=table)
+        db.add(np.zeros((3, 2)), ids, metadata=table.set_axis(ids))
+        assert db.select({"label": "c"}).tolist() == [0]
+        with pytest.raises(gemdb.InputError, match="another order"):
+            db.set_metadata(ids, {"label": table["label"]})
+        db.set_metadata(ids, table.loc[ids])
+        assert db.select({"label": "c"}).tolist() == [2]
