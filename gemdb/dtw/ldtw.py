@@ -219,11 +219,12 @@ def _add_cell(
 ) -> Any:
     """`before` plus the cost of a row's column `j`. `sample` is the row's first channel."""
     if channels_of(metric) > 1:  # These are summed apart, since the next cell waits for `before`.
-        others = zero_like(query)
-        for channel in range(1, channels_of(metric)):
-            other = _cell(block.tile, channel * block.tile.shape[1] + row.at)
-            value = broadcast(query[np.uint64(channel * row.columns + j)])
-            others = add_cost(others, other, value, squared)
+        others, at, position = zero_like(query), row.at, j + row.columns
+        while position < len(query):  # LLVM would unroll a `for`, which few channels don't repay.
+            at += block.tile.shape[1]
+            value = broadcast(query[np.uint64(position)])
+            others = add_cost(others, _cell(block.tile, at), value, squared)
+            position += row.columns
         before = before + others
     return add_cost(before, sample, broadcast(query[np.uint64(j)]), squared)
 

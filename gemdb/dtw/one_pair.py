@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats, read_series
-from gemdb.dtw.jit import helper, kernel, lean_kernel, strict_helper
+from gemdb.dtw.jit import helper, kernel, lean_kernel, outer_helper, strict_helper
 from gemdb.dtw.lanes import FEW_LANES, at_most, load_few, minimum, store, zero_like
 from gemdb.dtw.ldtw import ROWS_A_TRIM, add_cost, band_of
 from gemdb.dtw.machine import channels_of
@@ -59,10 +59,12 @@ def _top_row(antidiagonal: int, columns: int, above: int) -> int:
 
 
 @strict_helper
-def summed_cost(pair: Pair, metric: Metric, limit: float, table: Floats, steps: Steps) -> float:
+def summed_cost(
+    pair: Pair, metric: Metric, limit: float, table: Floats, steps: Steps | None
+) -> float:
     """The cost of the cheapest path, or infinity if that is beyond `limit`.
 
-    If `steps` is not empty, note each cell's best step there. That needs an infinite limit.
+    If there are `steps`, note each cell's best step there. That needs an infinite limit.
     """
     first, rows, pitch, second, columns = pair
     below, above = band_of(rows, columns, metric.radius)
@@ -76,18 +78,16 @@ def summed_cost(pair: Pair, metric: Metric, limit: float, table: Floats, steps: 
         for i in range(top, end, FEW_LANES):
             corner, upper = load_few(table, older + i), load_few(table, old + i)
             left, before = load_few(table, old + i + 1), minimum(upper, corner)
-            if len(steps):
+            if steps is not None:
                 masks = steps[antidiagonal, (i - top) // FEW_LANES]
                 masks[NOT_ABOVE], masks[NOT_LEFT] = at_most(corner, upper), at_most(before, left)
             before, j = minimum(left, before), channels_of(metric) * columns - 1 - antidiagonal + i
             if channels_of(metric) > 1:
-                others = zero_like(before)
-                for channel in range(1, channels_of(metric)):
-                    a, b = (
-                        load_few(first, channel * pitch + i),
-                        load_few(second, j - channel * columns),
-                    )
-                    others = add_cost(others, a, b, metric.squared)
+                others, at, position = zero_like(before), i + pitch, j
+                while at < channels_of(metric) * pitch:
+                    position -= columns
+                    a, b = load_few(first, at), load_few(second, position)
+                    others, at = add_cost(others, a, b, metric.squared), at + pitch
                 before = before + others
             cells = add_cost(before, load_few(first, i), load_few(second, j), metric.squared)
             store(table, new + i + 1, cells)
@@ -113,58 +113,83 @@ def summed_cost(pair: Pair, metric: Metric, limit: float, table: Floats, steps: 
 def are_whole(first: Floats, second: Floats) -> bool:
     """Whether two series of one channel have samples, and all of them are in range."""
     wrong = not (first.size and second.size)
-    for sample in first[0]:
+    for sample in first:
         wrong |= not abs(sample) <= LARGEST
-    for sample in second[0]:
+    for sample in second:
         wrong |= not abs(sample) <= LARGEST
     return not wrong
 
 
 @kernel
 def pair_distance(
-    first: Floats, second: Floats, radius: int, squared: bool, centred: bool, scaled: bool
+    first: Floats,
+    second: Floats,
+    radius: int,
+    squared: bool,
+    centred: bool,
+    scaled: bool,
+    channels: int,
 ) -> float:
-    """The distance between two series, which are contiguous and `[channel, sample]`."""
-    metric = Metric(0, radius, squared, centred, scaled, len(first))
-    total = _normalise_and_sum(first, second, metric, np.empty((0, 0, 2), np.uint8))
+    """The distance between two series, each a flat row of so many `channels`."""
+    metric = Metric(0, radius, squared, centred, scaled, channels)
+    memory = np.zeros(_room_for(first, second, channels))
+    total = _normalise_and_sum(first, second, metric, memory, None)
     return math.sqrt(total) if squared else total
 
 
 @kernel
 def pair_path(
-    first: Floats, second: Floats, radius: int, squared: bool, centred: bool, scaled: bool
+    first: Floats,
+    second: Floats,
+    radius: int,
+    squared: bool,
+    centred: bool,
+    scaled: bool,
+    channels: int,
 ) -> NDArray[np.int64]:
     """A cheapest warping path between two such series. A tie goes to the diagonal step.
 
     Each row of the result is a position in the first series and its match in the second.
     """
-    rows, columns = first.shape[1], second.shape[1]
+    rows, columns = len(first) // channels, len(second) // channels
     below, above = band_of(rows, columns, radius)
     vectors = min(rows, columns, (below + above) // 2 + 1) // FEW_LANES + 1
     steps = np.empty((rows + columns - 1, vectors, 2), np.uint8)
-    metric = Metric(0, radius, squared, centred, scaled, len(first))
-    _normalise_and_sum(first, second, metric, steps)
+    metric = Metric(0, radius, squared, centred, scaled, channels)
+    _normalise_and_sum(first, second, metric, np.zeros(_room_for(first, second, channels)), steps)
     cells = np.empty((rows + columns - 1, 2), np.int64)
+    return cells[_trace(steps, rows, columns, above, cells) :]
+
+
+@helper
+def _trace(steps: Steps, rows: int, columns: int, above: int, cells: NDArray[np.int64]) -> int:
+    """Follow the best `steps` back, filling `cells` from its end. Return where the path starts."""
     i, j, start = rows - 1, columns - 1, len(cells)
     while i >= 0:
         start -= 1
         cells[start, 0], cells[start, 1] = i, j
-        vector, lane = divmod(i - _top_row(i + j, columns, above), FEW_LANES)
-        not_above = steps[i + j, vector, NOT_ABOVE] >> lane & 1
-        not_left = steps[i + j, vector, NOT_LEFT] >> lane & 1
+        vector, lane = divmod(np.uint32(i - _top_row(i + j, columns, above)), np.uint32(FEW_LANES))
+        masks = steps[np.uint64(i + j), vector]
+        not_above, not_left = masks[NOT_ABOVE] >> lane & 1, masks[NOT_LEFT] >> lane & 1
         i, j = (i - 1, j - not_above) if not_left else (i, j - 1)
-    return cells[start:]
+    return start
 
 
-@kernel
-def _normalise_and_sum(first: Floats, second: Floats, metric: Metric, steps: Steps) -> float:
-    rows, columns = first.shape[1], second.shape[1]
-    room = first.size + second.size + FEW_LANES
-    memory = np.zeros(room + second.size + table_size(rows))
-    ones, backwards = memory[: first.size], memory[first.size : room]
-    twos, table = memory[room : room + second.size], memory[room + second.size :]
-    for series, out in ((first, ones), (second, twos)):
-        length = series.shape[1]
+@helper
+def _room_for(first: Floats, second: Floats, channels: int) -> int:
+    """The floats that `_normalise_and_sum` needs: for three series, one vector and its table."""
+    return len(first) + 2 * len(second) + FEW_LANES + table_size(len(first) // channels)
+
+
+@outer_helper
+def _normalise_and_sum(
+    first: Floats, second: Floats, metric: Metric, memory: Floats, steps: Steps | None
+) -> float:
+    rows, columns = len(first) // metric.channels, len(second) // metric.channels
+    room = len(first) + len(second) + FEW_LANES
+    ones, backwards = memory[: len(first)], memory[len(first) : room]
+    twos, table = memory[room : room + len(second)], memory[room + len(second) :]
+    for series, length, out in ((first, rows, ones), (second, columns, twos)):
         read_series(np.int64(series.ctypes.data), FLOAT64, length, length, metric, out)
     reverse(twos, backwards)
     pair = Pair(ones, rows, rows, backwards, columns)

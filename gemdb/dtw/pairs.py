@@ -12,7 +12,7 @@ from gemdb.dtw.lanes import FEW_LANES, FLOAT_LANES, TILE
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, build_walls, fill_tile, ldtw_block
 from gemdb.dtw.machine import channels_of, first_bits, take_bit
 from gemdb.dtw.metric import BYTE_LANES, Metric, Padded
-from gemdb.dtw.one_pair import Pair, Steps, reverse, summed_cost, table_size
+from gemdb.dtw.one_pair import Pair, reverse, summed_cost, table_size
 
 Ints = NDArray[np.int64]
 
@@ -20,6 +20,7 @@ Ints = NDArray[np.int64]
 # this many series are in a full scan, and more in a narrow band, which leaves a pair's lanes idle.
 SERIES_A_NEIGHBOUR, NARROW_BAND = 4, 160
 PROBES = 24  # The samples by which the first neighbours are guessed.
+SHARE_BITS = 16  # A probe's place along a series is a fixed-point fraction, as floats are slower.
 
 
 def ldtw_matrix(queries: NDArray[Any], rows: NDArray[Any], metric: Metric) -> Floats:
@@ -104,12 +105,11 @@ class _NearestScratch(NamedTuple):
     coarse: CoarseBlock
     reversed: Floats
     table: Floats
-    no_steps: Steps
 
     @classmethod
     def empty(cls, metric: Metric, spread: int, query_size: int) -> "_NearestScratch":
         reversed, table = np.zeros(query_size + FEW_LANES), np.zeros(table_size(metric.length))
-        return cls(CoarseBlock.empty(metric, spread), reversed, table, np.empty((0, 0, 2), "u1"))
+        return cls(CoarseBlock.empty(metric, spread), reversed, table)
 
 
 @lean_kernel
@@ -151,7 +151,7 @@ def _fill_nearest(
                     break
                 left ^= np.uint64(1) << np.uint64(lane)
                 pair = Pair(rows[lane], lengths[lane], metric.length, scratch.reversed, columns)
-                cost = summed_cost(pair, metric, limit, scratch.table, scratch.no_steps)
+                cost = summed_cost(pair, metric, limit, scratch.table, None)
                 sums[query, numbers[lane]] = cost
                 for rank in range(len(nearest)):
                     nearest[rank], cost = min(nearest[rank], cost), max(nearest[rank], cost)
@@ -164,11 +164,12 @@ def _guess(query: Floats, rows: Floats, lengths: Ints, metric: Metric, guesses: 
     for lane in range(len(lengths)):
         guesses[lane] = 0.0
     for probe in range(probes):
-        channel, share = probe % channels_of(metric), (probe + 0.5) / probes
-        value = query[channel * columns + int(share * columns)]
+        channel, share = probe % channels_of(metric), ((2 * probe + 1) << SHARE_BITS - 1) // probes
+        value = query[channel * columns + (share * columns >> SHARE_BITS)]
         for lane, length in enumerate(lengths):
-            position = channel * metric.length + int(share * length)
-            guesses[lane] += (rows[lane, np.uint64(position)] - value) ** 2
+            position = channel * metric.length + (share * length >> SHARE_BITS)
+            gap = rows[np.uint64(lane), np.uint64(position)] - value
+            guesses[np.uint64(lane)] += gap * gap
 
 
 @helper

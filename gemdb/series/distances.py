@@ -17,6 +17,7 @@ from gemdb.series.shapes import channel_axis, given_series, numbers_of, padded
 # Each task normalises all of `b` again. This many rows of `a` repay that, and still stay in cache.
 ROWS_PER_TASK = 128
 MAX_PATH_CELLS = 1 << 31  # Tracing a path takes a byte for each cell of the band.
+_FLOAT64 = np.dtype(np.float64)
 
 
 def ldtw(
@@ -45,9 +46,8 @@ def ldtw(
     >>> ldtw([0, 0, 1, 2], [0, 1, 2, 5], radius=1)
     3.0
     """
-    first, second = _pair(a, b, channels_first)
-    _, radius, squared, centred, scaled, _ = _metric(first, radius, cost, normalize)
-    return one_pair.pair_distance(first, second, radius, squared, centred, scaled)
+    first, second, metric = _pair(a, b, radius, cost, normalize, channels_first)
+    return one_pair.pair_distance(first, second, *metric[1:])
 
 
 def warping_path(
@@ -66,19 +66,19 @@ def warping_path(
     >>> warping_path([0, 0, 1, 2], [0, 1, 2, 5], radius=1).tolist()
     [[0, 0], [1, 0], [2, 1], [3, 2], [3, 3]]
     """
-    first, second = _pair(a, b, channels_first)
-    return _path(first, second, _metric(first, radius, cost, normalize))
+    first, second, metric = _pair(a, b, radius, cost, normalize, channels_first)
+    return _path(first, second, metric)
 
 
 def path_of_rows(first: Values, second: Values, metric: Metric) -> NDArray[np.int64]:
     """The same for two series of `metric` that are already checked, and are flat rows."""
-    first, second = np.array([first, second], np.float64).reshape(2, metric.channels, -1)
+    first, second = np.array([first, second], np.float64).reshape(2, -1)
     return _path(first, second, metric)
 
 
 def _path(first: Floats, second: Floats, metric: Metric) -> NDArray[np.int64]:
-    rows, columns = first.shape[1], second.shape[1]
-    _, radius, squared, centred, scaled, _ = metric
+    rows, radius, squared, centred, scaled, channels = metric
+    columns = len(second) // channels
     if (
         rows * columns > MAX_PATH_CELLS
         and 2 * radius + abs(rows - columns) >= MAX_PATH_CELLS // rows
@@ -87,7 +87,7 @@ def _path(first: Floats, second: Floats, metric: Metric) -> NDArray[np.int64]:
             f"a path over {rows:,} by {columns:,} samples would take over 2 GB; "
             "it needs a lower radius, or shorter series"
         )
-    return one_pair.pair_path(first, second, radius, squared, centred, scaled)
+    return one_pair.pair_path(first, second, radius, squared, centred, scaled, channels)
 
 
 def ldtw_matrix(
@@ -135,30 +135,35 @@ def ldtw_matrix(
     return matrix
 
 
-def _pair(a: ArrayLike, b: ArrayLike, channels_first: bool | None) -> tuple[Floats, Floats]:
-    """Check two series, and return each as a contiguous `[channel, sample]`."""
-    first, second = numbers_of(a, "a"), numbers_of(b, "b")
-    if first.ndim == 1 == second.ndim:  # The checks further down take far longer than short DTW.
-        rows = np.asarray(first, np.float64)[None], np.asarray(second, np.float64)[None]
-        if one_pair.are_whole(*rows):
-            return rows
-    given = [given_series(first, "a", one=True), given_series(second, "b", one=True)]
-    if not all(each.single for each in given):
-        raise InputError(
-            f"a and b must each be one series, not of shapes {first.shape} and {second.shape}; "
-            "ldtw_matrix compares several"
-        )
-    axis = channel_axis(given, first=channels_first)
-    first, second = (padded(each, axis, padding=True).values[0] for each in given)
-    return np.asarray(first, np.float64), np.asarray(second, np.float64)
+def _pair(
+    a: ArrayLike,
+    b: ArrayLike,
+    radius: int | None,
+    cost: Cost,
+    normalize: Normalize,
+    channels_first: bool | None,
+) -> tuple[Floats, Floats, Metric]:
+    """Check the arguments of `ldtw`. Return each series as a flat row, and the first one's metric.
 
-
-def _metric(first: Floats, radius: int | None, cost: Cost, normalize: Normalize) -> Metric:
-    """`Metric.of`, remembered: its checks take longer than short DTW."""
+    The full checks take far longer than short DTW, so the usual case has a way round them.
+    """
+    first = np.asarray(numbers_of(a, "a"), _FLOAT64)
+    second, channels = np.asarray(numbers_of(b, "b"), _FLOAT64), 1
+    if not (first.ndim == 1 == second.ndim and one_pair.are_whole(first, second)):
+        given = [given_series(first, "a", one=True), given_series(second, "b", one=True)]
+        if not all(each.single for each in given):
+            raise InputError(
+                f"a and b must each be one series, not of shapes {first.shape} and {second.shape}; "
+                "ldtw_matrix compares several"
+            )
+        axis = channel_axis(given, first=channels_first)
+        first, second = (padded(each, axis, padding=True).rows[0] for each in given)
+        channels = axis.channels
     try:
-        return _known_metric(first.shape[1], radius, cost, normalize)
+        metric = _known_metric(len(first) // channels, radius, cost, normalize, channels)
     except TypeError:  # A setting cannot be hashed. The checks say which is wrong.
-        return Metric.of(first.shape[1], radius, cost, normalize)
+        metric = Metric.of(len(first) // channels, radius, cost, normalize, channels)
+    return first, second, metric
 
 
 _known_metric = lru_cache(maxsize=1024, typed=True)(Metric.of)
