@@ -11,18 +11,19 @@ import daisy
 import numpy as np
 
 import gemdb
-from bench.common import cpu_timed, timed
+from bench.common import cpu_timed
 from bench.series_data import Matrix
 
 TOLERANCE = 1e-3  # MESSI sums in float32.
 ROUNDS = 3
+HEADINGS = ("MESSI, ms", "gemdb, ms", "ratio", "ratio in one call", "same distances")
 
 
 class Messi:
-    def __init__(self, rows: Matrix, radius: int, threads: int):
+    def __init__(self, rows: Matrix, radius: int):
         self._index = daisy.Messi(daisy.DistanceType.DTW)
         self._index.setWarpingWindow(radius)
-        self._index.setNumThreads(threads)
+        self._index.setNumThreads(1)
         with _silence():
             self._index.buildIndex(rows)
 
@@ -39,26 +40,28 @@ class Race(NamedTuple):
     messi: float
     gemdb: float
     ratio: float
+    ratio_in_one_call: float
     agree: str
 
 
-def race(db: gemdb.SeriesDatabase, rows: Matrix, queries: Matrix, k: int, threads: int) -> Race:
-    """The two take turns, and each one's best round counts. One thread is timed by CPU time.
+def race(db: gemdb.SeriesDatabase, rows: Matrix, queries: Matrix, k: int) -> Race:
+    """The two take turns on one thread, and each one's best round counts, by CPU time.
 
-    The last query is a warm-up. gemdb is called once for each of the others, as a user would.
+    The last query is a warm-up. MESSI gets the others in one call. gemdb gets a call for each, and
+    then all in one call too.
     """
-    messi = Messi(rows, db.radius or 0, threads)
-    clock = cpu_timed if threads == 1 else timed
-    db.knn(queries[-1], k, threads=threads)
+    messi, asked = Messi(rows, db.radius or 0), queries[:-1]
+    db.knn(queries[-1], k)
     messi.knn(queries[-1:], k)
-    ours = theirs = np.inf
+    rounds = []
     for _ in range(ROUNDS):
-        seconds, answers = clock(lambda: [db.knn(q, k, threads=threads) for q in queries[:-1]])
-        ours = min(ours, seconds)
-        seconds, distances = clock(messi.knn, queries[:-1], k)
-        theirs = min(theirs, seconds)
+        singly, answers = cpu_timed(lambda: [db.knn(query, k) for query in asked])
+        together, _ = cpu_timed(db.knn, asked, k)
+        theirs, distances = cpu_timed(messi.knn, asked, k)
+        rounds.append((theirs, singly, together))
+    theirs, singly, together = np.min(rounds, axis=0) * 1e3 / len(asked)
     agree = agreement(distances, np.array([near.distances for near in answers]))
-    return Race(theirs * 1e3 / len(answers), ours * 1e3 / len(answers), theirs / ours, agree)
+    return Race(theirs, singly, theirs / singly, theirs / together, agree)
 
 
 def agreement(theirs: np.ndarray, ours: np.ndarray) -> str:

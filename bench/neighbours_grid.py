@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from bench.common import cpu_timed, heading, parser, row
-from bench.messi import race
+from bench.messi import HEADINGS, race
 from bench.series_data import KINDS, LENGTH, RADIUS, series_database
 from gemdb.dtw.metric import Metric
 from gemdb.dtw.pairs import ldtw_matrix
@@ -21,16 +21,12 @@ class Variation(NamedTuple):
 QUICK = [Variation(series=1000, queries=50), Variation("noise", 5000)]
 USUAL = [
     Variation(series=1000, queries=100),
-    Variation(series=1000, length=32, radius=1, queries=100),
     Variation(series=10_000, queries=50),
     Variation(k=1),
     Variation(k=100),
-    Variation(radius=1, queries=30),
     Variation("melodies", radius=26, queries=4),
     Variation(series=20_000, length=1024, radius=10),
-    Variation(series=2000, length=1024, radius=205, queries=2),
     Variation("noise", 50_000, queries=2),
-    Variation("noise", 50_000, length=32, radius=1),
 ]
 FULL = [
     Variation(series=2_000_000),
@@ -43,8 +39,7 @@ FULL = [
 def measure(case: Variation) -> None:
     rows, queries = KINDS[case.kind](case.series, case.queries + 1, case.length)
     with series_database(rows, length=case.length, radius=case.radius) as db:
-        result = race(db, rows, queries, case.k, 1)
-        in_one_call = cpu_timed(db.knn, queries[:-1], case.k)[0] * 1e3 / case.queries
+        result = race(db, rows, queries, case.k)
     metric = Metric.of(case.length, case.radius, "squared", "z")
 
     def scan() -> None:
@@ -53,13 +48,12 @@ def measure(case: Variation) -> None:
 
     ldtw_matrix(queries[:1], rows[:1], metric)
     scanning = cpu_timed(scan)[0] * 1e3 / case.queries
-    row(*case[:-1], *result, result.messi / in_one_call, result.gemdb / scanning)
+    row(*case[:-1], *result, result.gemdb / scanning)
 
 
 def main() -> None:
     args = parser(__doc__).parse_args()
-    results = ("MESSI, ms", "gemdb, ms", "ratio", "same distances", "ratio in one call")
-    heading(*Variation._fields[:-1], *results, "gemdb / scan")
+    heading(*Variation._fields[:-1], *HEADINGS, "gemdb / scan")
     for case in QUICK if args.quick else USUAL + FULL if args.full else USUAL:
         measure(case)
 

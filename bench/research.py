@@ -1,24 +1,20 @@
 """The classifier and search in a long recording against other libraries, on one thread."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import gemdb
 from bench import research_peers
 from bench.common import cpu_timed, heading, parser, row, timed
-from bench.research_peers import aeon_data, time_peer
+from bench.research_peers import time_peer
 from bench.series_data import LENGTH, RADIUS, series_database, walks
 from gemdb.estimators import KNeighborsClassifier
 
 # How many of the queries each peer is given. Its time is scaled up to all of them.
 CLASSIFIERS = {"dtaidistance_loop": 20, "dtaidistance": 10, "aeon": 10, "tslearn": 3}
 SEARCHERS = {"ucrdtw": 4, "wildboar": 2}
-UCR_SETS = ("GunPoint", "ArrowHead", "ItalyPowerDemand", "PickupGestureWiimoteZ")
-SLOW_UCR_SETS = ("OSULeaf", "ACSF1")
-PARTS = ("classifier", "recording", "ucr", "features")
+PARTS = ("classifier", "recording")
 
 
 def classifier(count: int, peers: Path) -> None:
@@ -65,35 +61,6 @@ def recording(size: int, peers: Path) -> None:
         row(*note)
 
 
-def ucr(names: tuple[str, ...], peers: Path) -> None:
-    heading("UCR set", "train", "test", "length", "radius", "accuracy", "same as tslearn")
-    for name, (train, labels, test, truth) in _ucr_sets(names, peers):
-        radius = round(0.05 * train.shape[1])
-        classes = KNeighborsClassifier(radius=radius).fit(train, labels).predict(test)
-        theirs = research_peers.tslearn(radius, train, labels)(test)
-        sizes = len(train), len(test), train.shape[1]
-        row(name, *sizes, radius, np.mean(classes == truth), _same(theirs, classes))
-
-
-def features(count: int) -> None:
-    rows, queries = walks(count, 20)
-    heading("call", "ms")
-    gemdb.ldtw_matrix(queries, radius=RADIUS)
-    some = rows[:2000]
-    row(
-        f"matrix of {len(some):,} series",
-        1e3 * cpu_timed(gemdb.ldtw_matrix, some, radius=RADIUS)[0],
-    )
-    with series_database() as db:
-        ids = db.add(rows)
-        row("set a field of all", 1e3 * cpu_timed(db.set_metadata, ids, {"label": ids % 10})[0])
-        db.knn(queries)
-        row("first filter on it", 1e3 * cpu_timed(db.select, {"label": 0})[0])
-        for share, where in (("all", None), ("a tenth", {"label": 3})):
-            seconds = sum(cpu_timed(db.knn, query, where=where)[0] for query in queries)
-            row(f"10 nearest among {share} of {count:,}", 1e3 * seconds / len(queries))
-
-
 def _classify(rows: Any, labels: Any, queries: Any) -> Any:
     return KNeighborsClassifier(radius=RADIUS).fit(rows, labels).predict(queries)
 
@@ -124,22 +91,6 @@ def _pulse(noise: Any) -> Any:
     return np.exp(3 * np.cos(phase)) + 0.3 * noise
 
 
-def _ucr_sets(names: tuple[str, ...], peers: Path) -> Iterator[tuple[str, list[Any]]]:
-    from tslearn.datasets import CachedDatasets
-
-    yield "Trace", CachedDatasets().load_dataset("Trace")
-    for name in names:
-        parts = []
-        for part in ("TRAIN", "TEST"):
-            file = min(
-                (aeon_data(peers) / name).glob(f"*_{part}.ts"), key=lambda f: "_eq" not in f.name
-            )
-            lines = file.read_text("utf-8").partition("@data")[2].replace(":", ",").split()
-            table = np.loadtxt(lines, delimiter=",")
-            parts += [table[:, :-1], table[:, -1]]
-        yield name, parts
-
-
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--only", choices=PARTS, action="append", help="run just this part")
@@ -150,10 +101,6 @@ def main() -> None:
         classifier(10_000 // scale, args.peers)
     if "recording" in parts:
         recording(10_000_000 // scale, args.peers)
-    if "ucr" in parts:
-        ucr(UCR_SETS + SLOW_UCR_SETS if args.full else UCR_SETS[:1], args.peers)
-    if "features" in parts:
-        features(1_000_000 // scale)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,15 @@ def _copy_from_first(samples: Any, step: int, length: int, centred: bool, out: F
 
 
 @helper
+def largest_size(samples: Floats) -> float:
+    """The largest absolute value of `samples`."""
+    largest = 0.0
+    for sample in samples:
+        largest = abs(sample) if abs(sample) > largest else largest
+    return largest
+
+
+@helper
 def gap_cost(gap: float, squared: bool) -> float:
     """The cost of lying `gap` outside an interval; a negative gap is inside."""
     gap = gap if gap > 0 else 0.0

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import Floats
+from gemdb.dtw.bounds import Floats, largest_size
 from gemdb.dtw.jit import outer_helper, strict_helper
 from gemdb.dtw.ldtw import LdtwBlock, ldtw_block
 from gemdb.dtw.machine import channels_of, take_bit
@@ -57,9 +57,7 @@ def coarse_ldtw(
     For each of those, `block.bounds` gets a summed cost that its LDTW from `query` is at least.
     `limit` must be finite, and the rows' lengths are in `block.codes.lengths`.
     """
-    largest = TINY
-    for sample in query:
-        largest = abs(sample) if abs(sample) > largest else largest
+    largest = max(largest_size(query), TINY)
     terms = len(query) + channels_of(metric) * metric.length
     scale = min(UNITS_A_TERM * terms, MOST_UNITS) / max(limit, TINY)
     scale = min(math.sqrt(scale * CODES) if metric.squared else scale, LARGEST_CODE / largest)

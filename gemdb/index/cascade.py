@@ -33,7 +33,6 @@ from gemdb.dtw.lanes import FLOAT_LANES
 from gemdb.dtw.ldtw import ROUNDING, LdtwBlock, ldtw_block
 from gemdb.dtw.machine import first_bits, pointer, prefetch, take_bit, ticks
 from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Metric
-from gemdb.index import ids
 from gemdb.index.codes import (
     PaaFilter,
     Page,
@@ -42,6 +41,7 @@ from gemdb.index.codes import (
     filter_both_ways,
     filter_by_lb_paa,
     open_page,
+    owner_of,
     start_filter,
 )
 from gemdb.index.layout import PageLayout
@@ -73,8 +73,6 @@ QUERY_ENVELOPE, CANDIDATE_ENVELOPE = range(2)
 QUERY_ENVELOPE_CELLS, CANDIDATE_ENVELOPE_CELLS = 6.0, 48.0
 FREE_TRIES = 200  # The credit at the start.
 RETRY_SHARE = 0.03  # Out of credit, it is still tried this often, since the limit tightens.
-
-_owner_of = helper(ids.owner_of)
 
 
 class NeighbourHeaps(NamedTuple):
@@ -259,7 +257,7 @@ def _queue_block(
     while passed:
         lane, passed = take_bit(passed)
         segment = pointer(page.ids, np.int64)[block * BYTE_LANES + lane]
-        row = _owner_of(segment)
+        row = owner_of(segment)
         if not admits(owners, segment):
             continue
         if defer:

@@ -36,7 +36,7 @@ MOST_WEIGHT = 128  # A gap of codes times this still fits in an int16.
 LANES_FOR_ENVELOPES = 3  # A block's envelopes take about as long to read as this many series.
 IDS_A_LINE = CACHE_LINE // 8
 
-_owner_of = helper(ids.owner_of)
+owner_of = helper(ids.owner_of)  # For kernels.
 
 
 class Page(NamedTuple):
@@ -84,7 +84,7 @@ def open_page(directory: PageDirectory, number: int, layout: PageLayout) -> Page
 @helper
 def admits(owners: OwnerFilter, segment: int) -> bool:
     """Whether a query may return the segment with the id `segment`."""
-    owner = _owner_of(segment)
+    owner = owner_of(segment)
     marked = owner >> 3 < len(owners.marked) and owners.marked[owner >> 3] >> (owner & 7) & 1
     return (marked != 0) == owners.only
 

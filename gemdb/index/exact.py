@@ -56,10 +56,8 @@ class ExactSearch(NamedTuple):
         queries = route.prepare(rows, self.layout)
         if metric.radius > view.layout.metric.radius:
             # The stored envelopes bound only the radii up to their own. No gap leads to this box.
-            queries.boxes[:, ENVELOPES, LOW], queries.boxes[:, ENVELOPES, HIGH] = (
-                -route.FAR,
-                route.FAR,
-            )
+            queries.boxes[:, ENVELOPES, LOW] = -route.FAR
+            queries.boxes[:, ENVELOPES, HIGH] = route.FAR
         pages = route.nearest_pages(queries.points, view)
 
         def new_heaps() -> NeighbourHeaps:

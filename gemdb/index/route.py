@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, with_envelopes
+from gemdb.dtw.bounds import LOWER, UPPER, VALUES, Floats, largest_size, with_envelopes
 from gemdb.dtw.jit import lean_kernel
 from gemdb.dtw.metric import Values
 from gemdb.index.codes import HIGH, LOW, POINTS
@@ -71,11 +71,8 @@ def prepare(queries: Values, layout: PageLayout) -> PreparedQueries:
 @lean_kernel
 def _fill_points_and_boxes(planes: Floats, paa: Floats, points: Points, boxes: Floats) -> None:
     for query in range(len(points)):
-        largest = 0.0
-        for value in planes[query, VALUES]:
-            largest = abs(value) if abs(value) > largest else largest
         # The boxes are widened by the most that a sum of these samples can lose to rounding.
-        lost = largest * planes.shape[2] * 4 * EPSILON
+        lost = largest_size(planes[query, VALUES]) * planes.shape[2] * 4 * EPSILON
         for frame in range(points.shape[1]):
             points[query, frame] = paa[query, VALUES, frame]
             for box in range(boxes.shape[1]):

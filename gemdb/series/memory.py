@@ -52,9 +52,8 @@ class MemoryIndex:
         metric = self._layout.metric
         if self._scanned is None and (queries.lengths == metric.length).all():
             found = self._index.nearest(self._transaction, queries.rows, k=k, threads=threads)
-            return np.array([each.distances for each in found]), np.array(
-                [each.ids for each in found]
-            )
+            ids, distances, _ = zip(*found, strict=True)
+            return np.array(distances), np.array(ids)
         series, count = self.series(), len(queries.lengths)
         step = max(1, min(SCANNED_AT_ONCE // self._count, -(-count // threads)))
 

@@ -235,7 +235,7 @@ def _queue_by_lb_paa(
     `position` is the first window's. Meanwhile, fetch the next tile from the address `following`.
     """
     zero, frames, passed = broadcast(0.0), query.starts.shape[1], 0
-    channels = channels_of(query.metric)
+    channels, samples = channels_of(query.metric), np.int64(tile.samples.ctypes.data)
     limit = limit * (1 + SLACK) / query.width
     for first in range(0, windows, FLOAT_LANES):
         for ahead in range(0, FLOAT32 * channels * FLOAT_LANES, CACHE_LINE):
@@ -259,9 +259,7 @@ def _queue_by_lb_paa(
         while near:
             lane, near = take_bit(near)
             if first + lane < windows:
-                refiner.addresses[passed] = np.int64(tile.samples.ctypes.data) + FLOAT64 * (
-                    first + lane
-                )
+                refiner.addresses[passed] = samples + FLOAT64 * (first + lane)
                 refiner.ids[passed] = position + first + lane
                 passed += 1
     return passed
