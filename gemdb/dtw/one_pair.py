@@ -66,7 +66,7 @@ def summed_cost(
 
     If there are `steps`, note each cell's best step there. That needs an infinite limit.
     """
-    first, rows, pitch, second, columns = pair
+    rows, columns = pair.rows, pair.columns
     below, above = band_of(rows, columns, metric.radius)
     # Three antidiagonals take turns in `table`, from these offsets. The cell of row i is at i + 1.
     older, old, new = 0, len(table) // 3, 2 * (len(table) // 3)
@@ -75,22 +75,11 @@ def summed_cost(
     for antidiagonal in range(rows + columns - 1):
         top = max(_top_row(antidiagonal, columns, above), first_row)
         end = min(rows, antidiagonal + 1 - first_column, ((antidiagonal + below) >> 1) + 1)
-        for i in range(top, end, FEW_LANES):
-            corner, upper = load_few(table, older + i), load_few(table, old + i)
-            left, before = load_few(table, old + i + 1), minimum(upper, corner)
-            if steps is not None:
-                masks = steps[antidiagonal, (i - top) // FEW_LANES]
-                masks[NOT_ABOVE], masks[NOT_LEFT] = at_most(corner, upper), at_most(before, left)
-            before, j = minimum(left, before), channels_of(metric) * columns - 1 - antidiagonal + i
-            if channels_of(metric) > 1:
-                others, at, position = zero_like(before), i + pitch, j
-                while at < channels_of(metric) * pitch:
-                    position -= columns
-                    a, b = load_few(first, at), load_few(second, position)
-                    others, at = add_cost(others, a, b, metric.squared), at + pitch
-                before = before + others
-            cells = add_cost(before, load_few(first, i), load_few(second, j), metric.squared)
-            store(table, new + i + 1, cells)
+        cells = _Antidiagonal(antidiagonal, top, end, older, old, new)
+        if metric.squared and channels_of(metric) == 1:  # The usual case is compiled by itself.
+            _fill_antidiagonal(pair, cells, table, steps, True, 1)
+        else:
+            _fill_antidiagonal(pair, cells, table, steps, metric.squared, channels_of(metric))
         table[np.uint64(new + top)] = table[np.uint64(new + end + 1)] = np.inf  # Outside the band.
         if antidiagonal % ROWS_A_TRIM == 0 and limit < np.inf:
             # Every path goes through this antidiagonal or the last. Trim where both are dead.
@@ -103,6 +92,52 @@ def summed_cost(
             first_row, first_column = top, antidiagonal + 1 - end
         older, old, new = old, new, older
     return table[old + rows] if table[old + rows] <= limit else np.inf
+
+
+class _Antidiagonal(NamedTuple):
+    """The rows from `top` to before `end` of the antidiagonal with this `number`.
+
+    It goes to the offset `new` of the table, and the two before it are at `old` and `older`.
+    """
+
+    number: int
+    top: int
+    end: int
+    older: int
+    old: int
+    new: int
+
+
+@strict_helper
+def _fill_antidiagonal(
+    pair: Pair,
+    cells: _Antidiagonal,
+    table: Floats,
+    steps: Steps | None,
+    squared: bool,
+    channels: int,
+) -> None:
+    """DTW's recurrence, for a vector of `cells` at a time."""
+    first, _, pitch, second, columns = pair
+    number, i, end, older, old, new = cells
+    while i < end:
+        corner, upper = load_few(table, older + i), load_few(table, old + i)
+        left, before = load_few(table, old + i + 1), minimum(upper, corner)
+        if steps is not None:
+            masks = steps[np.uint64(number), np.uint64(i - cells.top) // np.uint64(FEW_LANES)]
+            masks[NOT_ABOVE], masks[NOT_LEFT] = at_most(corner, upper), at_most(before, left)
+        before, j = minimum(left, before), channels * columns - 1 - number + i
+        if channels > 1:
+            others, at, position = zero_like(before), i + pitch, j
+            while at < channels * pitch:
+                position -= columns
+                a, b = load_few(first, at), load_few(second, position)
+                others, at = add_cost(others, a, b, squared), at + pitch
+            before = before + others
+        store(
+            table, new + i + 1, add_cost(before, load_few(first, i), load_few(second, j), squared)
+        )
+        i += FEW_LANES
 
 
 # The kernels for users' calls take the fields of a `Metric` one by one, since numba needs a
