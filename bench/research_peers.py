@@ -172,14 +172,14 @@ def aeon_pair(radius: int | None, rows: Any) -> Ask:
 
 
 def pair_seconds(call: Callable[..., Any], pair: Any, **options: Any) -> float:
-    """The CPU time of one `call` on a pair of series: the best of five runs of many calls."""
+    """The CPU time of one `call` on a pair of series: the best of 25 runs of many calls."""
     a, b = pair
     call(a, b, **options)
     timer, count = (
         timeit.Timer(lambda: call(a, b, **options), timer=time.process_time),
         1 + PAIR_SAMPLES // len(a),
     )
-    return min(timer.repeat(5, count)) / count
+    return min(timer.repeat(25, count)) / count
 
 
 def ucrdtw(radius: int, samples: Any) -> Ask:

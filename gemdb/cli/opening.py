@@ -1,6 +1,7 @@
 """How every command opens its database, and the arguments that they share."""
 
 import atexit
+import gc
 import inspect
 import subprocess
 import sys
@@ -157,6 +158,7 @@ def announce_compiling(kind: str, /) -> None:
             if not self.told:
                 self.told = True
                 output.note("Compiling this step for your machine. That is needed only once.")
+                gc.set_threshold(100_000)  # Or a twentieth of the wait goes on collecting garbage.
                 if kind == "songs" and cores() > 1:
                     _start_rehearsal()
 

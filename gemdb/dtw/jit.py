@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm
 from numba import extending
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
@@ -37,12 +38,12 @@ def lean_kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A function that allocates nothing and is inlined in kernels. Python must not call it."""
-    return _inlined(function, _HelperCompiler, HELPER_OPTIONS)
+    return _inlined(function, _HelperLibrary, HELPER_OPTIONS)
 
 
 def strict_helper(function: Function) -> Function:
     """A `helper` whose arithmetic is done as written, so it rounds alike in every kernel."""
-    return _inlined(function, _HelperCompiler, STRICT_OPTIONS)
+    return _inlined(function, _HelperLibrary, STRICT_OPTIONS)
 
 
 def outer_helper(function: Function) -> Function:
@@ -50,7 +51,7 @@ def outer_helper(function: Function) -> Function:
 
     An inner loop may need more rounds of optimisation than that, so it belongs in a `helper`.
     """
-    return _inlined(function, _OuterHelperCompiler, HELPER_OPTIONS)
+    return _inlined(function, _OuterHelperLibrary, HELPER_OPTIONS)
 
 
 def intrinsic(definition: Function) -> Function:
@@ -58,11 +59,32 @@ def intrinsic(definition: Function) -> Function:
     return extending.intrinsic(definition)
 
 
-class _HelperLibrary(JITCodeLibrary):
-    """A helper's code. numba would make machine code of it, though only inlined copies ever run.
+class _Library(JITCodeLibrary):
+    """A kernel's code, with less of it optimised twice or in vain.
 
-    The method is private to numba. If numba stops calling it, helpers only compile more slowly.
+    Here and below, a method with an underscore is private to numba. If numba stops calling one,
+    compiling only takes longer.
     """
+
+    def add_ir_module(self, module: Any) -> None:
+        if module.name == "wrapper":  # It unpacks Python's arguments: long, and run once a call.
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.attributes.add("noinline")
+                    function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        # Only put variables in registers. The other passes are run on the whole module anyway.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        machine = llvm.Target.from_default_triple().create_target_machine()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
+
+
+class _HelperLibrary(_Library):
+    """A helper's code. numba would make machine code of it, though only inlined copies ever run."""
 
     is_optimised = True
     _shared_module: Any
@@ -80,21 +102,25 @@ class _HelperLibrary(JITCodeLibrary):
                     function.linkage = linkage
 
 
-class _HelperCompiler(Compiler):
-    is_optimised = True
-
-    def compile_extra(self, function: Function) -> Any:
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.is_optimised = self.is_optimised
-        return super().compile_extra(function)
-
-
-class _OuterHelperCompiler(_HelperCompiler):
+class _OuterHelperLibrary(_HelperLibrary):
     is_optimised = False
 
 
-def _inlined(function: Function, compiler: type[Compiler], options: dict[str, Any]) -> Function:
-    dispatcher: Any = numba.njit(pipeline_class=compiler, **options)(function)
+@cache
+def _compiler(library: type[_Library]) -> type[Compiler]:
+    """numba's compiler, but with its output going to this kind of `library`."""
+
+    class LibraryCompiler(Compiler):
+        def compile_extra(self, function: Function) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(function)
+
+    return LibraryCompiler
+
+
+def _inlined(function: Function, library: type[_Library], options: dict[str, Any]) -> Function:
+    dispatcher: Any = numba.njit(pipeline_class=_compiler(library), **options)(function)
 
     # numba would compile a copy for each constant argument, even for a counter that starts at 0.
     def get_call_template(kinds: Any, named: Any) -> Any:
@@ -106,7 +132,9 @@ def _inlined(function: Function, compiler: type[Compiler], options: dict[str, An
 
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:
-    dispatcher: Any = numba.njit(nogil=True, **options)(function)
+    dispatcher: Any = numba.njit(nogil=True, pipeline_class=_compiler(_Library), **options)(
+        function
+    )
     # With no folder to write in, or a numba whose cache is built otherwise, compile at each start.
     with suppress(RuntimeError, OSError, AttributeError):
         dispatcher._cache = _Cache(dispatcher.py_func)
@@ -119,7 +147,7 @@ class _Cache(FunctionCache):
     def __init__(self, function: Function):
         super().__init__(function)
         stamp = sha256(numba.__version__.encode())
-        for module in sorted(_imported(function.__module__, set())):
+        for module in sorted(_imported(function.__module__, {__name__})):
             stamp.update(_source_digest(module))
         used = {
             name: value

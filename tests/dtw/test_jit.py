@@ -64,15 +64,19 @@ def test_a_cache_that_names_a_moved_class_is_replaced(tmp_path):
         (tmp_path / f"{home}.py").unlink()
 
 
-def test_kernels_run_on_a_numba_without_the_private_method_that_helpers_override(tmp_path):
+def test_kernels_run_on_a_numba_without_the_private_methods_that_are_overridden(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("""
 import inspect, textwrap
 from numba.core import codegen
 
-library, old = codegen.CPUCodeLibrary, "_optimize_final_module"
-exec(textwrap.dedent(inspect.getsource(library.finalize)).replace(old, "renamed"), vars(codegen))
-library.finalize, library.renamed = codegen.finalize, getattr(library, old)
-delattr(library, old)
+library = codegen.CPUCodeLibrary
+callers = {"_optimize_final_module": "finalize", "_optimize_functions": "add_llvm_module"}
+for old, caller in callers.items():
+    source = textwrap.dedent(inspect.getsource(getattr(library, caller)))
+    exec(source.replace(old, "new" + old), vars(codegen))
+    setattr(library, caller, getattr(codegen, caller))
+    setattr(library, "new" + old, getattr(library, old))
+    delattr(library, old)
 print("renamed")
 """)
     path = os.pathsep.join([str(tmp_path), *sys.path])

@@ -4,6 +4,8 @@ On a first run, the command line starts this module as a second process. It need
 can compile these kernels on another core while the command compiles those of the index.
 """
 
+import gc
+
 import numpy as np
 
 from gemdb.audio.simulate import simulate_track
@@ -29,4 +31,5 @@ def rehearse() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # The process is short-lived, and collecting would slow the compiler.
     rehearse()
