@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +11,7 @@ from gemdb.common.checks import whole_number
 from gemdb.common.threads import map_threads
 from gemdb.dtw import one_pair, pairs
 from gemdb.dtw.bounds import Floats
-from gemdb.dtw.metric import Cost, Metric, Normalize, Values
+from gemdb.dtw.metric import FLOAT64, Cost, Metric, Normalize, Values
 from gemdb.errors import InputError
 from gemdb.series.shapes import channel_axis, given_series, numbers_of, padded
 
@@ -147,8 +148,16 @@ def _pair(
 
     The full checks take far longer than short DTW, so the usual case has a way round them.
     """
-    first = np.asarray(numbers_of(a, "a"), _FLOAT64)
-    second, channels = np.asarray(numbers_of(b, "b"), _FLOAT64), 1
+    first: Any = a
+    second: Any = b
+    if not (
+        type(first) is type(second) is np.ndarray
+        and first.dtype is second.dtype is _FLOAT64
+        and first.strides == second.strides == (FLOAT64,)
+    ):
+        first = np.asarray(numbers_of(a, "a"), _FLOAT64)
+        second = np.asarray(numbers_of(b, "b"), _FLOAT64)
+    channels = 1
     if not (first.ndim == 1 == second.ndim and one_pair.are_whole(first, second)):
         given = [given_series(first, "a", one=True), given_series(second, "b", one=True)]
         if not all(each.single for each in given):

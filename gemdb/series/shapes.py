@@ -209,7 +209,7 @@ def samples_of(samples: Any, name: str, channels: int) -> Values:
 def numbers_of(given: Any, name: str) -> Values:
     """Return `given` as a contiguous array of floats, unrounded. It may hold NaN or infinity."""
     if type(given) is np.ndarray and given.dtype in _FLOATS:  # The usual case, kept quick.
-        return given if given.flags.c_contiguous else given.copy()
+        return np.asarray(given, order="C")
     if _is_masked(given):
         raise InputError(f"{name} has masked values; fill them in first")
     with _as_numbers(name):
