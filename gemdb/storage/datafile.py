@@ -2,6 +2,7 @@
 
 import os
 import time
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -161,9 +162,12 @@ class DataFile:
                 for key in keys:
                     if values[key] is None:
                         raw.delete(key)
-                raw.cursor().putmulti(
-                    (key, value) for key in keys if (value := take(key)) is not None
-                )
+                # LMDB fills its pages to the full only with keys that are appended to the tree.
+                cursor = raw.cursor()
+                inside = bisect_right(keys, cursor.key()) if cursor.last() else 0
+                for some, append in (keys[:inside], False), (keys[inside:], True):
+                    items = ((key, value) for key in some if (value := take(key)) is not None)
+                    cursor.putmulti(items, append=append)
                 with files.locked(self.folder, exclusive=True):
                     self.require_in_place()
                     raw.commit()
