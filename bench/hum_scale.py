@@ -6,7 +6,7 @@ swift-f0 takes on the same recordings in the same run.
 
 import importlib.util
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +21,12 @@ from gemdb.audio.decode import decode
 from gemdb.audio.pitch import swift_f0
 from gemdb.index import route
 from gemdb.index.results import Stats
+from gemdb.index.views import IndexView
 from gemdb.matching.pipeline import BOOSTED, STATISTICAL
 from gemdb.music.read import read_songs
+from gemdb.songs.search import windows
+from gemdb.songs.search.queries import hear, hum_windows
+from gemdb.songs.snapshot import WindowSearch
 
 YARDSTICK_EVERY = 8  # Hums. Timing each would double the run.
 
@@ -57,21 +61,59 @@ def search_all(db: gemdb.Database, hums: Sequence[CorpusHum], **options: Any) ->
     return Searches(np.array(ranks), median, median / float(np.median(yardsticks)), stats)
 
 
-def page_budget(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
-    def every_page(visits: np.ndarray, *_: Any) -> np.ndarray:
-        return visits.copy()
-
+def efforts(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
+    """What accuracy costs: more or fewer lines read, and the skim or the votes alone."""
+    with db.snapshot() as snapshot:
+        usual = windows.Effort.of(snapshot.note_count)
     variants = {
-        "page budget": search_all(db, hums),
-        "no budget": search_all(db, hums, page_budget=None),
+        f"{lines:,} lines": (usual._replace(lines=lines), windows.VOTED_SHARE)
+        for lines in (usual.lines // 4, 2 * usual.lines, 4 * usual.lines)
     }
-    with patch.object(route, "within_reach", every_page):
-        variants["no budget, no R-tree"] = search_all(db, hums, page_budget=None)
-    heading(f"{len(db):,} songs, {len(hums)} hums", "pages read", "ms", "MRR", "top 1", "top 10")
-    for name, found in variants.items():
-        tree, boxes = Stats.total(s for stats in found.stats for s in stats if s.unit == "pages")
-        read = f"{boxes.candidates_out / tree.candidates_in:.1%}"
-        row(name, read, 1e3 * found.seconds, *found.shares)
+    variants["the skim alone"] = usual._replace(hits=1, pages=1), 1e-9
+    variants["the votes alone"] = usual, 1.0
+    heading(f"{len(db):,} songs, {len(hums)} hums", "ms", "yardsticks", "MRR", "top 1", "top 10")
+    for name, (effort, share) in variants.items():
+        with (
+            patch.object(windows.Effort, "for_scope", return_value=effort),
+            patch.object(windows, "VOTED_SHARE", share),
+        ):
+            found = search_all(db, hums)
+        row(name, 1e3 * found.seconds, found.yardsticks, *found.shares)
+
+
+def page_choices(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
+    """The share of a hum's true hits that each way of choosing pages finds, and its time."""
+
+    def nearest_boxes(points: np.ndarray, view: IndexView, budget: int) -> np.ndarray:
+        low, high = view.pages.boxes[:, 0].transpose(1, 0, 2)
+        gaps = np.array([np.abs(point - np.clip(point, low, high)).sum(axis=1) for point in points])
+        return gaps.argsort(axis=1)[:, :budget]
+
+    def without_r_tree() -> Any:
+        return patch.object(route, "within_reach", lambda pages, *_: pages.copy())
+
+    asked = [hum_windows(hear(hum.track)[0].spans).values for hum in hums]
+    heading(f"{len(db):,} songs, {len(hums)} hums", "pages read", "ms", "true hits found")
+    with db.snapshot() as snapshot:
+        hits, pages, _ = windows.Effort.of(snapshot.note_count)
+        true: list[set[tuple[int, int]]] = []
+        for name, budget, way in (
+            ("no budget", None, nullcontext()),
+            ("no budget, no R-tree", None, without_r_tree()),
+            ("nearest centres", pages, nullcontext()),
+            ("nearest centres, no R-tree", pages, without_r_tree()),
+            ("nearest boxes", pages, patch.object(route, "nearest_pages", nearest_boxes)),
+        ):
+            search = WindowSearch(asked[0], None, hits, windows.STEP_CHARGE, budget, None)
+            with way:
+                snapshot.nearest_windows(search)
+                runs = [timed(snapshot.nearest_windows, search._replace(windows=w)) for w in asked]
+            found = [set(zip(one.row.tolist(), one.id.tolist(), strict=True)) for _, one in runs]
+            true = true or found
+            tree, boxes = Stats.total(stage for _, one in runs for stage in one.stats[:2])
+            share = sum(map(len, map(set.intersection, true, found))) / sum(map(len, true))
+            milliseconds = 1e3 * float(np.median([seconds for seconds, _ in runs]))
+            row(name, f"{boxes.candidates_out / tree.candidates_in:.2%}", milliseconds, share)
 
 
 def filters(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
@@ -122,7 +164,8 @@ def main() -> None:
         for db, step in zip(dbs, (1, 3, 5), strict=False):
             found = search_all(db, hums[::step])
             row(len(db), len(found.ranks), 1e3 * found.seconds, found.yardsticks, *found.shares)
-        page_budget(dbs[:2][-1], hums[::27])
+        efforts(dbs[-1], hums[::5])
+        page_choices(dbs[-1], hums[::100])
         filters(dbs[0], hums[::17])
     if not args.quick:
         real_against_synthetic(hums[::5])

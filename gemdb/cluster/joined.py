@@ -22,6 +22,8 @@ from gemdb.index.results import Neighbours, Stats, WindowHits
 from gemdb.music.melody import Song
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import Totals
+from gemdb.songs.search.skim import HumGraph, Skimmed
+from gemdb.songs.sketches import Contours
 from gemdb.songs.snapshot import Owners, QueryCache, Snapshot, StoredSnapshot, WindowSearch
 
 T = TypeVar("T")
@@ -78,7 +80,18 @@ class JoinedSnapshot(Snapshot):
 
         return self.cache.notes(owners, fetch)
 
-    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
+    def contours(self) -> Contours:
+        return Contours.join(self._ask_all(StoredSnapshot.contours).values())
+
+    def skim(self, graph: HumGraph, count: int, only: Owners | None) -> Skimmed:
+        requests = {shard: (graph, count, own) for shard, own in self._only_by_shard(only).items()}
+        answers = self._ask(StoredSnapshot.skim, requests)
+        for shard, found in answers.items():
+            self._saw(shard, found.owners)
+        owners, costs = map(np.concatenate, zip(*answers.values(), strict=True))
+        return Skimmed(np.sort(owners), costs[np.argsort(owners)]).best(count)
+
+    def nearest_indexed_windows(self, search: WindowSearch) -> WindowHits:
         """Without a page budget, each shard gives its `k` nearest, which include the `k` of all."""
         if search.page_budget is not None:
             shards = len(self._shards)
@@ -90,13 +103,9 @@ class JoinedSnapshot(Snapshot):
         parts = self._only_by_shard(search.only)
         requests = {shard: (search._replace(only=only),) for shard, only in parts.items()}
         answers = self._ask(StoredSnapshot.nearest_indexed_windows, requests)
-        for shard, answer in answers.items():
-            for hits in answer.values():
-                self._saw(shard, owner_of(hits.id))
-        return {
-            runs: _joined_hits([answer[runs] for answer in answers.values()])
-            for runs in search.queries
-        }
+        for shard, hits in answers.items():
+            self._saw(shard, owner_of(hits.id))
+        return _joined_hits(list(answers.values()))
 
     def nearest_phrases(
         self, query: NDArray[np.float32], k: int, only: Owners | None = None

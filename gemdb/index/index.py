@@ -284,8 +284,8 @@ class WindowIndex(ByteIndex):
             charge: What a step off the diagonal adds to a distance.
             tags: For each row, the lowest and the highest tag that a hit may have.
             only: The owners whose segments may be returned, or None for all.
-            page_budget: How many pages' worth of those owners' segments each window may read,
-                nearest page first. With None, the answer is exact.
+            page_budget: How many pages each window may read, nearest first. With None, the answer
+                is exact.
 
         Returns:
             The hits of all rows, in no order. There is none at a distance of 255 or more.

@@ -105,26 +105,21 @@ def _fill_distances(points: Points, centres: Points, spreads: Points, out: Point
             distances[page] = math.sqrt(distances[page]) - np.float32(SPREAD_SHARE) * spreads[page]
 
 
-def nearest_pages(
-    points: Points, view: IndexView, budget: int | None = None, among: Ints | None = None
-) -> Ints:
+def nearest_pages(points: Points, view: IndexView, budget: int | None = None) -> Ints:
     """Page numbers as `[query, rank]`, nearest first, for queries with the PAA `points`.
 
-    With a `budget`, a query gets the tail and that many other pages. `among` restricts the choice.
+    With a `budget`, a query gets the tail and that many other pages.
     """
     distances = centre_distances(points, view.centres, view.spreads)
     wanted = view.page_count
     if budget is not None and budget < view.tree_pages:
         distances[:, view.tree_pages :] = -np.inf
         wanted -= view.tree_pages - budget
-    distances = distances if among is None else distances[:, among]
-    if wanted >= distances.shape[1]:
-        order = distances.argsort(axis=1)
-    else:
-        nearest = distances.argpartition(wanted - 1, axis=1)[:, :wanted]
-        ranks = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
-        order = np.take_along_axis(nearest, ranks, axis=1)
-    return order if among is None else among[order]
+    if wanted == view.page_count:
+        return distances.argsort(axis=1)
+    nearest = distances.argpartition(wanted - 1, axis=1)[:, :wanted]
+    ranks = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
+    return np.take_along_axis(nearest, ranks, axis=1)
 
 
 def seed_pages(view: IndexView, k: int) -> int:

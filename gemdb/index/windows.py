@@ -9,7 +9,6 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemdb.dtw.bounds import Floats
 from gemdb.dtw.bytewise import LENGTH, PARTS, SATURATED, lb_keogh_bytes, ldtw_bytes
@@ -44,8 +43,6 @@ from gemdb.index.route import (
 )
 from gemdb.index.views import IndexView, Ints, PageDirectory
 from gemdb.storage.tables import Table
-
-Masks = NDArray[np.uint64]
 
 HITS_PER_NEIGHBOUR = 6  # Room for hits that a later limit rules out. More is made when it runs out.
 PAGES_PER_TIMING = 7  # Reading the clock on every page would cost a tenth of the scan.
@@ -100,18 +97,7 @@ def nearest_windows(
         in_lanes, prepared.boxes, histograms, totals, np.full(rows, SATURATED - 1)
     )
 
-    # With `only`, `admitted[page, block]` has a bit for each segment of those owners.
-    admitted = np.zeros((view.page_count if rules.owners.only else 0, blocks), np.uint64)
-    among = None
-    if rules.owners.only:
-        view.page_addresses.look_up(table)
-        _mark_admitted(layout, view.pages, rules.owners, admitted)
-        in_page = np.bitwise_count(admitted).sum(axis=1)
-        among = np.flatnonzero(in_page)
-        if page_budget is not None:
-            # The budget counts admitted segments, so the fewer they are, the more pages it covers.
-            page_budget = -(-page_budget * view.segments // max(1, int(in_page.sum())))
-    pages = route.nearest_pages(prepared.points, view, page_budget, among)
+    pages = route.nearest_pages(prepared.points, view, page_budget)
 
     remaining = aligned((blocks, PARTS, BYTE_LANES), np.uint8)
     scratch = WindowScratch(PaaFilter.empty(layout), remaining, aligned((BYTE_LANES,), np.uint8))
@@ -127,9 +113,7 @@ def nearest_windows(
         start = perf_counter()
         while len(visits):
             hits = np.empty((room, 3), np.int64)
-            size, done = _scan(
-                layout, view.pages, admitted, visits, queries, rules, scratch, hits, counts
-            )
+            size, done = _scan(layout, view.pages, visits, queries, rules, scratch, hits, counts)
             found.append(hits[:size])
             visits = visits[done:]
         return perf_counter() - start
@@ -162,22 +146,9 @@ def _by_page(pages: Ints, page_count: int) -> Ints:
 
 
 @lean_kernel
-def _mark_admitted(
-    layout: PageLayout, directory: PageDirectory, owners: OwnerFilter, admitted: Masks
-) -> None:
-    for number in range(len(admitted)):
-        page = open_page(directory, number, layout)
-        for position in range(page.count):
-            if admits(owners, pointer(page.ids, np.int64)[position]):
-                bit = np.uint64(1) << np.uint64(position % BYTE_LANES)
-                admitted[number, position // BYTE_LANES] |= bit
-
-
-@lean_kernel
 def _scan(
     layout: PageLayout,
     directory: PageDirectory,
-    admitted: Masks,
     visits: Ints,
     queries: WindowBatch,
     rules: HitRules,
@@ -189,7 +160,7 @@ def _scan(
 
     It stops early if `hits` might overflow. Return how many hits and how many visits were made.
     """
-    size, masks, restricted = 0, scratch.paa.masks, len(admitted) > 0
+    size, masks = 0, scratch.paa.masks
     for visit in range(len(visits)):
         if size + layout.page_size > len(hits):
             return size, visit
@@ -206,12 +177,7 @@ def _scan(
         counts[PAGES_READ] += 1
 
         began = ticks() if timed else 0
-        if restricted:
-            for block in range(page.blocks):
-                masks[block] = admitted[number, block]
-                counts[AT_LB_PAA] += count_bits(masks[block])
-        else:
-            counts[AT_LB_PAA] += page.count
+        counts[AT_LB_PAA] += page.count
         passed = filter_by_lb_paa(page, 0, page.blocks, scratch.paa, layout, float_limit)
         counts[AT_LB_KEOGH] += passed
 
@@ -224,7 +190,7 @@ def _scan(
 
         after_lb_keogh = ticks() if timed else 0
         for block in range(page.blocks):
-            if next_number != number and not restricted:
+            if next_number != number:
                 # LDTW leaves the memory idle, so fetch a share of the next page with each block.
                 share = (next_page.ids - next_page.codes) // page.blocks
                 for offset in range(block * share, (block + 1) * share, CACHE_LINE):

@@ -85,9 +85,9 @@ def _ldtw(query: Matrix, reference: Matrix, percent: float, cost: Cost) -> Matri
 
 
 LANES = 64  # Texts that are compared side by side, in the processor's vector lanes.
-# A cell of the table is a count of edits plus, in this unit, the position where its stretch starts.
-# So one minimum finds both the fewest edits and the earliest start.
-START = 2.0**-24
+# To find a stretch, a cell of the table is a count of edits in this unit, plus the position where
+# its stretch starts. So one minimum finds both the fewest edits and the earliest start.
+EDIT = 2**17
 
 
 def edits(
@@ -98,43 +98,43 @@ def edits(
     With `anywhere`, the pattern is matched with the nearest stretch of a row, and with the earliest
     if several tie. Returns (texts, 3): the distance, and the start and end of the stretch.
     """
-    padded = np.zeros((-(-len(texts) // LANES) * LANES, texts.shape[1]))
+    padded = np.zeros((-(-len(texts) // LANES) * LANES, texts.shape[1]), texts.dtype)
     padded[: len(texts)] = texts
-    blocks = padded.reshape(len(padded) // LANES, LANES, texts.shape[1]).swapaxes(1, 2).copy()
-    best, end = np.empty((2, len(blocks), LANES))
-    cells = np.empty((2, len(pattern) + 1, LANES))
-    _edits(pattern.astype(np.float64), blocks, anywhere, cells, best, end)
-    found = np.stack([best.ravel(), best.ravel() % 1 / START, end.ravel()], axis=1)
+    blocks = padded.reshape(len(padded) // LANES, LANES, texts.shape[1]).swapaxes(1, 2)
+    best, end = np.empty((2, len(blocks), LANES), np.int32)
+    cells, unit = np.empty((2, len(pattern) + 1, LANES), np.int32), EDIT if anywhere else 1
+    _edits(pattern.astype(np.float32), blocks.astype(np.float32, "C"), unit, cells, best, end)
+    found = np.stack([*np.divmod(best.ravel(), unit), end.ravel()], axis=1)
     return found[: len(texts)].astype(np.int64)
 
 
 @lean_kernel
 def _edits(
-    pattern: NDArray[np.float64],
-    blocks: NDArray[np.float64],
-    anywhere: bool,
-    cells: NDArray[np.float64],
-    best: NDArray[np.float64],
-    end: NDArray[np.float64],
+    pattern: NDArray[np.float32],
+    blocks: NDArray[np.float32],
+    unit: int,
+    cells: NDArray[np.int32],
+    best: NDArray[np.int32],
+    end: NDArray[np.int32],
 ) -> None:
     # With the constant LANES as their bound, the loops would be unrolled instead of vectorised.
-    size, lanes = len(pattern), blocks.shape[2]
+    size, lanes, anywhere = len(pattern), blocks.shape[2], unit > 1
     for block in range(len(blocks)):
         for lane in range(lanes):
             for i in range(size + 1):
-                cells[0, i, lane] = i
-            best[block, lane], end[block, lane] = size, 0
+                cells[0, i, lane] = i * unit
+            best[block, lane], end[block, lane] = size * unit, 0
         for j in range(1, blocks.shape[1] + 1):
             old, new, values = cells[1 - j % 2], cells[j % 2], blocks[block, j - 1]
             for lane in range(lanes):
-                new[0, lane] = j * START if anywhere else j
+                new[0, lane] = j
             for i in range(size):
                 symbol, diagonal, left = pattern[i], old[i], old[i + 1]
                 above, out = new[i], new[i + 1]
                 for lane in range(lanes):
-                    changed = diagonal[lane] + (1.0 if values[lane] != symbol else 0.0)
-                    gap = 1.0 + (left[lane] if left[lane] < above[lane] else above[lane])
-                    out[lane] = changed if changed < gap else gap
+                    changed = np.int32(diagonal[lane] + (unit if values[lane] != symbol else 0))
+                    gap = np.int32(unit + min(left[lane], above[lane]))
+                    out[lane] = min(changed, gap)
             for lane in range(lanes):
-                if not anywhere or new[size, lane] < np.floor(best[block, lane]):
+                if not anywhere or new[size, lane] < best[block, lane] & -unit:
                     best[block, lane], end[block, lane] = new[size, lane], j

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.dtw.jit import helper, kernel, lean_kernel
+from gemdb.dtw.jit import helper, lean_kernel
 from gemdb.music.melody import Lines, Segments
 
-VERSION = 2  # Raise it when a song's windows change: databases then rebuild their index.
-RUN_COUNTS = (6, 9)  # Short windows survive mistakes; long ones tell a million songs apart.
+VERSION = 3  # Raise it when a song's windows change: databases then rebuild their index.
+RUNS = 7  # In a window. Fewer would survive more mistakes, and more would tell more songs apart.
+STRIDE = 2  # Runs from one of a song's windows to the next. A hum has a window at every run.
 LENGTH = 32  # Samples in a window: at least three for an average run.
 STEPS_A_SEMITONE = 4  # A sample is one byte, which then spans 32 semitones each way.
 # A window's tag is its duration: the first for one second, and the second more for each doubling.
@@ -87,11 +88,11 @@ def _fill_timeline(notes: NDArray[np.void], timeline: Timeline) -> None:
             clock += seconds[note]
 
 
-def song_windows(lines: Lines, runs: int) -> Segments:
-    """Cut `lines` into windows of `runs` runs, one starting at every run.
+def song_windows(lines: Lines, stride: int = STRIDE) -> Segments:
+    """Cut `lines` into windows, which begin `stride` runs apart.
 
-    A window that comes again in the same line is kept once. A line with too few runs for the
-    shortest window becomes one window, so that it can still be found.
+    A window that comes again in the same line is kept once. A line with too few runs for a window
+    becomes one anyway, so that it can still be found.
 
     Returns:
         The windows. `values`, of shape (windows, LENGTH), and `tag` are those of `draw`.
@@ -104,15 +105,15 @@ def song_windows(lines: Lines, runs: int) -> Segments:
         np.empty((most, LENGTH), np.uint8),
     )
     notes = np.require(lines.notes, requirements=["C", "W"])
-    count = _cut(notes, lines.bounds, runs, runs == min(RUN_COUNTS), cut, np.empty((4, most)))
+    count = _cut(notes, lines.bounds, stride, cut, np.empty((4, most)), np.empty(most, np.int64))
     return Segments._make(column[:count] for column in cut)
 
 
-def window_end(lines: Lines, line: int, note: int, runs: int) -> int:
-    """The position in `line` after the last note of the window of `runs` runs from `note`."""
+def window_end(lines: Lines, line: int, note: int) -> int:
+    """The position in `line` after the last note of the window that begins at `note`."""
     pitches = lines.notes["pitch"][lines.bounds[line] + note : lines.bounds[line + 1]]
     starts = np.flatnonzero(np.abs(np.diff(pitches)) >= SAME_PITCH) + 1
-    return note + int(starts[runs - 1] if len(starts) >= runs else len(pitches))
+    return note + int(starts[RUNS - 1] if len(starts) >= RUNS else len(pitches))
 
 
 @helper
@@ -124,7 +125,7 @@ def _sung_seconds(notes: NDArray[np.void], note: int, end: int) -> float:
     return min(until_next, notes[note]["duration"] + np.float32(LONGEST_REST))
 
 
-@kernel
+@lean_kernel
 def draw(
     pitch: NDArray[np.float64],
     seconds: NDArray[np.float64],
@@ -158,18 +159,17 @@ def draw(
     return min(max(int(TAG_OF_A_SECOND + 0.5 + TAGS_AN_OCTAVE * np.log2(total_seconds)), 0), 255)
 
 
-@kernel
+@lean_kernel
 def _cut(
     notes: NDArray[np.void],
     bounds: NDArray[np.int64],
-    runs: int,
-    keep_short: bool,
+    stride: int,
     cut: Segments,
     buffers: NDArray[np.float64],
+    hashes: NDArray[np.int64],
 ) -> int:
     """Fill `cut` with the windows of each line, and return how many there are."""
     pitch, seconds, width, first_note = buffers[0], buffers[1], buffers[2], buffers[3]
-    hashes = np.empty(len(notes), np.int64)
     count = 0
     for line in range(len(bounds) - 1):
         begin, end = bounds[line], bounds[line + 1]
@@ -183,9 +183,8 @@ def _cut(
             seconds[found - 1] += _sung_seconds(notes, note, end)
         for run in range(found):
             width[run] = seconds[run] ** WIDTH_POWER
-        size = min(runs, found) if keep_short else runs
-        first_window = count
-        for run in range(found - size + 1):
+        size, first_window = min(RUNS, found), count
+        for run in range(0, found - size + 1, stride):
             span = slice(run, run + size)
             tag = draw(pitch[span], seconds[span], width[span], cut.values[count])
             digest = tag >> 3

@@ -15,6 +15,7 @@ from gemdb.songs.files import UNREAD, KnownFiles
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.keywords import CHUNK_SONGS, Keywords, searchable
 from gemdb.songs.records import TOTALS_KEY, Entry, SongRecord, SongTables, Totals
+from gemdb.songs.sketches import SketchTable
 from gemdb.songs.writer import batches, owned_lines, rebuild, write_songs
 from gemdb.storage import Problem, Transaction
 
@@ -53,10 +54,11 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
     # sorting nor memory.
     expected = dict.fromkeys((kind.name for kind in indexes), 0)
     wrong: set[str] = set()
-    count = notes = 0
+    count = notes = sketched = 0
     for batch in batches(survey.whole_songs()):
         lines, owners = owned_lines(batch)
         count, notes = count + len(batch), notes + len(lines.notes)
+        sketched += _sum_of_hashes(owners)
         for kind in indexes:
             expected[kind.name] += _sum_of_hashes(kind.segments(lines, owners).ids)
         wrong.update(_disagreements(songs, batch))
@@ -79,6 +81,13 @@ def problems(transaction: Transaction, indexes: Indexes) -> Iterator[Problem]:
     if not indexes.are_current(transaction):
         return  # They are rebuilt before their next use.
     lost = bitmap(list(survey.damaged))
+    try:
+        owners = SketchTable(transaction).load().owners
+    except DamageError as error:
+        yield Problem(f"sketches: {error}")
+    else:
+        if (_sum_of_hashes(owners[~holds(lost, song_number_of(owners))]) - sketched) % 2**64:
+            yield Problem("the sketches disagree with the songs")
     for kind in indexes:
         found = [
             Problem(f"index of each {kind.name}: {what}") for what in kind.index.check(transaction)

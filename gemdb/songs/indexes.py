@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,11 @@ from gemdb.index.index import ByteIndex, PhraseIndex, WindowIndex
 from gemdb.index.layout import SegmentBatch
 from gemdb.music import phrases, windows
 from gemdb.music.melody import Lines, Segments
+from gemdb.songs import sketches
 from gemdb.storage import Transaction
 
 VERSIONS_KEY = 1  # In the table "state".
-TABLE_PREFIX = "index "
+TABLE_PREFIX = "index "  # Of the tables of the indexes, and of the sketches.
 
 
 class ByteScale(NamedTuple):
@@ -50,10 +50,17 @@ class SegmentKind:
 
 
 class Indexes:
-    """An open catalogue's indexes: `windows` by their number of runs, and `phrases`."""
+    """An open catalogue's two indexes: of `windows` and of `phrases`."""
 
     def __init__(self) -> None:
-        self.windows = {runs: WindowIndex(f"{TABLE_PREFIX}w{runs}") for runs in windows.RUN_COUNTS}
+        self.windows = WindowIndex(f"{TABLE_PREFIX}w")
+        self.window_kind = SegmentKind(
+            f"window of {windows.RUNS} runs",
+            self.windows,
+            ByteScale(steps=windows.STEPS_A_SEMITONE, zero=128),
+            windows.song_windows,
+            lambda lines, line, note, tag: windows.window_end(lines, line, note),
+        )
         self.phrases = PhraseIndex(f"{TABLE_PREFIX}p", radius=phrases.RADIUS)
         self.phrase_kind = SegmentKind(
             "phrase",
@@ -62,7 +69,7 @@ class Indexes:
             phrases.song_phrases,
             lambda lines, line, note, tag: note + tag,
         )
-        self.kinds = [*map(_window_kind, self.windows, self.windows.values()), self.phrase_kind]
+        self.kinds = [self.window_kind, self.phrase_kind]
 
     def __iter__(self) -> Iterator[SegmentKind]:
         return iter(self.kinds)
@@ -70,7 +77,8 @@ class Indexes:
     def versions(self) -> dict[str, Any]:
         """All that decides what the indexes hold."""
         return {
-            "windows": [windows.VERSION, *windows.RUN_COUNTS],
+            "windows": [windows.VERSION, windows.RUNS, windows.STRIDE],
+            "sketches": sketches.VERSION,
             "phrases": [phrases.VERSION, phrases.RADIUS],
             "layouts": [list(kind.index.layout[1:]) for kind in self.kinds],  # All but the metric.
         }
@@ -90,13 +98,3 @@ class Indexes:
 
     def mark_current(self, transaction: Transaction) -> None:
         transaction.table("state").put(VERSIONS_KEY, self.versions())
-
-
-def _window_kind(runs: int, index: WindowIndex) -> SegmentKind:
-    return SegmentKind(
-        f"window of {runs} runs",
-        index,
-        ByteScale(steps=windows.STEPS_A_SEMITONE, zero=128),
-        partial(windows.song_windows, runs=runs),
-        lambda lines, line, note, tag: windows.window_end(lines, line, note, runs),
-    )

@@ -116,6 +116,10 @@ class Tunes(NamedTuple):
         _fill_runs(Timeline.of(lines), runs)
         return cls(runs, firsts, are_sung(lines))
 
+    def sizes(self) -> Floats32:
+        """How much music each song's melody has: about its runs, with repeats counted once."""
+        return np.add.reduceat(self.runs.worth, self.runs.bounds[:-1])[self.firsts[:-1]]
+
     def likeness(self, pairs: ArrayLike) -> Floats32:
         """How alike each of `pairs`, of shape (pairs, 2), is. They hold positions of songs.
 

@@ -1,6 +1,6 @@
 """One state of a catalogue, as a query reads it, whether the songs are in one database or many."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
 from threading import Lock
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -14,6 +14,8 @@ from gemdb.music.melody import NOTE, Lines, Song
 from gemdb.songs.indexes import Indexes
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import SongTables
+from gemdb.songs.search.skim import HumGraph, Skimmed, skim
+from gemdb.songs.sketches import Contours, LoadedSketches, SketchTable
 from gemdb.storage import Transaction
 from gemdb.storage.tables import in_memory
 
@@ -25,38 +27,18 @@ CACHED_BYTES = 128 << 20  # The notes of about 150,000 songs.
 REINDEXED_SHARE = 1 / 64
 
 
-class WindowQuery(NamedTuple):
-    """Windows to look up in one index, a row each, with the lowest and highest tag of a hit."""
-
-    values: NDArray[np.uint8]
-    tags: NDArray[np.uint8]
-
-
 class WindowSearch(NamedTuple):
-    """A look-up in the indexes of windows. `Index.nearest_windows` explains the fields.
+    """A look-up in the index of windows. `WindowIndex.nearest_windows` explains the fields."""
 
-    `queries` are keyed by the number of runs in a window, of which each has an index.
-    """
-
-    queries: Mapping[int, WindowQuery]
+    windows: NDArray[np.uint8]
+    tags: NDArray[np.uint8] | None
     k: int
     charge: int
     page_budget: int | None
     only: Owners | None
 
-    def hits_in(self, indexes: Indexes, transaction: Transaction) -> dict[int, WindowHits]:
-        return {
-            runs: indexes.windows[runs].nearest_windows(
-                transaction,
-                query.values,
-                k=self.k,
-                charge=self.charge,
-                tags=query.tags,
-                only=self.only,
-                page_budget=self.page_budget,
-            )
-            for runs, query in self.queries.items()
-        }
+    def hits_in(self, indexes: Indexes, transaction: Transaction) -> WindowHits:
+        return indexes.windows.nearest_windows(transaction, **self._asdict())
 
 
 class QueryCache:
@@ -121,8 +103,14 @@ class Snapshot(Protocol):
     def stored_notes(self, owners: Sequence[int]) -> list[bytes]:
         """The notes of each of these lines, as `NOTE` records."""
 
-    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
-        """The hits in each of the stored indexes of windows."""
+    def contours(self) -> Contours:
+        """The contours of all lines, in no certain order."""
+
+    def skim(self, graph: HumGraph, count: int, only: Owners | None) -> Skimmed:
+        """The `count` lines whose sketches fit a hum's `graph` best, of all or of `only` these."""
+
+    def nearest_indexed_windows(self, search: WindowSearch) -> WindowHits:
+        """The hits in the stored index of windows."""
 
     def nearest_phrases(
         self, query: NDArray[np.float32], k: int, only: Owners | None = None
@@ -141,16 +129,14 @@ class Snapshot(Protocol):
         bounds = np.fromiter(accumulate(map(len, values), initial=0), np.int64, len(values) + 1)
         return Lines(np.frombuffer(bytearray().join(values), NOTE), bounds // NOTE.itemsize)
 
-    def nearest_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
-        """Stages 1 to 3 for a hum's windows: their hits, by the number of runs in a window."""
+    def nearest_windows(self, search: WindowSearch) -> WindowHits:
+        """Stages 1 to 3 for a hum's windows."""
         only = search.only
         if only is None or len(only) >= REINDEXED_SHARE * self.song_count:
             return self.nearest_indexed_windows(search)
         indexes, lines = Indexes(), self.lines(only)
         writing, reading = in_memory()
-        for kind in indexes:
-            if kind is not indexes.phrase_kind:
-                kind.index.add(writing, *kind.segments(lines, only))
+        indexes.windows.add(writing, *indexes.window_kind.segments(lines, only))
         return search.hits_in(indexes, reading)
 
     def remembered(self, derive: Callable[["Snapshot"], T]) -> T:
@@ -176,7 +162,7 @@ class StoredSnapshot(Snapshot):
         return [self.tables.song(number) for number in numbers]
 
     def owners(self) -> Owners:
-        return self.tables.owners()
+        return self._sketches().owners
 
     def owners_matching(self, narrowing: Narrowing) -> Owners:
         numbers, lines = narrowing.songs(self.transaction)
@@ -190,10 +176,19 @@ class StoredSnapshot(Snapshot):
             return self.tables.notes.fetch(owners)
         return self.cache.notes(owners, self.tables.notes.fetch)
 
-    def nearest_indexed_windows(self, search: WindowSearch) -> dict[int, WindowHits]:
+    def contours(self) -> Contours:
+        return Contours.join(self._sketches().chunks)
+
+    def skim(self, graph: HumGraph, count: int, only: Owners | None) -> Skimmed:
+        return skim(graph, self._sketches(), count, only)
+
+    def nearest_indexed_windows(self, search: WindowSearch) -> WindowHits:
         return search.hits_in(self.indexes, self.transaction)
 
     def nearest_phrases(
         self, query: NDArray[np.float32], k: int, only: Owners | None = None
     ) -> Neighbours:
         return self.indexes.phrases.nearest(self.transaction, query, k=k, only=only)[0]
+
+    def _sketches(self) -> LoadedSketches:
+        return self.transaction.remembered(SketchTable, SketchTable(self.transaction).load)

@@ -11,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemdb.index.ids import MAX_TAG, line_of, line_owner, owner_of, song_number_of
+from gemdb.index.ids import line_of, line_owner, owner_of, song_number_of
 from gemdb.music.melody import Lines, Song
-from gemdb.music.windows import RUN_COUNTS, song_windows
+from gemdb.music.windows import STRIDE, song_windows
 from gemdb.songs.likeness import COMPARED_LINES, SAME_TUNE, Floats32, Tunes, are_sung
 from gemdb.songs.search.matches import Match, Matches
 from gemdb.songs.search.windows import STEP_CHARGE, Effort
-from gemdb.songs.snapshot import Owners, Snapshot, WindowQuery, WindowSearch
+from gemdb.songs.snapshot import Owners, Snapshot, WindowSearch
 
 Numbers = NDArray[np.int64]
 
 SONGS_A_TUNE = 3  # A grouped search asks for this many songs for each tune that it lacks.
 SONGS_AT_ONCE = 250  # In `duplicates`. Their windows are enough for the index to work in bulk.
+PART = 1 / 1.6  # A song with less than this share of another's music is only a part of it.
 HALF_VOTE = 40.0  # The distance in the index at which a hit's vote is halved.
 
 
@@ -37,7 +38,7 @@ class Reach(NamedTuple):
 
 # A written version shares many of a song's windows exactly, so a few of them find it. A recording's
 # windows are only near its score's, and many are wrong.
-WRITTEN_REACH = Reach(windows=24, hits=8, pages=0.2, songs=6)
+WRITTEN_REACH = Reach(windows=36, hits=8, pages=0.2, songs=6)
 SUNG_REACH = Reach(windows=200, hits=32, pages=1.0, songs=40)
 ONE_SONG_REACH = Reach(windows=400, hits=100, pages=2.0, songs=400)
 
@@ -47,7 +48,7 @@ def versions_of(snapshot: Snapshot, id: str) -> list[Song]:
     numbers, reach = np.array([snapshot.number(id)]), ONE_SONG_REACH
     while True:
         pairs = _likely_pairs(snapshot, *_read(snapshot, numbers), reach)
-        likeness = _likeness(snapshot, pairs)
+        likeness, _ = _compared(snapshot, pairs)
         order = np.lexsort((pairs[:, 1], -likeness))
         found = pairs[order[likeness[order] >= SAME_TUNE], 1]
         if 2 * len(found) < reach.hits:  # So few cannot have crowded other versions out.
@@ -60,17 +61,13 @@ def duplicates_in(
 ) -> list[list[Song]]:
     """Every group of songs that are one tune, the largest first, each in the order of adding."""
     numbers = np.unique(song_number_of(snapshot.remembered(_compared_owners)))
-    group_of: dict[int, list[int]] = {}
+    links: list[_Link] = []
     for first in range(0, len(numbers), SONGS_AT_ONCE):
         some = numbers[first : first + SONGS_AT_ONCE]
-        for one, other in _same_pairs(snapshot, some):
-            small, large = sorted((group_of.setdefault(n, [n]) for n in (one, other)), key=len)
-            if small is not large:
-                large += small
-                group_of.update(dict.fromkeys(small, large))
+        links += _links(snapshot, some)
         if progress is not None:
             progress(first + len(some), len(numbers))
-    groups = [sorted(group) for number, group in group_of.items() if number == group[0]]
+    groups = _groups(links)
     groups.sort(key=lambda group: (-len(group), group[0]))
     songs = iter(snapshot.songs([number for group in groups for number in group]))
     return [[next(songs) for _ in group] for group in groups]
@@ -105,29 +102,59 @@ def _by_tune(matches: Matches, k: int) -> list[list[Match]]:
     return found
 
 
-def _same_pairs(snapshot: Snapshot, numbers: Numbers) -> Iterator[list[int]]:
-    """Pairs of song numbers that are one tune, of which one or both are among `numbers`."""
+class _Link(NamedTuple):
+    """Two songs that are one tune, by their numbers, and how much music each has."""
+
+    likeness: float
+    short: int
+    long: int
+    short_size: float
+    long_size: float
+
+    @property
+    def is_part(self) -> bool:
+        return self.short_size < PART * self.long_size
+
+
+def _links(snapshot: Snapshot, numbers: Numbers) -> Iterator[_Link]:
+    """The links from the songs with these `numbers` to their versions."""
     owners, lines = _read(snapshot, numbers)
     sung = are_sung(lines)
     for some, reach in (owners[~sung], WRITTEN_REACH), (owners[sung], SUNG_REACH):
         if len(some):
             pairs = _likely_pairs(snapshot, some, snapshot.lines(some), reach)
             pairs = np.unique(np.sort(pairs), axis=0)
-            yield from pairs[_likeness(snapshot, pairs) >= SAME_TUNE].tolist()
+            likeness, sizes = _compared(snapshot, pairs)
+            for at in np.flatnonzero(likeness >= SAME_TUNE):
+                order = sizes[at].argsort()
+                yield _Link(likeness[at], *pairs[at, order].tolist(), *sizes[at, order])
+
+
+def _groups(links: list[_Link]) -> list[list[int]]:
+    """Join linked songs into groups, each in rising order.
+
+    Two parts of a medley are different tunes. So a song is not joined to a part of it if its group
+    has such a part already. Whole songs are joined first, and then the parts that are most alike.
+    """
+    size = {song: own for link in links for song, own in zip(link[1:3], link[3:], strict=True)}
+    group_of = {song: [song] for song in size}
+    for link in sorted(links, key=lambda link: (link.is_part, -link.likeness, link)):
+        group, other = group_of[link.long], group_of[link.short]
+        has_part = link.is_part and min(map(size.__getitem__, group)) < PART * link.long_size
+        if group is not other and not has_part:
+            small, large = sorted((group, other), key=len)
+            large += small
+            group_of.update(dict.fromkeys(small, large))
+    return [sorted(group) for song, group in group_of.items() if song == group[0] and group[1:]]
 
 
 def _likely_pairs(snapshot: Snapshot, owners: Owners, lines: Lines, reach: Reach) -> Numbers:
     """Rows of a song that owns some of `lines`, and another song that its windows vote for."""
-    windows = _some_windows(lines, reach)
-    queries = {
-        runs: WindowQuery(values, np.tile(np.array([0, MAX_TAG], np.uint8), (len(line), 1)))
-        for runs, (line, values) in windows.items()
-    }
+    line, windows = _some_windows(lines, reach.windows)
     pages = round(reach.pages * (Effort.of(snapshot.note_count).pages or 0))
-    found = snapshot.nearest_windows(WindowSearch(queries, reach.hits, STEP_CHARGE, pages, None))
-    own = np.concatenate([owners[windows[runs][0][hits.row]] for runs, hits in found.items()])
-    other = np.concatenate([owner_of(hits.id) for hits in found.values()])
-    weights = np.concatenate([_votes(hits.row, hits.distance) for hits in found.values()])
+    search = WindowSearch(windows, None, reach.hits, STEP_CHARGE, pages, None)
+    hits = snapshot.nearest_windows(search)
+    own, other, weights = owners[line[hits.row]], owner_of(hits.id), _votes(hits.row, hits.distance)
 
     # A pair is written as one number with two digits in this base, to add up its votes.
     base = int(max(own.max(initial=0), other.max(initial=0))) + 1
@@ -145,34 +172,28 @@ def _votes(row: Numbers, distance: NDArray[np.number]) -> NDArray[np.float64]:
     return near / np.sqrt(np.bincount(row, near)[row])
 
 
-def _some_windows(lines: Lines, reach: Reach) -> dict[int, tuple[Numbers, NDArray[np.uint8]]]:
-    """For each index, windows from all along each line: the position of the line, and the values.
+def _some_windows(lines: Lines, wanted: int) -> tuple[Numbers, NDArray[np.uint8]]:
+    """Up to `wanted` windows from all along each line: the position of the line, and the values.
 
-    Long windows say more, so a written line gets short ones only if it has too few long ones.
+    The index has a window at only some runs. So they are taken `STRIDE` in a row, and one of those
+    begins where a window of the other version does.
     """
-    chosen = {}
-    wanted = np.full(len(lines.bounds) - 1, reach.windows)
-    for runs in sorted(RUN_COUNTS, reverse=True):
-        windows = song_windows(lines, runs)
-        counts = np.bincount(windows.line, minlength=len(wanted))
-        position = np.arange(len(windows.line)) - np.searchsorted(windows.line, windows.line)
-        # This keeps the wanted number of each line's windows, evenly spaced.
-        kept = position * wanted[windows.line] % counts[windows.line] < wanted[windows.line]
-        if kept.any():
-            chosen[runs] = windows.line[kept], windows.values[kept]
-        if reach is WRITTEN_REACH:
-            wanted = np.maximum(wanted - counts, 0)
-    return chosen
+    windows = song_windows(lines, stride=1)
+    groups = -(-np.bincount(windows.line)[windows.line] // STRIDE)
+    group = (np.arange(len(windows.line)) - np.searchsorted(windows.line, windows.line)) // STRIDE
+    kept = group * (wanted // STRIDE) % groups < wanted // STRIDE  # Evenly spaced.
+    return windows.line[kept], windows.values[kept]
 
 
-def _likeness(snapshot: Snapshot, pairs: Numbers) -> Floats32:
-    """The likeness of each pair of song numbers."""
+def _compared(snapshot: Snapshot, pairs: Numbers) -> tuple[Floats32, Floats32]:
+    """The likeness of each pair of song numbers, and the `Tunes.sizes` of its two songs."""
     if not len(pairs):
-        return np.zeros(0, np.float32)
+        return np.zeros(0, np.float32), np.zeros((0, 2), np.float32)
     numbers = np.unique(pairs)
     owners, lines = _read(snapshot, numbers)
     firsts = np.append(np.searchsorted(song_number_of(owners), numbers), len(owners))
-    return Tunes.of_lines(lines, firsts).likeness(np.searchsorted(numbers, pairs))
+    tunes, positions = Tunes.of_lines(lines, firsts), np.searchsorted(numbers, pairs)
+    return tunes.likeness(positions), tunes.sizes()[positions]
 
 
 def _read(snapshot: Snapshot, numbers: Numbers) -> tuple[Owners, Lines]:

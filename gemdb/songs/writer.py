@@ -19,6 +19,7 @@ from gemdb.songs.records import (
     SongTables,
     Totals,
 )
+from gemdb.songs.sketches import Sketches, SketchTable
 from gemdb.storage import Transaction
 
 THREADED_NOTES = 20_000  # Fewer notes than this are cut before a thread would have started.
@@ -114,16 +115,18 @@ def _delete(tables: SongTables, indexes: Indexes, numbers: Collection[int]) -> i
     for owner in owners:
         tables.notes.delete(owner)
     tables.metadata.delete(np.fromiter(numbers, np.int64))
+    SketchTable(tables.transaction).remove(np.array(owners, np.int64))
     for kind in indexes:
         kind.index.remove(tables.transaction, np.array(owners, np.int64))
     return notes
 
 
 def _index(transaction: Transaction, indexes: Indexes, songs: dict[int, Song]) -> None:
-    """Cut songs into segments, and add those. A thread cuts for the next index meanwhile."""
-    lines, owners = owned_lines(songs)
+    """Add the sketches and the segments of songs. A thread cuts for the next index meanwhile."""
+    lines, owners = owned_lines(dict(sorted(songs.items())))
     with ThreadPoolExecutor(1) as thread:
         map_kinds = thread.map if len(lines.notes) >= THREADED_NOTES else map
         segments = map_kinds(lambda kind: kind.segments(lines, owners), indexes)
+        SketchTable(transaction).add(Sketches.of(lines, owners))
         for kind, (ids, values) in zip(indexes, segments, strict=True):
             kind.index.add(transaction, ids, values)

@@ -4,6 +4,8 @@ import gemdb
 from gemdb import starter
 from gemdb.audio.simulate import simulate_track
 from gemdb.matching import registry
+from gemdb.songs.search.queries import hear
+from gemdb.songs.search.skim import hum_graph
 
 
 def counted(stats):
@@ -69,6 +71,20 @@ def test_so_do_the_names_that_a_measure_asks_for(pair, monkeypatch):
 def test_the_embedded_open_says_what_opens_shards(pair):
     with pytest.raises(gemdb.FormatError, match="is sharded; open it with gemdb.cluster.open"):
         gemdb.open(pair[1].path)
+
+
+def test_the_skim_equals_one_database(pair):
+    one, many = pair
+    graph = hum_graph(hear(simulate_track(starter.song("ode-to-joy").melody, seed=1))[0])
+    for count in 1, 9:
+        with one.snapshot() as snapshot:
+            expected = snapshot.skim(graph, count, None)
+        with many.snapshot() as snapshot:
+            found = snapshot.skim(graph, count, None)
+            among = snapshot.skim(graph, count, expected.owners[1:])
+        assert len(found.owners) == count
+        assert [part.tolist() for part in found] == [part.tolist() for part in expected]
+        assert among.owners.tolist() == expected.owners[1:].tolist()
 
 
 def test_a_long_hum_equals_one_database(pair):

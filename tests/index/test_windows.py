@@ -83,11 +83,6 @@ def test_tags_owners_and_removals_apply_before_the_search(store):
     assert search(store, index, k=25, only=[]) == []
 
 
-def test_a_budget_loses_no_match_of_a_rare_owner(store):
-    hits = search(store, filled(store), k=10, only=[7, 250], page_budget=1)
-    assert hits == scan(10, admitted=np.isin(OWNERS, [7, 250]))
-
-
 @pytest.mark.parametrize("batch", [COUNT, 300])
 def test_a_budget_reads_the_nearest_pages(store, batch):
     index = filled(store, batch)

@@ -9,7 +9,7 @@ from gemdb.music.melody import Lines
 from gemdb.music.windows import Timeline
 
 
-def naive_windows(melody, count):
+def naive_windows(melody, count=windows.RUNS):
     runs, note = [], 0
     for pitch, notes in groupby(zip(melody.pitches, melody.durations, strict=True), lambda n: n[0]):
         seconds = [duration for _, duration in notes]
@@ -23,12 +23,12 @@ def naive_windows(melody, count):
         yield notes[0], 128 + 16 * np.log2(seconds.sum()), values
 
 
-@pytest.mark.parametrize("runs", windows.RUN_COUNTS)
-def test_windows_are_what_the_formula_gives(runs):
-    random = np.random.default_rng(runs)
+@pytest.mark.parametrize("stride", [1, 2])
+def test_windows_are_what_the_formula_gives(stride):
+    random = np.random.default_rng(stride)
     melody = Melody(random.integers(60, 66, 50), random.uniform(0.1, 1, 50))
-    cut = windows.song_windows(Lines.of([melody]), runs)
-    notes, tags, values = map(np.array, zip(*naive_windows(melody, runs), strict=True))
+    cut = windows.song_windows(Lines.of([melody]), stride)
+    notes, tags, values = map(np.array, zip(*list(naive_windows(melody))[::stride], strict=True))
     assert cut.note.tolist() == notes.tolist()
     assert np.abs(cut.tag - tags).max() <= 0.501
     assert np.abs(cut.values - values).max() <= 0.501
@@ -37,12 +37,12 @@ def test_windows_are_what_the_formula_gives(runs):
 def test_a_repeated_passage_is_stored_once_for_each_line():
     verse = [60, 62, 64, 65, 67, 69, 71, 72]
     melody = Melody(verse * 10, [0.5] * 80)
-    assert windows.song_windows(Lines.of([melody] * 2), 6).line.tolist() == [0] * 8 + [1] * 8
+    assert windows.song_windows(Lines.of([melody] * 2)).line.tolist() == [0] * 4 + [1] * 4
 
 
-def test_a_very_short_line_is_one_window_of_the_shortest_kind():
+def test_a_very_short_line_is_one_window():
     lines = Lines.of([Melody([64, 64, 65, 67], [0.5] * 4)])
-    assert [len(windows.song_windows(lines, runs).tag) for runs in windows.RUN_COUNTS] == [1, 0]
+    assert windows.song_windows(lines).note.tolist() == [0]
 
 
 def test_the_timeline_shortens_long_rests():

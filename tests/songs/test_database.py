@@ -89,7 +89,7 @@ def test_listing_imports_no_compiler(db):
 
 def test_another_way_of_cutting_rebuilds_the_index(db, monkeypatch):
     songs = list(db)
-    monkeypatch.setattr(windows, "RUN_COUNTS", (4,))
+    monkeypatch.setattr(windows, "VERSION", -1)
     monkeypatch.setattr(phrases, "PHRASES_A_START", 1)
     monkeypatch.setattr(phrases, "VERSION", -1)
     with gemdb.open(db.path, readonly=True) as reader:
@@ -101,7 +101,7 @@ def test_another_way_of_cutting_rebuilds_the_index(db, monkeypatch):
         kinds = [segment.kind for each in songs for segment in newer.segments(each.id)]
         assert len(newer.knn([60, 62], k=1000)) == kinds.count("phrase")
         assert newer.knn([60, 62], k=1000) == in_memory
-        assert set(kinds) == {"phrase", "window of 4 runs"}
+        assert set(kinds) == {"phrase", "window of 7 runs"}
         assert newer.check().ok
         assert list(newer) == songs
 

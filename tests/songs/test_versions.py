@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import gemdb
@@ -74,3 +75,16 @@ def test_the_table_has_a_row_for_each_tune_and_its_versions_under_it(filled):
     assert [row[1] for row in table.rows][1:4] == ["also"] * 3
     assert "Ann; Bo" in repr(matches) and "and 1 more version" in repr(matches)
     assert "artist" not in filled.search(melody(3), keyword="high").table().columns
+
+
+def test_a_medley_does_not_join_its_tunes(tmp_path):
+    tunes = [starter.song(id).melody for id in ("greensleeves", "ode-to-joy", "amazing-grace")]
+    lengths = [np.diff(tune.onsets, append=tune.seconds) for tune in tunes]
+    medley = gemdb.Melody(np.concatenate([tune.pitches for tune in tunes]), np.concatenate(lengths))
+    with gemdb.open(tmp_path / "db") as db:
+        db.add(gemdb.Song("medley", medley))
+        db.add(gemdb.Song(f"{n}{copy}", tunes[n]) for n in range(3) for copy in "ab")
+        assert len(db.versions("medley")) == 6
+        groups = [[song.id for song in group] for group in db.duplicates()]
+    assert sum("medley" in group for group in groups) == 1
+    assert sorted(group[-2:] for group in groups) == [["0a", "0b"], ["1a", "1b"], ["2a", "2b"]]

@@ -26,7 +26,8 @@ _OF_SEARCH = {
     TRANSFORMED: _FEWER_PAGES,
     ENVELOPE: _FEWER_PAGES,
     LDTW: _FEWER_PAGES,
-    "votes": "It reads the notes of the songs with most hits. A keyword narrows those songs.",
+    "skim": "The skim's time goes with the number of notes. Shards share it among more cores.",
+    "votes": "It reads the notes of the likeliest songs. A keyword narrows those songs.",
 }
 _OF_FILTERS = (
     "That time grows with the {into} places that reach it. To send it fewer, save the default "

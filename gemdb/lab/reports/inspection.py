@@ -61,7 +61,7 @@ from gemdb.series.shapes import users_shape
 from gemdb.songs.database import Database
 from gemdb.songs.search.queries import hear, hum_windows
 from gemdb.songs.search.stages import search
-from gemdb.songs.search.windows import Effort
+from gemdb.songs.sketches import SketchTable
 from gemdb.songs.snapshot import StoredSnapshot
 from gemdb.storage import Transaction
 
@@ -264,6 +264,7 @@ def _of_songs(
             shapes.append(shape_of(kind.name, kind.index, transaction, stored, asked[kind.index]))
         parts = {"notes": snapshot.note_count * NOTE.itemsize}
         parts |= {f"index: {shape.name}": shape.bytes for shape in shapes}
+        parts["sketches"] = SketchTable(transaction).table.size()
         sizes = _with_remainder(parts, "titles, keywords", database, transaction)
 
         def find(hum: int) -> Stats:
@@ -293,10 +294,8 @@ def _of_songs(
 def _index_queries(snapshot: StoredSnapshot, hums: Sequence[PitchedQuery]) -> dict[Index, Matrix]:
     """What each index is asked: the hums' windows, or each whole hum as a phrase."""
     asked: dict[Index, Matrix] = {snapshot.indexes.phrases: as_phrases(snapshot, hums)}
-    density = Effort.of(snapshot.note_count).windows
-    windows = [hum_windows(part.spans, density) for hum in hums for part in hear(hum)]
-    for runs, index in snapshot.indexes.windows.items():
-        asked[index] = stacked([of_part[runs].values for of_part in windows], index)
+    windows = [hum_windows(part.spans).values for hum in hums for part in hear(hum)]
+    asked[snapshot.indexes.windows] = stacked(windows, snapshot.indexes.windows)
     return asked
 
 

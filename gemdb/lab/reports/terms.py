@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gemdb.songs.search.stages import KEYWORD
-from gemdb.songs.search.windows import VOTES
+from gemdb.songs.search.windows import SKIM, VOTES
 
 # The stages of an index, as its statistics name them.
 R_TREE, TRANSFORMED, ENVELOPE, LDTW = "r-tree", "transformed envelope", "envelope distance", "ldtw"
@@ -35,6 +35,7 @@ _STAGES = {
     TRANSFORMED: "Compares a few averages (PAA) of a candidate with those of the query's envelope.",
     ENVELOPE: "Compares each value with the envelope, the band that the query can warp to fill.",
     LDTW: "Computes the true distance, with time warped a little, and keeps the nearest.",
+    SKIM: "Compares the whole hum with a sketch of every line, and keeps those that fit best.",
     VOTES: "Turns the hits, the windows that were found, into places.",
     "contour scan": "Compares the typed ups and downs with every line, and keeps the nearest.",
     "phrase scan": "Takes every phrase as a candidate.",

@@ -5,12 +5,15 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from gemdb.index.ids import MAX_OWNERS
+from gemdb.index.owners import bitmap, holds
 from gemdb.index.results import Stage, Stats
 from gemdb.matching.comparisons import edits
 from gemdb.matching.features import Features, Ragged
-from gemdb.matching.transforms import contour, less_average
+from gemdb.matching.transforms import less_average
 from gemdb.music.typed import Contour, RhythmlessMelody
 from gemdb.songs.search.phrases import PhraseCandidates, Stretches, query_features
 from gemdb.songs.search.queries import LONGEST_MELODY
@@ -18,32 +21,32 @@ from gemdb.songs.search.scope import Loss, Scope
 from gemdb.songs.snapshot import Snapshot
 
 CONTOUR_LINES = 1000  # The candidates that are kept. Any further ones fit only by chance.
-LINES_A_SCAN = 20_000  # Read at once, so that a scan needs little memory.
 
 
 class LineContours(NamedTuple):
-    """The contours of the lines with these `owners`, at a byte a note.
-
-    Lines of one length form a group: their positions in `owners`, and a matrix of their steps.
-    """
+    """The `owners` of some lines of one length, and their contours as `steps[line, note]`."""
 
     owners: NDArray[np.int64]
-    groups: list[tuple[NDArray[np.int64], NDArray[np.int8]]]
+    steps: NDArray[np.int8]
 
 
 class ContourSource(NamedTuple):
-    """A `CandidateSource` that scans every line by edit distance. No index holds contours."""
+    """A `CandidateSource` that scans the sketch of every line by edit distance."""
 
     query: Contour
 
     def candidates(self, scope: Scope) -> Iterator[tuple[PhraseCandidates, Stats]]:
         steps = self.query.steps[: LONGEST_MELODY - 1]
         features, began = _features(steps), perf_counter()
-        owners, groups = scope.derived(_line_contours)
-        fits = np.empty((len(owners), 3), np.int64)
-        for rows, contours in groups:
-            fits[rows] = edits(steps, contours, anywhere=True)
-        best = np.sort(np.argsort(fits[:, 0], kind="stable")[:CONTOUR_LINES])
+        only = None if scope.only is None else bitmap(scope.only)
+        found = [(np.zeros(0, np.int64), np.zeros((0, 3), np.int64))]
+        for owners, contours in scope.snapshot.remembered(_line_contours):
+            kept = slice(None) if only is None else holds(only, owners)
+            found.append((owners[kept], edits(steps, contours[kept], anywhere=True)))
+        owners, fits = map(np.concatenate, zip(*found, strict=True))
+        # The fewest edits, and of those the earliest lines.
+        best = np.argsort(fits[:, 0] * MAX_OWNERS + owners)[:CONTOUR_LINES]
+        best = best[np.argsort(owners[best])]
         _, start, end = fits[best].T
         lines = scope.snapshot.lines(owners[best])
         stretches = Stretches.of(lines, owners[best], lines.bounds[:-1] + start, end - start + 1)
@@ -64,13 +67,12 @@ def _features(steps: NDArray[np.int8]) -> Features:
     return Features(lambda name: shape if name == "no" else rhythm.base(name))
 
 
-def _line_contours(snapshot: Snapshot, owners: NDArray[np.int64]) -> LineContours:
-    groups = []
-    for first in range(0, len(owners), LINES_A_SCAN):
-        lines = snapshot.lines(owners[first : first + LINES_A_SCAN])
-        sizes = np.diff(lines.bounds)
-        for size in np.unique(sizes):
-            rows = np.flatnonzero(sizes == size)
-            steps = contour(lines.notes["pitch"][lines.bounds[rows, None] + np.arange(size)])
-            groups.append((first + rows, steps.astype(np.int8)))
-    return LineContours(owners, groups)
+def _line_contours(snapshot: Snapshot) -> list[LineContours]:
+    owners, notes, steps = snapshot.contours()
+    firsts = notes.cumsum() - notes + 1  # A line's first note has no step.
+    order = np.argsort(notes)
+    return [
+        LineContours(owners[lines], sliding_window_view(steps, notes[lines[0]] - 1)[firsts[lines]])
+        for lines in np.split(order, np.flatnonzero(np.diff(notes[order])) + 1)
+        if len(lines)
+    ]

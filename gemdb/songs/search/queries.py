@@ -13,7 +13,7 @@ from gemdb.errors import InputError
 from gemdb.matching.verifier.values import Heard
 from gemdb.music.melody import Melody
 from gemdb.music.typed import Contour, RhythmlessMelody, readings
-from gemdb.music.windows import LENGTH, RUN_COUNTS, WIDTH_POWER, draw
+from gemdb.music.windows import LENGTH, RUNS, WIDTH_POWER, draw
 
 ReadQuery = PitchTrack | Melody | Contour  # What any file, sound or text is read into.
 
@@ -30,8 +30,7 @@ USUAL_NOTE = 0.4  # Seconds. A melody is played at about this pace, whatever its
 # steps, so the hum is cut in three ways: fine, middle and coarse.
 RUN_CHARGES = (0.02, 0.05, 0.11)
 SAME_PITCH = 0.45  # Sung notes that are fewer semitones apart are taken for one run.
-WINDOWS_A_SECOND = 6.0  # In a small catalogue. Twice as many found hardly more songs.
-MOST_WINDOWS = 250  # For each index. It bounds the work for a long hum in a huge catalogue.
+WINDOWS_A_SECOND = 6.0  # Twice as many found hardly more songs.
 EXTRA_RUNS = (0, 1, -1, 2)  # A hum's window may have this many more runs than the song's.
 
 
@@ -83,7 +82,7 @@ def _best_parts(hum: Hum) -> list[Hum]:
 
 
 class HumWindows(NamedTuple):
-    """The windows to look up in one index.
+    """The windows to look up in the index.
 
     `values` is (windows, samples). Each window has a `tag`, which encodes its duration, and covers
     the hum from second `start` to `end`.
@@ -95,29 +94,20 @@ class HumWindows(NamedTuple):
     end: NDArray[np.float32]
 
 
-def hum_windows(spans: Spans, per_second: float = WINDOWS_A_SECOND) -> dict[int, HumWindows]:
-    """The windows of a hum that most likely equal its song's, by the number of runs in each.
+def hum_windows(spans: Spans) -> HumWindows:
+    """The windows of a hum with these `spans` that most likely equal its song's.
 
-    `spans` are the hum's. Each index gets up to `per_second` windows for each of its seconds, and a
-    short hum counts as 7 seconds.
+    The likeliest come first: exactly `RUNS` runs before more or fewer, and the middle cut before
+    the coarse and the fine one. A short hum gets as many as one of 7 seconds.
     """
-    most = min(round(per_second * max(spans.time[-1], 7)), MOST_WINDOWS)
+    most = round(WINDOWS_A_SECOND * max(spans.time[-1], 7))
     cuts = [hum_runs(spans, charge) for charge in RUN_CHARGES]
-    return {runs: _windows(cuts, runs, most) for runs in RUN_COUNTS}
-
-
-def _windows(cuts: list[NDArray[np.float64]], runs: int, most: int) -> HumWindows:
-    """Up to `most` windows for the index of this many `runs`, from the `cuts` of `hum_runs`.
-
-    The likeliest come first: exactly that many runs before more or fewer, and the middle cut before
-    the coarse and the fine one.
-    """
     chosen: dict[tuple[float, float], tuple[int, int, int]] = {}
     for extra in EXTRA_RUNS:
         for way in (1, 2, 0):  # Positions in `RUN_CHARGES`: middle, coarse, fine.
             edges = cuts[way][0].tolist()
             count = len(edges) - 1
-            size = min(runs + extra, count) if runs == min(RUN_COUNTS) else runs + extra
+            size = min(RUNS + extra, count)
             for first in range(count - size + 1):
                 chosen.setdefault((edges[first], edges[first + size]), (way, first, size))
     kept = list(chosen.items())[:most]

@@ -1,8 +1,9 @@
 """Align the hum's runs with those of every line that is read, at every position in one pass.
 
-The index finds a place only if the hum has one whole window right: six runs, with none cut off,
+The index finds a place only if the hum has one whole window right: seven runs, with none cut off,
 added or missed. A hum of four seconds often has none. The scan forgives all three, but its work
-grows with the notes, so in a large catalogue it sees only the lines that the index voted for.
+grows with the notes, so in a large catalogue it sees only the lines that the votes or the skim
+chose.
 
 It is dynamic programming, with a row for each run of the hum and a column for each run of the
 songs. A row depends on earlier rows alone, so its columns are computed side by side in the vector
@@ -38,7 +39,7 @@ MOST_JOINED = 3
 JOINS = ((1, 1), (2, 1), (3, 1), (1, 2), (1, 3))  # Runs of the hum, and of the song, in one move.
 
 MOST_ROWS = 28  # A hum's later runs are left out. These are enough to find its place.
-BLOCK = 1024  # Columns that are computed together. Their rows then stay in the processor's cache.
+COLUMNS = 1024  # So many are computed together. Their rows then stay in the processor's cache.
 RUNS_A_PLACE = 64  # A line gives one place for each so many runs.
 BARRIER = F(-1000)  # The pitch of a column that lies between two lines, and that no path may take.
 
@@ -62,10 +63,10 @@ class SongRuns(NamedTuple):
     @classmethod
     def of(cls, songs: Timeline) -> "SongRuns":
         """The runs of the lines of `songs`."""
-        runs = np.zeros((3, len(songs.pitch) + len(songs.bounds) + MOST_JOINED + BLOCK), F)
+        runs = np.zeros((3, len(songs.pitch) + len(songs.bounds) + MOST_JOINED + COLUMNS), F)
         runs[0], bounds = BARRIER, np.empty_like(songs.bounds)
         _fill_runs(songs, *runs, bounds)
-        pitch, seconds, start = runs[:, : bounds[-1] + BLOCK]
+        pitch, seconds, start = runs[:, : bounds[-1] + COLUMNS]
         return cls(_joined(pitch, seconds, SONG_JOIN), start, bounds)
 
 
@@ -85,7 +86,7 @@ def scan(heard: Heard, songs: SongRuns) -> Scanned:
     time, pitch, seconds, _ = hum_runs(heard.spans, RUN_CHARGE)[:, : MOST_ROWS + 1].astype(F)
     moves = np.array(list(_moves(heard, pitch[:-1], seconds[:-1])), MOVE)
     ends = np.empty((2, songs.bounds[-1]), F)
-    _scan(moves, songs.joined, np.zeros((MOST_JOINED + 1, 4, MOST_JOINED + BLOCK), F), ends)
+    _scan(moves, songs.joined, np.zeros((MOST_JOINED + 1, 4, MOST_JOINED + COLUMNS), F), ends)
     line, last = _cheapest(ends[0], songs.bounds)
     cost, first = ends[0, last], last - ends[1, last].astype(np.int64)
     line_cost = np.full(len(songs.bounds) - 1, NEVER)
@@ -179,7 +180,7 @@ def _scan(moves: NDArray[np.void], joined: Floats32, rows: Floats32, ends: Float
     `rows` is a ring of the last few rows, indexed `[row, what a path carries, column]`.
     """
     overlap = MOST_JOINED * (moves[-1]["row"] + 1)  # No path is longer.
-    for begin in range(0, ends.shape[1], BLOCK - overlap):
+    for begin in range(0, ends.shape[1], COLUMNS - overlap):
         for at in range(rows.shape[2]):
             rows[0, COST, at] = rows[0, KEY, at] = rows[0, PACE, at] = 0
             rows[0, ORIGIN, at] = at + 1 - MOST_JOINED
@@ -192,14 +193,14 @@ def _scan(moves: NDArray[np.void], joined: Floats32, rows: Floats32, ends: Float
                     new[COST, at] = NEVER
             old = rows[(row + 1 - move["sung"]) % len(rows)]
             _advance(move, joined[move["written"] - 1], begin, old, new)
-        for at in range(overlap if begin else 0, min(BLOCK, ends.shape[1] - begin)):
+        for at in range(overlap if begin else 0, min(COLUMNS, ends.shape[1] - begin)):
             ends[0, begin + at] = new[COST, MOST_JOINED + at]
             ends[1, begin + at] = at - new[ORIGIN, MOST_JOINED + at]
 
 
 @helper
 def _advance(move: np.void, written: Floats32, begin: int, old: Floats32, new: Floats32) -> None:
-    """Make one move in every column of a block, and keep the paths that are best yet."""
+    """Make one move in the `COLUMNS` from `begin` on, and keep the paths that are best yet."""
     back, here = MOST_JOINED - move["written"], MOST_JOINED
     costs, keys, paces = old[COST, back:], old[KEY, back:], old[PACE, back:]
     new_costs, new_keys, new_paces = new[COST, here:], new[KEY, here:], new[PACE, here:]

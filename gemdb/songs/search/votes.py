@@ -33,21 +33,17 @@ class WeighedHits(NamedTuple):
     end: NDArray[np.float32]
 
 
-def weigh_hits(
-    windows: dict[int, HumWindows], found: dict[int, WindowHits], most: int
-) -> WeighedHits:
+def weigh_hits(windows: HumWindows, found: WindowHits, most: int) -> WeighedHits:
     """Give each hit a strength: the fewer song windows lie as near, the more it says.
 
-    `windows` are the hum's and `found` their hits, both by the number of runs in a window. `found`
-    may join the hits of several shards, so only each window's `most` nearest are kept, with ties.
+    `windows` are the hum's and `found` their hits. `found` may join the hits of several shards, so
+    only each window's `most` nearest are kept, with ties.
     """
-    offsets = np.cumsum([0, *(len(windows[runs].tag) for runs in found)])
-    row = np.concatenate([hits.row + at for hits, at in zip(found.values(), offsets, strict=False)])
-    ids = np.concatenate([hits.id for hits in found.values()])
+    row, ids, rows = found.row, found.id, len(windows.tag)
     # Count the hits in a table with a row for each window of the hum and a column for each
     # distance. `as_near` then says how many of a window's hits are at that distance or nearer.
-    cell = row * DISTANCES + np.concatenate([hits.distance for hits in found.values()])
-    at_distance = np.bincount(cell, minlength=offsets[-1] * DISTANCES).reshape(-1, DISTANCES)
+    cell = row * DISTANCES + found.distance
+    at_distance = np.bincount(cell, minlength=rows * DISTANCES).reshape(-1, DISTANCES)
     as_near = at_distance.cumsum(axis=1)
     rarity = 4 * np.log2(3 * most / np.maximum(as_near, 1))
     strength = np.clip(rarity, 1, STRENGTHS - 1).astype(np.int64)
@@ -55,11 +51,10 @@ def weigh_hits(
     # Sort by owner, falling strength, window and note, so that the order in which pages were read
     # doesn't matter. Sorting one combined key is several times quicker than `lexsort`.
     owner, note = owner_of(ids), start_of(ids)
-    key = (owner * STRENGTHS + (STRENGTHS - 1 - strength)) * offsets[-1] + row
+    key = (owner * STRENGTHS + (STRENGTHS - 1 - strength)) * rows + row
     order = np.argsort(key * (note.max(initial=0) + 1) + note)
     order = order[strength[order] > 0]
-    start = np.concatenate([windows[runs].start for runs in found])[row[order]]
-    end = np.concatenate([windows[runs].end for runs in found])[row[order]]
+    start, end = windows.start[row[order]], windows.end[row[order]]
     return WeighedHits(owner[order], note[order], tag_of(ids[order]), strength[order], start, end)
 
 

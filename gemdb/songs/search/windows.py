@@ -1,5 +1,6 @@
 """The default source of candidates: the places in songs that a hum's windows vote for."""
 
+import math
 from collections.abc import Iterable, Iterator
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -14,11 +15,12 @@ from gemdb.matching.verifier.places import PlaceCandidates
 from gemdb.matching.verifier.values import Anchors, Heard
 from gemdb.music.melody import Lines
 from gemdb.music.windows import TAGS_AN_OCTAVE, Timeline
-from gemdb.songs.search.queries import WINDOWS_A_SECOND, HumWindows, hum_windows
+from gemdb.songs.search.queries import HumWindows, hum_windows
 from gemdb.songs.search.scan import SongRuns, scan
 from gemdb.songs.search.scope import Loss, PageBudget, Scope
+from gemdb.songs.search.skim import hum_graph
 from gemdb.songs.search.votes import best_lines, find_anchors, openings, weigh_hits
-from gemdb.songs.snapshot import Snapshot, WindowQuery, WindowSearch
+from gemdb.songs.snapshot import Snapshot, WindowSearch
 
 STEP_CHARGE = 4  # Quarter semitones that LDTW adds for each step off the diagonal.
 TEMPO_OCTAVES = 1.6  # Half to double the tempo, and room for a window's own rubato.
@@ -27,31 +29,32 @@ LONG_SONG = 160  # Notes. The scan visits every note that is read, so longer son
 # To explain a miss, the page budget is multiplied by this. That reads all of a small index, and
 # about a second's worth of a huge one.
 WIDER = 16
-VOTES = "votes"
+VOTED_SHARE = 0.15  # Of the lines that are read. The skim chooses the rest.
+SKIM, VOTES = "skim", "votes"
 
 
 class Effort(NamedTuple):
     """How widely to look."""
 
-    windows: float  # To look up in each index, for each second of the hum.
     hits: int  # To keep for each window.
     pages: int | None  # To read for each window. None is no limit.
-    lines: int  # How many of the lines with the most votes have their notes read.
+    lines: int  # How many lines have their notes read.
 
     @classmethod
     def of(cls, note_count: int, page_budget: PageBudget = "auto") -> "Effort":
         """The effort for searching this many notes. It grows with a root of their number."""
         size = max(note_count / SMALL_CATALOGUE, 1.0)
-        pages = round(16 * size**0.42) if page_budget == "auto" else page_budget
-        hits = round(120 * size**0.32)
-        return cls(WINDOWS_A_SECOND * size**0.07, hits, pages, round(2500 * size**0.3))
+        pages = round(16 * size**0.2) if page_budget == "auto" else page_budget
+        return cls(round(120 * size**0.14), pages, round(2500 * size**0.11))
 
     @classmethod
     def for_scope(cls, scope: Scope) -> "Effort":
         """The effort for `scope`. If its songs are long, fewer lines are read, down to a fifth."""
         effort = cls.of(scope.note_count, scope.page_budget)
         share = np.clip(LONG_SONG * scope.size / max(scope.note_count, 1), 0.2, 1)
-        return effort._replace(lines=round(share * effort.lines))
+        # The pages hold the windows of all songs, however few of them are in scope.
+        pages = cls.of(scope.snapshot.note_count, scope.page_budget).pages
+        return cls(effort.hits, pages, round(share * effort.lines))
 
 
 class WindowSource(NamedTuple):
@@ -64,9 +67,9 @@ class WindowSource(NamedTuple):
 
     def why_missed(self, scope: Scope, song_number: int) -> Loss:
         effort, heard = Effort.for_scope(scope), self.parts[0]
-        windows = hum_windows(heard.spans, effort.windows)
+        windows = hum_windows(heard.spans)
         found = _look_up(scope, windows, effort, any_tempo=not heard.has_tempo)
-        r_tree, *_, ldtw = next(iter(found.values())).stats
+        r_tree, *_, ldtw = found.stats
         if effort.pages is not None:
             wider = scope._replace(page_budget=WIDER * effort.pages)
             if any(song_number in places.found_labels() for places, _ in self.candidates(wider)):
@@ -76,15 +79,12 @@ class WindowSource(NamedTuple):
                     f"window of the hum. With page_budget={wider.page_budget} it gets past the "
                     "index.",
                 )
-        asked = sum(len(some.tag) for some in windows.values())
-        own = [
-            hits.row[song_number_of(owner_of(hits.id)) == song_number] for hits in found.values()
-        ]
-        if voters := sum(len(np.unique(rows)) for rows in own):
+        asked = len(windows.tag)
+        if voters := len(np.unique(found.row[song_number_of(owner_of(found.id)) == song_number])):
             return Loss(
                 VOTES,
-                f"Only {voters} of the hum's {asked} windows found it, and {effort.lines:,} lines "
-                "of other songs had more votes.",
+                f"Only {voters} of the hum's {asked} windows found it, and the {effort.lines:,} "
+                "lines that were read had more votes or did better in the skim.",
             )
         return Loss(
             ldtw.name,
@@ -97,20 +97,25 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     """The places in `scope` at which the query `heard` may lie, and each step's statistics."""
     began, seconds = perf_counter(), heard.hum.seconds
     effort = Effort.for_scope(scope)
-    windows = hum_windows(heard.spans, effort.windows)
-    asked = sum(len(some.tag) for some in windows.values())
-    cutting = Stage("hum windows", asked, asked, perf_counter() - began, "windows")
+    windows = hum_windows(heard.spans)
+    asked = len(windows.tag)
+    stages = [Stage("hum windows", asked, asked, perf_counter() - began, "windows")]
 
     # Stages 1 to 3 run in the index: the R-tree, the envelope distance and LDTW.
     found = _look_up(scope, windows, effort, any_tempo=not heard.has_tempo)
-    index_stats = Stats.total(stage for hits in found.values() for stage in hits.stats)
+    stages += found.stats
 
-    # Read the notes of the lines with the most votes. In a small scope, read those of all lines, so
-    # that the scan and the openings give each a place even if it has no hit.
+    # In a small scope, the notes of all lines are read, so that the scan and the openings give each
+    # a place even if it has no hit. In a large one, the votes and the skim choose the lines.
+    is_large, voted = scope.size > effort.lines, math.ceil(VOTED_SHARE * effort.lines)
+    if is_large:
+        began = perf_counter()
+        skimmed = scope.snapshot.skim(hum_graph(heard), effort.lines - voted, scope.only).owners
+        stages.append(Stage(SKIM, scope.size, len(skimmed), perf_counter() - began, "lines"))
     began = perf_counter()
     hits = weigh_hits(windows, found, effort.hits)
-    if scope.size > effort.lines:
-        scope = scope._replace(only=best_lines(hits, seconds, effort.lines))
+    if is_large:
+        scope = scope._replace(only=np.union1d(skimmed, best_lines(hits, seconds, voted)))
     owners, lines, timeline, runs = scope.derived(_read_lines)
     scanned = scan(heard, runs)
     others = find_anchors(hits, owners, timeline, seconds), openings(len(owners), seconds)
@@ -119,23 +124,15 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     scan_cost = np.concatenate([scanned.cost, *(scanned.line_cost[some.line] for some in others)])
     places = PlaceCandidates(heard, owners, lines, timeline, anchors, scan_cost, len(scanned.cost))
     voting = Stage(VOTES, len(hits.owner), len(places), perf_counter() - began, places.UNIT)
-    return places, Stats([cutting, *index_stats, voting])
+    return places, Stats([*stages, voting])
 
 
-def _look_up(
-    scope: Scope, windows: dict[int, HumWindows], effort: Effort, *, any_tempo: bool
-) -> dict[int, WindowHits]:
-    """The songs' windows that are nearest to the hum's, by the number of runs in a window."""
+def _look_up(scope: Scope, windows: HumWindows, effort: Effort, *, any_tempo: bool) -> WindowHits:
+    """The songs' windows that are nearest to the hum's."""
     # A tag encodes a window's duration, so a range of tags is a range of tempos.
     reach = MAX_TAG if any_tempo else round(TEMPO_OCTAVES * TAGS_AN_OCTAVE)
-    queries = {
-        runs: WindowQuery(
-            some.values, np.clip(some.tag[:, None] + np.array([-reach, reach]), 0, MAX_TAG)
-        )
-        for runs, some in windows.items()
-        if len(some.tag)
-    }
-    search = WindowSearch(queries, effort.hits, STEP_CHARGE, effort.pages, scope.only)
+    tags = np.clip(windows.tag[:, None] + np.array([-reach, reach]), 0, MAX_TAG)
+    search = WindowSearch(windows.values, tags, effort.hits, STEP_CHARGE, effort.pages, scope.only)
     return scope.snapshot.nearest_windows(search)
 
 

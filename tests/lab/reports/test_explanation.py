@@ -183,7 +183,7 @@ def test_each_stage_of_the_index_can_drop_it(tmp_path, monkeypatch, stage, effor
     monkeypatch.setattr(
         Effort, "of", lambda _, cap: usual if cap == "auto" else usual._replace(pages=cap)
     )
-    steps = np.random.default_rng(0).integers(-4, 5, (300, 40))
+    steps = np.random.default_rng(0).integers(-4, 5, (900, 40))
     voted = gemdb.parse_pipeline("candidates,windows\nge,votes,1")
     with gemdb.open(tmp_path / "walks.gem") as db:
         db.add(

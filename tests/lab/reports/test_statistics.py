@@ -93,7 +93,7 @@ def test_the_stages_of_series(tmp_path, cost, radius):
 
 def test_the_stages_of_windows(songs):
     with songs.snapshot() as snapshot:
-        index = next(iter(snapshot.indexes.windows.values()))
+        index = snapshot.indexes.windows
         pages = [page.samples.astype(float) for page in index.segments(snapshot.transaction)]
         metric, frames = index.layout.metric, index.layout.frames
         for window in pages[0][:200:50]:

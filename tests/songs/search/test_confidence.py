@@ -87,7 +87,9 @@ def test_a_query_that_says_little_is_not_sure_even_of_a_song_that_holds_it(tmp_p
 
 
 def test_a_copy_inside_a_set_of_tunes_is_no_rival(tmp_path):
-    tunes = [starter.song(id).melody for id in ("greensleeves", "ode-to-joy", "amazing-grace")]
+    tunes = [
+        starter.song(id).melody for id in ("greensleeves", "scarborough-fair", "amazing-grace")
+    ]
     lengths = [np.diff(tune.onsets, append=tune.seconds) for tune in tunes]
     medley = gemdb.Melody(np.concatenate([tune.pitches for tune in tunes]), np.concatenate(lengths))
     queries = [simulate_track(tunes[1], start=0.0, seconds=5), names_of(tunes[1].pitches[:15])]

@@ -30,14 +30,14 @@ def naive_cost(moves, first, end):
     return min(path[0] for (rows, _), path in paths.items() if rows == moves[-1][0] + 1)
 
 
-def test_the_scan_agrees_with_its_naive_twin_across_blocks():
+def test_the_scan_agrees_with_its_naive_twin_across_its_batches_of_columns():
     [heard] = hear(simulate_track(MELODIES[7], seed=2, seconds=4))
     _, pitch, seconds, _ = hum_runs(heard.spans, scan.RUN_CHARGE)[:, :-1].astype(np.float32)
     moves = list(scan._moves(heard, pitch, seconds))
     expected = [
         naive_cost(moves, *line) for line in zip(RUNS.bounds, RUNS.bounds[1:], strict=False)
     ]
-    assert RUNS.bounds[-1] > scan.BLOCK
+    assert RUNS.bounds[-1] > scan.COLUMNS
     assert scan.scan(heard, RUNS).line_cost == pytest.approx(expected, abs=1e-3)
 
 
