@@ -22,8 +22,7 @@ from gemdb.common.checks import whole_number
 from gemdb.errors import InputError
 from gemdb.music.melody import Melody, Song
 from gemdb.songs.catalogue import Catalogue, Editor, Listing
-from gemdb.songs.database import Database, PageBudget, SongDatabase
-from gemdb.songs.hums import KeptHums
+from gemdb.songs.database import Database, PageBudget, SongDatabase, backing_up_sound
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import BATCH_SONGS, Entry, SongTables
 from gemdb.storage import CheckReport, Problem, Store
@@ -174,8 +173,8 @@ class ShardedDatabase(Sharded, SongDatabase):
         return report
 
     def backup(self, path: Location) -> None:
-        """As `Sharded.backup`. Hums that are kept beside the database are copied beside `path`."""
-        with KeptHums.beside(self.path).backing_up(path):
+        """As `Sharded.backup`, with the kept hums and the uploaded recordings."""
+        with backing_up_sound(self.path, path):
             super().backup(path)
 
     def _copy(self, source: Shards | Shard, target: Shards) -> None:

@@ -1,8 +1,9 @@
 """The public classes for songs: what every database of songs can do, and the embedded one."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,8 +17,9 @@ from gemdb.songs.hums import KeptHums
 from gemdb.songs.narrowing import Narrowing
 from gemdb.songs.records import unknown_id
 from gemdb.storage import Embedded, OpenDatabase, Problem, Store, Transaction
+from gemdb.storage.folder import UPLOADS, copy, explained
 from gemdb.storage.metadata import Where
-from gemdb.storage.store import Location
+from gemdb.storage.store import Location, folder_of
 
 # Whatever cuts or queries songs brings numba, so the methods that need it import it.
 if TYPE_CHECKING:
@@ -363,8 +365,8 @@ class Database(Embedded, SongDatabase):
         return f"<gemdb.Database {self._store.name!r}>"
 
     def backup(self, path: Location) -> None:
-        """As `Embedded.backup`. Hums that are kept beside the database are copied beside `path`."""
-        with KeptHums.beside(self.path).backing_up(path):
+        """As `Embedded.backup`, with the kept hums and the uploaded recordings."""
+        with backing_up_sound(self.path, path):
             super().backup(path)
 
     def _problems(self, transaction: Transaction) -> Iterable[Problem]:
@@ -381,6 +383,16 @@ class Database(Embedded, SongDatabase):
         self.catalogue.update_indexes(transaction)
         for kind in self.catalogue.indexes:
             kind.index.compact(transaction)
+
+
+@contextmanager
+def backing_up_sound(source: Path, target: Location) -> Iterator[None]:
+    """Add the kept hums and the uploads of a database to the backup that the block makes of it."""
+    with KeptHums.beside(source).backing_up(target):
+        yield
+    if (source / UPLOADS).is_dir():
+        with explained(os.fsdecode(target)):
+            copy(source / UPLOADS, folder_of(target) / UPLOADS)
 
 
 def _listed(ids: str | Iterable[str]) -> list[str]:

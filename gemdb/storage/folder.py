@@ -19,6 +19,7 @@ MANIFEST = "manifest.json"  # What a sharded database has in its place.
 LOCK = "lock.mdb"
 WRITER_LOCK = f"writer{system.LOCK_SUFFIX}"
 UNFINISHED = "unfinished.mdb"  # The next data file, until it is whole and takes the name DATA.
+UPLOADS = "uploads"  # The folder of recordings that the web page has kept, to play them.
 DAMAGED = "damaged.mdb"  # A data file that a repair has replaced.
 # The locks that Windows needs as files: of the folder, and of the data file.
 STAND_IN_LOCKS = {f"folder{system.LOCK_SUFFIX}", f"data{system.LOCK_SUFFIX}"}

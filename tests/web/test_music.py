@@ -93,6 +93,12 @@ def test_an_uploaded_recording_is_kept_if_asked_and_goes_with_its_song(
         assert not list(db.path.glob("uploads/*"))
 
 
+def test_a_backup_has_the_uploaded_recordings(client, db, lossless, tmp_path):
+    client.post("/api/songs", files={"file": ("mine.wv", lossless)}, data={"keep": True})
+    db.backup(tmp_path / "copy")
+    assert [file.read_bytes() for file in tmp_path.glob("copy/uploads/*")] == [lossless]
+
+
 def test_a_later_song_with_the_same_id_does_not_play_an_upload(client, db, lossless):
     client.post("/api/songs", files={"file": ("mine.wv", lossless)}, data={"keep": True})
     db.add(replace(db["mine"], melody=db["ode-to-joy"].melody), replace=True)
