@@ -2,7 +2,7 @@
 
 import os
 import time
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -163,8 +163,10 @@ class DataFile:
                     if values[key] is None:
                         raw.delete(key)
                 # LMDB fills its pages to the full only with keys that are appended to the tree.
+                # A search finds those. Comparing with the last key would not do: if that key were
+                # damaged, records would be appended out of order, where no read finds them.
                 cursor = raw.cursor()
-                inside = bisect_right(keys, cursor.key()) if cursor.last() else 0
+                inside = bisect_left(keys, True, key=lambda key: not cursor.set_range(key))
                 for some, append in (keys[:inside], False), (keys[inside:], True):
                     items = ((key, value) for key in some if (value := take(key)) is not None)
                     cursor.putmulti(items, append=append)

@@ -255,3 +255,17 @@ def test_a_value_that_claims_to_end_beyond_a_large_file_is_an_error_in_a_scan(tm
             list(transaction.table("m").items())
 
     Child(scan).result()
+
+
+def test_a_commit_is_not_lost_behind_a_damaged_last_key(tmp_path):
+    with closing(Store(tmp_path, "songs", create=dict)) as store, store.write() as transaction:
+        for key in range(500):
+            transaction.table("middle").put(key, "old")
+        transaction.table("~last").put(0, "old")
+    file = tmp_path / "data.mdb"
+    file.write_bytes(file.read_bytes().replace(b"~last", b">last"))  # One bit: it now sorts first.
+    with closing(Store(tmp_path, "songs")) as store:
+        with store.write() as transaction:
+            transaction.table("middle").put(7, "new")
+        with store.read() as transaction:
+            assert transaction.table("middle").get(7) == "new"
