@@ -88,8 +88,7 @@ class JoinedSnapshot(Snapshot):
         answers = self._ask(StoredSnapshot.skim, requests)
         for shard, found in answers.items():
             self._saw(shard, found.owners)
-        owners, costs = map(np.concatenate, zip(*answers.values(), strict=True))
-        return Skimmed(np.sort(owners), costs[np.argsort(owners)]).best(count)
+        return Skimmed.join(answers.values()).best(count)
 
     def nearest_indexed_windows(self, search: WindowSearch) -> WindowHits:
         """Without a page budget, each shard gives its `k` nearest, which include the `k` of all."""

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import gemdb
@@ -83,7 +84,7 @@ def test_the_skim_equals_one_database(pair):
             found = snapshot.skim(graph, count, None)
             among = snapshot.skim(graph, count, expected.owners[1:])
         assert len(found.owners) == count
-        assert [part.tolist() for part in found] == [part.tolist() for part in expected]
+        assert all(map(np.array_equal, found, expected))
         assert among.owners.tolist() == expected.owners[1:].tolist()
 
 

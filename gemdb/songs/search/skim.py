@@ -10,6 +10,7 @@ The hum is cut into runs in three ways, so its runs form a graph. A *hop* is an 
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -73,15 +74,27 @@ HOP = np.dtype(
 
 
 class Skimmed(NamedTuple):
-    """The `owners` of some lines in rising order, and the `costs` that the skim found for them."""
+    """The `owners` of some lines in rising order, and the `costs` that the skim found for them.
+
+    `compared` is the number of lines that they were chosen from.
+    """
 
     owners: NDArray[np.int64]
     costs: Bytes
+    compared: int
+
+    @classmethod
+    def join(cls, parts: Iterable["Skimmed"]) -> "Skimmed":
+        """The lines of one or more `parts`, which have none in common."""
+        *columns, compared = zip(*parts, strict=True)
+        owners, costs = map(np.concatenate, columns)
+        order = np.argsort(owners)
+        return cls(owners[order], costs[order], sum(compared))
 
     def best(self, count: int) -> "Skimmed":
         """The `count` lines that cost least. Ties go to the earlier."""
         kept = np.sort(np.argsort(self.costs, stable=True)[:count])
-        return Skimmed(self.owners[kept], self.costs[kept])
+        return Skimmed(self.owners[kept], self.costs[kept], self.compared)
 
 
 class HumGraph(NamedTuple):
@@ -191,7 +204,7 @@ def skim(
     rows = aligned((len(graph.exits), ROW_BYTES), np.uint8)
     _skim(graph, sketches.addresses, columns, rows, ranking)
     found = np.flatnonzero(wanted & (ranking.costs < NEVER))
-    return Skimmed(owners[found], ranking.costs[found]).best(count)
+    return Skimmed(owners[found], ranking.costs[found], int(np.count_nonzero(wanted))).best(count)
 
 
 @lean_kernel

@@ -110,8 +110,9 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     is_large, voted = scope.size > effort.lines, math.ceil(VOTED_SHARE * effort.lines)
     if is_large:
         began = perf_counter()
-        skimmed = scope.snapshot.skim(hum_graph(heard), effort.lines - voted, scope.only).owners
-        stages.append(Stage(SKIM, scope.size, len(skimmed), perf_counter() - began, "lines"))
+        graph = hum_graph(heard)
+        skimmed, _, compared = scope.snapshot.skim(graph, effort.lines - voted, scope.only)
+        stages.append(Stage(SKIM, compared, len(skimmed), perf_counter() - began, "lines"))
     began = perf_counter()
     hits = weigh_hits(windows, found, effort.hits)
     if is_large:

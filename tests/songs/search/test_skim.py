@@ -1,3 +1,4 @@
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -82,3 +83,24 @@ def test_the_skim_keeps_to_the_songs_that_are_wanted(crowded):
 
 def test_a_query_of_one_pitch_has_no_hops_and_no_good_match(crowded):
     assert not crowded.search(gemdb.Melody([60] * 8, [0.4] * 8)).good
+
+
+def test_the_statistics_count_every_line_that_is_skimmed(crowded):
+    lines = [gemdb.Melody([60, 61 + line, 60], [1, 1, 1]) for line in range(15)]
+    crowded.add([gemdb.Song("choir", SONGS[0].melody, alternatives=lines)])
+    found = crowded.search(simulate_track(SONGS[0].melody, seed=1))
+    [stage] = (stage for stage in found.stats if stage.name == "skim")
+    assert stage.candidates_in == len(SONGS) + 16
+
+
+def test_the_skim_sees_the_changes_of_a_transaction_until_it_is_undone(crowded):
+    song = starter.song("ode-to-joy")
+    query = simulate_track(song.melody, seed=1)
+    assert crowded.search(query)[0].song == song
+    with suppress(KeyError), crowded.transaction():
+        crowded.remove(song.id)
+        crowded.add([gemdb.Song("copy", song.melody)])
+        assert crowded.search(query)[0].song.id == "copy"
+        raise KeyError
+    crowded.compact()
+    assert crowded.search(query)[0].song == song
