@@ -20,8 +20,8 @@ from gemdb.index.views import Ints
 
 TAIL_PAGES = 4  # Every query reads the whole tail, so it is kept small.
 CELL_PAGES = 512  # Packing a cell takes a fraction of a second, and some tens of megabytes.
-# Between the sizes of a cell's groups. A higher ratio keeps more segments in the oldest group,
-# whose pages are the tightest, but repacks more often.
+# Each of a cell's groups is at least this many times as large as the next. A higher ratio keeps
+# more segments in the oldest group, whose pages are the tightest, but repacks more often.
 GROUP_RATIO = 3
 # A transaction holds what it writes in memory, and many cells tend to need repacking at once. So
 # one `add` repacks one cell's worth or this many times its own size, and leaves the rest for later.

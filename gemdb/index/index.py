@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from gemdb.dtw.metric import BYTE_LANES, FLOAT32, Cost, Values
 from gemdb.errors import DamageError
 from gemdb.index.groups import PageGroups
-from gemdb.index.ids import owner_of, segment_id
+from gemdb.index.ids import MAX_TAG, owner_of, segment_id
 from gemdb.index.layout import SEGMENT_PAGE_SIZE, Bytes, PageLayout, SegmentBatch
 from gemdb.index.owners import Bitmap, OwnerFilter, bitmap
 from gemdb.index.results import Neighbours, WindowHits
@@ -293,7 +293,7 @@ class WindowIndex(ByteIndex):
         from gemdb.index.windows import HitRules, nearest_windows
 
         view = self._view(transaction)
-        tags = np.tile([0, 255], (len(windows), 1)) if tags is None else tags
+        tags = np.tile([0, MAX_TAG], (len(windows), 1)) if tags is None else tags
         owners = OwnerFilter.of(view.removed, only, None)
         rules = HitRules(int(k), int(charge), np.array(tags, np.uint8, order="C"), owners)
         return nearest_windows(view, transaction.table(self.name), windows, rules, page_budget)

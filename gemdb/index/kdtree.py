@@ -39,6 +39,7 @@ def kd_order(points: Points, page_size: int) -> Ints:
     """
 
     def split(members: Ints, leaf: int) -> None:
+        """Rearrange `members` in place, until no part of them has more than `leaf` points."""
         moments, ends = np.empty((2, points.shape[1])), np.empty(MAX_DEPTH, np.int64)
         buckets, starts = np.empty(len(members), np.uint8), np.empty(BUCKETS + 1, np.int64)
         scratch = SplitScratch(np.empty_like(members), buckets, starts, moments, ends)

@@ -11,9 +11,12 @@ from gemdb.dtw.metric import BYTE_LANES, WINDOW, Cost, Metric, Normalize
 Bytes = NDArray[np.uint8]
 
 PAGE_SIZE = 1024  # Segments. Smaller pages prune better, but each costs a box test and a look-up.
-SERIES_FRAMES = 32  # A channel. At length 128, a quarter as many series pass LB_PAA as with 16.
+# The PAA frames of each channel. At length 128, a quarter as many series pass LB_PAA as with 16.
+SERIES_FRAMES = 32
 SEGMENT_FRAMES = 8  # A song has many segments, so each must be small.
-SEGMENT_PAGE_SIZE = 1088  # With its header, a page of 1,024 spills into one more of LMDB's.
+# A page of 1,024 segments would spill into one more of LMDB's pages by just its header. This has
+# another block of 64, to use that room.
+SEGMENT_PAGE_SIZE = 1088
 PHRASE_LENGTH = 64
 
 

@@ -118,6 +118,7 @@ def nearest_windows(
             visits = visits[done:]
         return perf_counter() - start
 
+    # The nearest few pages give each window a limit, which rules out many of the others unread.
     seeds = route.seed_pages(view, rules.k)
     scanning = read(pages[:, :seeds])
     if pages[:, seeds:].size:
@@ -126,10 +127,10 @@ def nearest_windows(
 
     # Drop the hits that were within the limit when they were found, but are not within the last.
     kept = [hits.compress(hits[:, 2] <= queries.limits.take(hits[:, 0]), axis=0) for hits in found]
-    row, ids, distance = np.concatenate(kept).T.copy()
+    row, segment, distance = np.concatenate(kept).T.copy()
     routing = perf_counter() - began - scanning
-    stats = route.stats_of(counts.tolist(), rows * view.page_count, len(ids), routing, scanning)
-    return WindowHits(row, ids, distance, stats)
+    stats = route.stats_of(counts.tolist(), rows * view.page_count, len(row), routing, scanning)
+    return WindowHits(row, segment, distance, stats)
 
 
 def _by_page(pages: Ints, page_count: int) -> Ints:

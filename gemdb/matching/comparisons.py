@@ -86,7 +86,8 @@ def _ldtw(query: Matrix, reference: Matrix, percent: float, cost: Cost) -> Matri
 
 LANES = 64  # Texts that are compared side by side, in the processor's vector lanes.
 # To find a stretch, a cell of the table is a count of edits in this unit, plus the position where
-# its stretch starts. So one minimum finds both the fewest edits and the earliest start.
+# its stretch starts. So one minimum finds both the fewest edits and the earliest start. The unit
+# must be a power of two, and more than the notes that a line may have.
 EDIT = 2**17
 
 
@@ -117,6 +118,11 @@ def _edits(
     best: NDArray[np.int32],
     end: NDArray[np.int32],
 ) -> None:
+    """Fill `best` with each text's least cell in the last row, and `end` with its column.
+
+    `blocks` is `[block, position, lane]`. `unit` is `EDIT` to find a stretch, and 1 to compare
+    whole texts. `cells` holds the last two columns of the table.
+    """
     # With the constant LANES as their bound, the loops would be unrolled instead of vectorised.
     size, lanes, anywhere = len(pattern), blocks.shape[2], unit > 1
     for block in range(len(blocks)):
@@ -136,5 +142,6 @@ def _edits(
                     gap = np.int32(unit + min(left[lane], above[lane]))
                     out[lane] = min(changed, gap)
             for lane in range(lanes):
+                # Without the start's bits, a later stretch wins only by having fewer edits.
                 if not anywhere or new[size, lane] < best[block, lane] & -unit:
                     best[block, lane], end[block, lane] = new[size, lane], j

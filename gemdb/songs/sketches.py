@@ -26,10 +26,12 @@ LENGTH_SLACK = 0.2  # Seconds that are added to a run, since short ones are time
 # Sketches are stored in chunks of about this many notes. Adding a song rewrites the last chunk,
 # and a query visits every chunk.
 CHUNK_NOTES = 32_768
-LAST_CHUNK = 2**62  # The key of the chunk that is being filled. Any other is under its last owner.
-# A kernel reads whole vectors, so it passes the end of each field. The byte after the last interval
-# is the first ratio, and so is a `LINE_START` too.
+# The key of the chunk that is being filled. A full chunk's key is the last owner it was given.
+LAST_CHUNK = 2**62
+# These end each chunk, because a kernel reads whole vectors and so passes the end of a field.
 SPARE_BYTES = 64
+# Where a kernel finds a chunk. It relies on `ratios` lying straight after `intervals`: the first
+# ratio is a `LINE_START`, and so marks the end of the chunk's last line.
 CHUNK_ADDRESSES = np.dtype(
     [(name, np.int64) for name in ("runs", "intervals", "ratios", "line_count", "run_count")]
 )
@@ -56,7 +58,7 @@ class Sketches(NamedTuple):
         steps = np.diff(timeline.pitch, prepend=np.float32(0))
         steps[first_notes] = np.inf
         moves = np.abs(steps) >= SAME_PITCH
-        firsts = np.flatnonzero(moves)
+        firsts = np.flatnonzero(moves)  # The first note of each run.
         bounds = np.searchsorted(firsts, lines.bounds)
         lengths = np.log2(np.add.reduceat(timeline.seconds, firsts) + np.float32(LENGTH_SLACK))
         intervals = _bytes(STEPS_A_SEMITONE * np.diff(timeline.pitch[firsts], prepend=0))
@@ -144,7 +146,7 @@ class SketchTable:
             self._write(key, chunk.only(~np.isin(chunk.owners, own)))
 
     def load(self) -> LoadedSketches:
-        """All the sketches, which are not copied, and so hold only while this state is read."""
+        """All the sketches, in place. They hold only in a transaction that sees this state."""
         chunks = list(map(self._read, self.table.keys()))
         addresses = [
             (*(field.ctypes.data for field in (runs, intervals, ratios)), len(runs), len(ratios))

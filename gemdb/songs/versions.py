@@ -136,7 +136,9 @@ def _groups(links: list[_Link]) -> list[list[int]]:
     Two parts of a medley are different tunes. So a song is not joined to a part of it if its group
     has such a part already. Whole songs are joined first, and then the parts that are most alike.
     """
-    size = {song: own for link in links for song, own in zip(link[1:3], link[3:], strict=True)}
+    size: dict[int, float] = {}
+    for link in links:
+        size[link.short], size[link.long] = link.short_size, link.long_size
     group_of = {song: [song] for song in size}
     for link in sorted(links, key=lambda link: (link.is_part, -link.likeness, link)):
         group, other = group_of[link.long], group_of[link.short]
@@ -175,8 +177,8 @@ def _votes(row: Numbers, distance: NDArray[np.number]) -> NDArray[np.float64]:
 def _some_windows(lines: Lines, wanted: int) -> tuple[Numbers, NDArray[np.uint8]]:
     """Up to `wanted` windows from all along each line: the position of the line, and the values.
 
-    The index has a window at only some runs. So they are taken `STRIDE` in a row, and one of those
-    begins where a window of the other version does.
+    The index has a window only at every `STRIDE`-th run. So windows are taken in groups of that
+    many neighbours, one of which begins where an indexed window of the other version does.
     """
     windows = song_windows(lines, stride=1)
     groups = -(-np.bincount(windows.line)[windows.line] // STRIDE)

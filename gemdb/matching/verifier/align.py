@@ -15,14 +15,16 @@ from gemdb.matching.verifier.values import NEVER, STEP, Anchors, F, Floats32, He
 from gemdb.music.windows import Timeline, note_at
 
 # Costs, fitted by coordinate descent on real hums to put the right song's place first.
-PITCH_A_SECOND, PITCH_A_NOTE = F(3.0), F(0.3)  # For each semitone of error,
-PITCH_SLACK, WORST_PITCH = F(0.6), F(2.5)  # which counts less when small, and no more when large.
+PITCH_A_SECOND, PITCH_A_NOTE = F(3.0), F(0.3)  # For each semitone of error: per second, and once.
+PITCH_SLACK = F(0.6)  # Semitones. An error of this size counts half, and a smaller one even less.
+WORST_PITCH = F(2.5)  # No error counts as more semitones than this.
 SCATTER = F(6.0)  # For each semitone-second that the hum strays within a span.
 RHYTHM, RHYTHM_KNEE = F(10.0), F(0.35)  # For the relative error in length: squared, then linear.
 RHYTHM_SLACK = F(0.18)  # Seconds added to both lengths, since short notes are timed worst.
 BREATH = F(0.3)  # The share of a gap that may be hesitation.
 CUT_SHORT = F(0.6)  # A note that ends early for a breath is charged this share.
-NOTE, ATTACK = F(0.3), F(3.0)  # A note costs the first, and earns the second if it is attacked.
+NOTE = F(0.3)  # For each note that is sung.
+ATTACK = F(3.0)  # A reward for a note that begins where the hum has an attack.
 SKIP, SKIP_PITCH = F(1.5), F(2.0)  # For an unsung note, and for each semitone-second of it.
 UNALIGNED = F(9.0)  # For each second of the hum that is left out.
 KEY_MEMORY = F(0.5)  # Seconds: a note this long moves the key halfway to its own.
@@ -30,11 +32,13 @@ PACE_GAIN = F(0.25)  # The share of a note's error in length that moves the pace
 
 BEAM = F(7.0)  # A path this far behind the best at its cut is given up.
 MOST_GROUPED = 3  # Notes that one span may stand for.
-MOST_NOTES = 192  # Of a song, that one hum may be aligned with.
+MOST_NOTES = 192  # One hum is aligned with at most this many notes of a song.
 START_SLACK = 0.5  # Seconds by which the first note may lie off the rough alignment's start.
 LATEST_START = 0.3  # The share of the hum that may be left out before its first note.
 
-# The columns of the tables in `Scratchpad`: of `spans`, of `groups` and of `states`.
+# The columns of the tables in `Scratchpad`: of `spans`, of `groups` and of `states`. SHORTFALL
+# weighs a note that is sung too short, and FIXED is the part of a span's cost that no note changes.
+# CAME_BY encodes the pieces and notes of a path's last step, and is -1 where a path begins.
 SUNG, GAP, SHORTFALL, PITCH, WEIGHT, FIXED, KEY_GAIN = range(7)
 GROUP_PITCH, SECONDS, CHARGE, MAIN, REST = range(5)
 COST, KEY, PACE, CAME_BY = range(4)

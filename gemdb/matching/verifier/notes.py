@@ -20,6 +20,8 @@ LENGTH_SLACK = 0.05  # Seconds added to lengths before they are compared.
 
 
 class Description(NamedTuple):
+    """Named columns of numbers that describe some alignments."""
+
     features: Columns  # Of each step, for the network.
     measures: Columns  # Of each place.
 

@@ -23,12 +23,13 @@ OFF_SONG = F(1000)  # The pitch before a song's start and after its end.
 # Costs in semitones, fitted by coordinate descent on real hums to put the right place first.
 WORST_PITCH = F(2.5)
 KEY_GAIN = F(0.22)  # The share of each frame's error that moves the key.
-WARP = 1.6  # For a step off the diagonal,
-WARP_IN_GAP, WARP_IN_LONG_NOTE = 0.4, F(0.65)  # times these where singers take liberties,
-WARP_WITHOUT_RHYTHM = 0.15  # or this for notes typed with no lengths.
+WARP = 1.6  # For a step off the diagonal.
+WARP_IN_GAP, WARP_IN_LONG_NOTE = 0.4, F(0.65)  # Factors of `WARP`, where singers take liberties.
+WARP_WITHOUT_RHYTHM = 0.15  # A factor of `WARP`, for notes that were typed with no lengths.
 LONG_NOTE = 9  # Rough frames after which a note counts as long.
 BREATH_STEPS, BREATH_WARP = 2, F(0.65)  # In a breath, a path may take more steps, at this charge.
-ONSET, ATTACK = 0.1, 2.2  # A note's start costs the first, and earns the second if it is attacked.
+ONSET = 0.1  # For each start of a note.
+ATTACK = 2.2  # A reward for a note that begins where the hum has an attack.
 ATTACK_REACH = 0.09  # Seconds within which an attack counts for a frame.
 GAP_WEIGHT = 0.3  # The weight of a silent frame, whose pitch is carried over from before.
 SLIDE = 1.3  # A frame that moves by a semitone weighs 1 / (1 + this).
@@ -45,7 +46,11 @@ class HumFrames(NamedTuple):
 
 
 class SongFrames(NamedTuple):
-    """The songs at a block of places, at the hum's tempo. Each array is (frames, lanes), flat."""
+    """The songs at a block of places, at the hum's tempo. Each array is (frames, lanes), flat.
+
+    `onset` is 1 where a note begins. `stiffness` scales the charge for warping, and falls from 1 as
+    a note is held.
+    """
 
     pitch: Floats32
     onset: Floats32

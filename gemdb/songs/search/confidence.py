@@ -10,7 +10,7 @@ from gemdb.matching.filters import best_of_each
 from gemdb.matching.melodies import SongCandidates
 from gemdb.matching.ranker import RIVALS, Confidence, rival_scores
 from gemdb.matching.verifier.places import PlaceCandidates
-from gemdb.songs.search.queries import RUN_CHARGES, hum_runs
+from gemdb.songs.search.queries import FINE_CUT, hum_runs
 
 # A smaller catalogue is judged as if it had this many songs. A tune is no rarer for having fewer
 # rivals in the catalogue.
@@ -97,7 +97,7 @@ def _count_pitches(pitches: NDArray[np.floating]) -> int:
 
 def _query_pitches(candidates: SongCandidates) -> NDArray[np.floating]:
     if isinstance(candidates, PlaceCandidates):
-        _, pitches, seconds, _ = hum_runs(candidates.heard.spans, RUN_CHARGES[0])
+        _, pitches, seconds, _ = hum_runs(candidates.heard.spans, FINE_CUT)
         return pitches[seconds >= SHORTEST_RUN]
     try:
         return candidates.query.base("no").series(0)

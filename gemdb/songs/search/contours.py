@@ -47,7 +47,7 @@ class ContourSource(NamedTuple):
         # The fewest edits, and of those the earliest lines.
         best = np.argsort(fits[:, 0] * MAX_OWNERS + owners)[:CONTOUR_LINES]
         best = best[np.argsort(owners[best])]
-        _, start, end = fits[best].T
+        _, start, end = fits[best].T  # In steps. A stretch has one more note than it has steps.
         lines = scope.snapshot.lines(owners[best])
         stretches = Stretches.of(lines, owners[best], lines.bounds[:-1] + start, end - start + 1)
         scan = Stage("contour scan", len(owners), len(best), perf_counter() - began, "lines")
@@ -68,6 +68,7 @@ def _features(steps: NDArray[np.int8]) -> Features:
 
 
 def _line_contours(snapshot: Snapshot) -> list[LineContours]:
+    """The contours of all lines, grouped by length, since `edits` compares rows of one matrix."""
     owners, notes, steps = snapshot.contours()
     firsts = notes.cumsum() - notes + 1  # A line's first note has no step.
     order = np.argsort(notes)

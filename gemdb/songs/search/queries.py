@@ -28,8 +28,8 @@ USUAL_NOTE = 0.4  # Seconds. A melody is played at about this pace, whatever its
 # A hum is cut into one more run only if that lowers the scatter of its pitch about the runs' own by
 # this much, in semitone-seconds. A fine cut counts slides as notes and a coarse one misses small
 # steps, so the hum is cut in three ways: fine, middle and coarse.
-RUN_CHARGES = (0.02, 0.05, 0.11)
-SAME_PITCH = 0.45  # Sung notes that are fewer semitones apart are taken for one run.
+FINE_CUT, MIDDLE_CUT, COARSE_CUT = 0.02, 0.05, 0.11
+SAME_SUNG_PITCH = 0.45  # Sung notes that are fewer semitones apart are taken for one run.
 WINDOWS_A_SECOND = 6.0  # Twice as many found hardly more songs.
 EXTRA_RUNS = (0, 1, -1, 2)  # A hum's window may have this many more runs than the song's.
 
@@ -101,11 +101,12 @@ def hum_windows(spans: Spans) -> HumWindows:
     the coarse and the fine one. A short hum gets as many as one of 7 seconds.
     """
     most = round(WINDOWS_A_SECOND * max(spans.time[-1], 7))
-    cuts = [hum_runs(spans, charge) for charge in RUN_CHARGES]
+    cuts = [hum_runs(spans, charge) for charge in (MIDDLE_CUT, COARSE_CUT, FINE_CUT)]
+    # By the seconds at which a window starts and ends: its cut, its first run and its run count.
     chosen: dict[tuple[float, float], tuple[int, int, int]] = {}
     for extra in EXTRA_RUNS:
-        for way in (1, 2, 0):  # Positions in `RUN_CHARGES`: middle, coarse, fine.
-            edges = cuts[way][0].tolist()
+        for way, runs in enumerate(cuts):
+            edges = runs[0].tolist()
             count = len(edges) - 1
             size = min(RUNS + extra, count)
             for first in range(count - size + 1):
@@ -150,12 +151,13 @@ def _fit_runs(spans: Spans, charge: float, runs: NDArray[np.float64]) -> int:
             total += charge * (1.3 - spans.attack[first])
             if total < cost[last]:
                 cost[last], came_from[last] = total, first
+    # Walk back along the best pieces, and join those of about the same pitch into one run.
     column, last, weight = cuts - 1, cuts - 1, 0.0
     runs[0, column] = spans.time[last]
     while last > 0:
         first = came_from[last]
         pitch, more = spans.pitch[first, last - first - 1], spans.weight[first, last - first - 1]
-        if column == cuts - 1 or abs(pitch - runs[1, column]) >= SAME_PITCH + 3 * charge:
+        if column == cuts - 1 or abs(pitch - runs[1, column]) >= SAME_SUNG_PITCH + 3 * charge:
             column, weight = column - 1, 0.0
         weight += more + 1e-6
         runs[0, column] = spans.time[first]

@@ -23,18 +23,18 @@ from gemdb.songs.search.queries import hum_runs
 
 # Costs, fitted by coordinate descent on real hums to put the right line first.
 RUN_CHARGE = 0.04  # For cutting the hum into runs, as in `hum_runs`.
-PITCH_A_RUN, PITCH_A_SECOND = 0.5, 1.5  # For each semitone of error,
-WORST_PITCH = F(5)  # up to this many.
+PITCH_A_RUN, PITCH_A_SECOND = 0.5, 1.5  # For each semitone of error: once, and for each second.
+WORST_PITCH = F(5)  # Semitones. A larger error costs no more.
 LONG_RUN = 0.6  # Seconds. A longer run says no more about the pitch.
-RHYTHM, LENGTH_SLACK = 2.6, 0.1  # For the log ratio of two lengths, with these seconds added.
+RHYTHM = 2.6  # For the log ratio of the sung and the written length.
+LENGTH_SLACK = 0.1  # Seconds that are added to both lengths, since short runs are timed worst.
 KEY_MEMORY = 0.4  # Seconds: a run this long moves the key halfway to its own.
-# The pace is a mean over the runs so far, up to the first number of them. It starts at the song's
-# own tempo, which counts as the second number of runs.
-PACE_MEMORY, WRITTEN_PACE = 7, 3
+PACE_MEMORY = 7  # A path's pace is a mean over about this many of its last runs.
+WRITTEN_PACE = 3  # The pace starts at the song's own tempo, which counts as this many runs.
 # Several runs may be joined and stand for one, at a charge for each further run and for each
 # semitone-second that they stray. People drop a song's ornaments more often than they add any.
 HUM_JOIN, SONG_JOIN = (0.4, 3.0), (0.12, 1.9)
-DEAREST_JOIN = 3.0  # Of the hum's runs. Dearer ones are not tried, which saves time.
+DEAREST_JOIN = 3.0  # A dearer join of the hum's runs is not tried, which saves time.
 MOST_JOINED = 3
 JOINS = ((1, 1), (2, 1), (3, 1), (1, 2), (1, 3))  # Runs of the hum, and of the song, in one move.
 
@@ -45,7 +45,9 @@ BARRIER = F(-1000)  # The pitch of a column that lies between two lines, and tha
 
 PITCH, LENGTH, CHARGE = range(3)  # The columns of `_joined`.
 COST, KEY, PACE, ORIGIN = range(4)  # What a path carries. ORIGIN is the column where it began.
-# One way to reach a `row`: `sung` runs of the hum stand for `written` runs of a song.
+# One way to reach a `row`: `sung` runs of the hum stand for `written` runs of a song. `pitch`,
+# `length` and `charge` are those of the hum's runs, joined. `if_long` and `if_short` weigh an error
+# in length each way. The gains are the shares of an error that move the path's key and pace.
 MOVE = np.dtype(
     [(name, np.int32) for name in ("row", "sung", "written")]
     + [(name, F) for name in ("pitch", "length", "charge", "pitch_weight", "key_gain")]
@@ -146,7 +148,10 @@ def _join(
     length: Floats32,
     charge: Floats32,
 ) -> None:
-    """Join each run from the third on with `more` before it. The longest all but sets the pitch."""
+    """Join each run from the third on with `more` runs before it.
+
+    Their pitch is a mean that is weighted by the cube of their lengths, so the longest dominates.
+    """
     for at in range(len(mean)):
         p, q, r = pitch[at + 2], pitch[at + 1], pitch[at]
         a, b, c = seconds[at + 2], seconds[at + 1] * F(more > 0), seconds[at] * F(more > 1)

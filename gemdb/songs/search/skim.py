@@ -41,30 +41,39 @@ Bytes = NDArray[np.uint8]
 # right line among the first few thousand of a million.
 CUTS = (0.026, 0.05, 0.14)  # The fine, middle and coarse way of cutting the hum: see `hum_runs`.
 COARSE_RUN = 18  # For a run that only the coarse cut has.
-PITCH_LEEWAY = 0.5  # An interval may be this far off at no cost,
-LEEWAY_IF_SHORT = 0.5  # and this much more, divided by the seconds of its shorter run.
-RATIO_LEEWAY = 2
-WORST_HOP = 24  # No hop costs more, beside its charge.
+PITCH_LEEWAY = 0.5  # An interval may be this far off at no cost.
+LEEWAY_IF_SHORT = 0.5  # Divided by the seconds of an interval's shorter run, this is added leeway.
+RATIO_LEEWAY = 2  # A ratio of lengths may be this far off at no cost.
+WORST_HOP = 24  # The most that a hop costs, apart from its charge, unless it skips a song's run.
 # A run of the hum may be a slide or a slip, which a hop skips. The charge grows with its seconds,
 # with its semitones outside the runs around it, and with the attack of the run that follows.
 HUM_SKIP, SKIP_A_SECOND, SKIP_A_SEMITONE, SKIP_AN_ATTACK = 4, 20, 1.5, 3
-LEAST_STEP = 1.5  # Semitones between the runs around it. Nearer ones are more likely one run.
-DEAREST_SKIP = 17  # Dearer ones are not tried, which saves time.
+# A run is skipped only if its neighbours are over this many semitones apart. Otherwise the three
+# are more likely one run.
+LEAST_STEP = 1.5
+DEAREST_SKIP = 17  # A skip with this charge or more is not tried, which saves time.
 SONG_SKIP = 21  # For skipping a run of the song that is as long as its longer neighbour.
 MID_LINE = 16  # For beginning anywhere but at the start of a line.
-OVERHANG_A_SECOND = 28  # For the part of the hum that goes on after the line has ended.
+OVERHANG_A_SECOND = 28  # For each second that the hum goes on after the line has ended.
 
 MOST_RUNS = 24  # A hum's later runs are left out. These are enough to tell its song.
 COLUMNS = 1024  # Runs of the songs that are compared together, so that the rows stay in the cache.
-ROW_BYTES = BYTE_LANES + COLUMNS  # A row begins with the end of the columns before these.
-NEVER = 255
-# What is known of each column: what a hop compares, whether a line starts there and so bars all
-# hops, and the charges for a path's beginning and for its ending early.
+# A row of costs begins with a vector that is carried over from the previous `COLUMNS`, so that a
+# path can cross from those into these.
+ROW_BYTES = BYTE_LANES + COLUMNS
+NEVER = 255  # The cost of an impossible path. Sums and differences of bytes stop at 255 and at 0.
+# What is known of each column, which is a run of a song:
+# - INTERVAL and RATIO are those of its sketch.
+# - TWO_INTERVALS and SKIP_CHARGE are the interval and the charge if the run before it is skipped.
+# - BARRIER is `NEVER` where a line starts, since no hop may lead there from another line.
+# - ENTRY is the charge for beginning a path there.
+# - EXIT is 0 at a line's last run, where a path may end before the hum does, and else `NEVER`.
 INTERVAL, RATIO, TWO_INTERVALS, SKIP_CHARGE, BARRIER, ENTRY, EXIT = range(7)
 
 # A hop leads from the run of the hum in row `source` to that in row `target`. Row 0 is the first
-# run and the last row the last. It is free for an interval and a ratio within the bounds. Its
-# charge is paid by narrowing the interval's bounds, which may leave `low` above `high`.
+# run and the last row the last. A hop costs as much as the song's interval lies outside `low` to
+# `high`, and its ratio outside `shortest` to `longest`, up to `most`. A hop's own charge is paid by
+# narrowing the interval's bounds, which may leave `low` above `high`.
 HOP = np.dtype(
     [
         (name, np.uint8)
@@ -100,7 +109,7 @@ class Skimmed(NamedTuple):
 class HumGraph(NamedTuple):
     """A hum's `hops`, each after all that lead to its source.
 
-    For each row, `exits` has the charge for ending at its run, with the last run of a line.
+    For each row, `exits` has the charge for a path whose line ends at that run of the hum.
     """
 
     hops: NDArray[np.void]
@@ -108,6 +117,8 @@ class HumGraph(NamedTuple):
 
 
 class _Run(NamedTuple):
+    """A run of the hum from second `start` to `end`, with the `charge` for a hop to it."""
+
     start: float
     end: float
     pitch: float
@@ -183,14 +194,14 @@ def _bytes(values: ArrayLike) -> Bytes:
 
 
 class _Ranking(NamedTuple):
-    """The least cost so far in each line, and a `histogram` of those, to find the best `count`.
+    """The least cost so far in each line, and a `histogram` of those, to find the `k` best.
 
     A line that is not wanted starts at no cost, so nothing improves on it and it is never counted.
     """
 
     costs: Bytes
     histogram: NDArray[np.int64]
-    count: int  # type: ignore[assignment]
+    k: int
 
 
 def skim(
@@ -211,7 +222,11 @@ def skim(
 def _skim(
     graph: HumGraph, chunks: NDArray[np.void], columns: Bytes, rows: Bytes, ranking: _Ranking
 ) -> None:
-    """Enter in `ranking` each path that costs less than the last of its best lines so far."""
+    """Enter in `ranking` each path that costs less than the k-th best line so far.
+
+    That cost is `to_beat`, and `leaders` counts the lines that cost less. `rows` has a row for each
+    run of the hum, with the cost of the cheapest path that puts this run on each column.
+    """
     to_beat, leaders, first_line, never = NEVER, 0, 0, broadcast(np.uint8(NEVER))
     for chunk in chunks:
         runs = pointer(chunk["runs"], np.int32)
@@ -219,6 +234,7 @@ def _skim(
         for first in range(0, chunk["run_count"], COLUMNS):
             size = min(COLUMNS, chunk["run_count"] - first)
             _unpack(chunk["intervals"] + first, chunk["ratios"] + first, size, columns)
+            # Paths begin in row 0, and reach the last row by hops or by leaving at a line's end.
             for row in range(len(rows)):
                 store(rows[row], 0, load(rows[row], COLUMNS))
                 for at in range(0, COLUMNS, BYTE_LANES):
@@ -228,6 +244,7 @@ def _skim(
             for row in range(len(rows)):
                 if graph.exits[row] < to_beat:
                     _leave(graph.exits[row], columns, rows[row], rows[-1])
+            # Few paths are cheap enough to count, so only those are traced to their lines.
             for at in range(0, size if to_beat else 0, BYTE_LANES):
                 better = at_most(load(rows[-1], BYTE_LANES + at), np.uint8(to_beat - 1))
                 better &= first_bits(min(size - at, BYTE_LANES))
@@ -242,7 +259,7 @@ def _skim(
                         ranking.histogram[before] -= 1
                         ranking.histogram[cost] += 1
                         leaders += before >= to_beat
-            while leaders >= ranking.count:  # `leaders` counts the lines that beat `to_beat`.
+            while leaders >= ranking.k:
                 to_beat -= 1
                 leaders -= ranking.histogram[to_beat]
         first_line += chunk["line_count"]
@@ -261,6 +278,7 @@ def _unpack(intervals: int, ratios: int, count: int, columns: Bytes) -> None:
         charge = length - broadcast(np.uint8(LEVEL - SONG_SKIP)) + _barrier(earlier)
         store(columns[INTERVAL], at, interval)
         store(columns[RATIO], at, ratio)
+        # Only one of these two differences is above 0, since a byte stops there.
         store(columns[TWO_INTERVALS], at, interval + (earlier - level) - (level - earlier))
         store(columns[SKIP_CHARGE], at, charge)
         store(columns[BARRIER], at, barrier)
@@ -292,6 +310,7 @@ def _advance(hop: np.void, columns: Bytes, source: Bytes, target: Bytes) -> None
 
 @helper
 def _outside(values: Any, low: Any, high: Any) -> Any:
+    """How far each of `values` lies above `high` or below `low`."""
     return maximum(values - high, low - values)
 
 

@@ -139,8 +139,8 @@ def _gather(
     The hits of line `i` are those from `first[i]` to `end[i]`. Each joins the first place whose
     time and tempo it agrees with, or else founds a new one.
     """
-    founders = np.empty((MOST_PLACES_A_LINE, 3))  # Hum time, song time, tempo.
-    sums = np.empty((MOST_PLACES_A_LINE, 4))  # The same, each times a weight; and the weight.
+    founders = np.empty((MOST_PLACES_A_LINE, 3))  # First hits: hum time, song time and tempo.
+    sums = np.empty((MOST_PLACES_A_LINE, 4))  # Weighted sums of those, and the total weight.
     slices = np.empty((MOST_PLACES_A_LINE, SLICES), np.int64)
     tempo_ratio = 2.0**TEMPO_AGREEMENT
     count = 0

@@ -1,4 +1,4 @@
-"""The default source of candidates: the places in songs that a hum's windows vote for."""
+"""The default source of candidates: places in songs, found by votes and by a scan of runs."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -25,11 +25,13 @@ from gemdb.songs.snapshot import Snapshot, WindowSearch
 STEP_CHARGE = 4  # Quarter semitones that LDTW adds for each step off the diagonal.
 TEMPO_OCTAVES = 1.6  # Half to double the tempo, and room for a window's own rubato.
 SMALL_CATALOGUE = 120_000  # Notes: about 2,000 songs, for which the least effort is enough.
-LONG_SONG = 160  # Notes. The scan visits every note that is read, so longer songs cost more.
+# The scan visits every note that is read. So if songs have more notes than this on average, fewer
+# lines are read.
+LONG_SONG = 160
 # To explain a miss, the page budget is multiplied by this. That reads all of a small index, and
 # about a second's worth of a huge one.
 WIDER = 16
-VOTED_SHARE = 0.15  # Of the lines that are read. The skim chooses the rest.
+VOTED_SHARE = 0.15  # The votes choose this share of the lines that are read, and the skim the rest.
 SKIM, VOTES = "skim", "votes"
 
 
@@ -42,7 +44,7 @@ class Effort(NamedTuple):
 
     @classmethod
     def of(cls, note_count: int, page_budget: PageBudget = "auto") -> "Effort":
-        """The effort for searching this many notes. It grows with a root of their number."""
+        """The effort for searching this many notes. It grows very slowly with their number."""
         size = max(note_count / SMALL_CATALOGUE, 1.0)
         pages = round(16 * size**0.2) if page_budget == "auto" else page_budget
         return cls(round(120 * size**0.14), pages, round(2500 * size**0.11))
@@ -118,6 +120,8 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
     if is_large:
         scope = scope._replace(only=np.union1d(skimmed, best_lines(hits, seconds, voted)))
     owners, lines, timeline, runs = scope.derived(_read_lines)
+
+    # The places are those of the scan, those that hits vote for, and the opening of each line.
     scanned = scan(heard, runs)
     others = find_anchors(hits, owners, timeline, seconds), openings(len(owners), seconds)
     columns: Iterable[tuple[Any, ...]] = zip(scanned.anchors, *others, strict=True)
