@@ -30,6 +30,7 @@ KEYWORD = "keyword"  # The name of the stage that applies a search's `keyword` a
 # A narrowed search's first confidence is in doubt between these two. Outside them, the songs that
 # were left out would hardly ever change the verdict, and are not worth the time.
 IN_DOUBT = (0.1, 0.99)
+ALL_BUT_NEVER = 1e-12  # A chance. It keeps the log odds of 0 and of 1 finite.
 
 
 def search(
@@ -132,6 +133,26 @@ def _confidences(
     return [part.confidences(line, songs, position) for position, part in enumerate(parts)]
 
 
+def _on_one_scale(
+    parts: list[RankedSongs], chances: list[NDArray[np.float64]]
+) -> list[RankedSongs]:
+    """The `parts` of a query, with scores that can be compared from one part to another.
+
+    A score is made to order the songs for one part, and a part that is only talk may score as high
+    as a tune. So each part's first song is put behind that of the surest part, by at least the
+    difference in their log odds.
+    """
+    firsts = np.array([chance.max(initial=0) for chance in chances])
+    if len(parts) == 1 or not firsts.any():
+        return parts
+    odds = np.log(firsts + ALL_BUT_NEVER) - np.log(1 - firsts + ALL_BUT_NEVER)
+    highest = parts[firsts.argmax()].scores[0] + odds - odds.max()
+    return [
+        part._replace(scores=part.scores - (part.scores.max(initial=most) - most))
+        for part, most in zip(parts, highest, strict=True)
+    ]
+
+
 class _BestCandidate(NamedTuple):
     """A song's best candidate in one part of the query, which is `row` of `candidates`."""
 
@@ -146,7 +167,7 @@ def _best_matches(
 ) -> list[Match]:
     """The `k` best songs, each with its best score in any part. Ties go to the lower id."""
     best: dict[int, _BestCandidate] = {}
-    for (candidates, scores, _), chance in zip(parts, chances, strict=True):
+    for (candidates, scores, _), chance in zip(_on_one_scale(parts, chances), chances, strict=True):
         songs = zip(candidates.label.tolist(), scores.tolist(), chance.tolist(), strict=True)
         for row, (number, score, confidence) in enumerate(songs):
             if number not in best or score > best[number].score:

@@ -59,8 +59,9 @@ def test_the_stages_run_in_order_and_hand_on_their_candidates(db):
         assert stages[before].candidates_out == stages[after].candidates_in
 
 
-def test_a_long_recording_is_searched_by_its_best_parts(db):
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(10))
+def test_a_long_recording_is_searched_by_its_best_parts(db, seed):
+    random = np.random.default_rng(seed)
     sung = hum("amazing-grace", seconds=12)
     talk = 55 + np.sin(np.cumsum(random.uniform(0, 0.3, (2, 1500)), axis=1)) * 4
     track = gemdb.PitchTrack([*talk[0], *sung.pitches, *talk[1]], sung.rate)
