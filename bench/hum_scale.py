@@ -67,7 +67,7 @@ def efforts(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
         usual = windows.Effort.of(snapshot.note_count)
     variants = {
         f"{lines:,} lines": (usual._replace(lines=lines), windows.VOTED_SHARE)
-        for lines in (usual.lines // 4, 2 * usual.lines, 4 * usual.lines)
+        for lines in (usual.lines // 4, 4 * usual.lines)
     }
     variants["the skim alone"] = usual._replace(hits=1, pages=1), 1e-9
     variants["the votes alone"] = usual, 1.0

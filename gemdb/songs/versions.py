@@ -16,7 +16,7 @@ from gemdb.music.melody import Lines, Song
 from gemdb.music.windows import STRIDE, song_windows
 from gemdb.songs.likeness import COMPARED_LINES, SAME_TUNE, Floats32, Tunes, are_sung
 from gemdb.songs.search.matches import Match, Matches
-from gemdb.songs.search.windows import STEP_CHARGE, Effort
+from gemdb.songs.search.windows import SMALL_CATALOGUE, STEP_CHARGE
 from gemdb.songs.snapshot import Owners, Snapshot, WindowSearch
 
 Numbers = NDArray[np.int64]
@@ -32,15 +32,15 @@ class Reach(NamedTuple):
 
     windows: int  # To look up for each of its lines.
     hits: int  # To keep for each window.
-    pages: float  # To read for each window, as a share of what a hum's windows read.
+    pages: float  # To read for each window in a small catalogue. It grows with a root of the size.
     songs: int  # With the most votes, to compare in full.
 
 
 # A written version shares many of a song's windows exactly, so a few of them find it. A recording's
 # windows are only near its score's, and many are wrong.
-WRITTEN_REACH = Reach(windows=36, hits=8, pages=0.2, songs=6)
-SUNG_REACH = Reach(windows=200, hits=32, pages=1.0, songs=40)
-ONE_SONG_REACH = Reach(windows=400, hits=100, pages=2.0, songs=400)
+WRITTEN_REACH = Reach(windows=36, hits=8, pages=3.2, songs=6)
+SUNG_REACH = Reach(windows=200, hits=32, pages=16, songs=40)
+ONE_SONG_REACH = Reach(windows=400, hits=100, pages=32, songs=400)
 
 
 def versions_of(snapshot: Snapshot, id: str) -> list[Song]:
@@ -153,7 +153,7 @@ def _groups(links: list[_Link]) -> list[list[int]]:
 def _likely_pairs(snapshot: Snapshot, owners: Owners, lines: Lines, reach: Reach) -> Numbers:
     """Rows of a song that owns some of `lines`, and another song that its windows vote for."""
     line, windows = _some_windows(lines, reach.windows)
-    pages = round(reach.pages * (Effort.of(snapshot.note_count).pages or 0))
+    pages = round(reach.pages * max(snapshot.note_count / SMALL_CATALOGUE, 1) ** 0.2)
     search = WindowSearch(windows, None, reach.hits, STEP_CHARGE, pages, None)
     hits = snapshot.nearest_windows(search)
     own, other, weights = owners[line[hits.row]], owner_of(hits.id), _votes(hits.row, hits.distance)

@@ -31,7 +31,7 @@ LONG_SONG = 160
 # To explain a miss, the page budget is multiplied by this. That reads all of a small index, and
 # about a second's worth of a huge one.
 WIDER = 16
-VOTED_SHARE = 0.15  # The votes choose this share of the lines that are read, and the skim the rest.
+VOTED_SHARE = 0.06  # The votes choose this share of the lines that are read, and the skim the rest.
 SKIM, VOTES = "skim", "votes"
 
 
@@ -46,8 +46,8 @@ class Effort(NamedTuple):
     def of(cls, note_count: int, page_budget: PageBudget = "auto") -> "Effort":
         """The effort for searching this many notes. It grows very slowly with their number."""
         size = max(note_count / SMALL_CATALOGUE, 1.0)
-        pages = round(16 * size**0.2) if page_budget == "auto" else page_budget
-        return cls(round(120 * size**0.14), pages, round(2500 * size**0.11))
+        pages = round(16 * size**0.1) if page_budget == "auto" else page_budget
+        return cls(round(120 * size**0.04), pages, round(2500 * size**0.075))
 
     @classmethod
     def for_scope(cls, scope: Scope) -> "Effort":
