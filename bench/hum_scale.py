@@ -66,17 +66,14 @@ def efforts(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
     with db.snapshot() as snapshot:
         usual = windows.Effort.of(snapshot.note_count)
     variants = {
-        f"{lines:,} lines": (usual._replace(lines=lines), windows.VOTED_SHARE)
+        f"{lines:,} lines": usual._replace(lines=lines)
         for lines in (usual.lines // 4, 4 * usual.lines)
     }
-    variants["the skim alone"] = usual._replace(hits=1, pages=1), 1e-9
-    variants["the votes alone"] = usual, 1.0
+    variants["the skim alone"] = usual._replace(hits=1, pages=1, voted=1)
+    variants["the votes alone"] = usual._replace(voted=usual.lines - 1)
     heading(f"{len(db):,} songs, {len(hums)} hums", "ms", "yardsticks", "MRR", "top 1", "top 10")
-    for name, (effort, share) in variants.items():
-        with (
-            patch.object(windows.Effort, "for_scope", return_value=effort),
-            patch.object(windows, "VOTED_SHARE", share),
-        ):
+    for name, effort in variants.items():
+        with patch.object(windows.Effort, "for_scope", return_value=effort):
             found = search_all(db, hums)
         row(name, 1e3 * found.seconds, found.yardsticks, *found.shares)
 
@@ -95,7 +92,7 @@ def page_choices(db: gemdb.Database, hums: Sequence[CorpusHum]) -> None:
     asked = [hum_windows(hear(hum.track)[0].spans).values for hum in hums]
     heading(f"{len(db):,} songs, {len(hums)} hums", "pages read", "ms", "true hits found")
     with db.snapshot() as snapshot:
-        hits, pages, _ = windows.Effort.of(snapshot.note_count)
+        hits, pages, *_ = windows.Effort.of(snapshot.note_count)
         true: list[set[tuple[int, int]]] = []
         for name, budget, way in (
             ("no budget", None, nullcontext()),

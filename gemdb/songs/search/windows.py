@@ -31,7 +31,6 @@ LONG_SONG = 160
 # To explain a miss, the page budget is multiplied by this. That reads all of a small index, and
 # about a second's worth of a huge one.
 WIDER = 16
-VOTED_SHARE = 0.06  # The votes choose this share of the lines that are read, and the skim the rest.
 SKIM, VOTES = "skim", "votes"
 
 
@@ -41,6 +40,7 @@ class Effort(NamedTuple):
     hits: int  # To keep for each window.
     pages: int | None  # To read for each window. None is no limit.
     lines: int  # How many lines have their notes read.
+    voted: int = 240  # How many of those the votes choose. The skim chooses the rest.
 
     @classmethod
     def of(cls, note_count: int, page_budget: PageBudget = "auto") -> "Effort":
@@ -56,7 +56,8 @@ class Effort(NamedTuple):
         share = np.clip(LONG_SONG * scope.size / max(scope.note_count, 1), 0.2, 1)
         # The pages hold the windows of all songs, however few of them are in scope.
         pages = cls.of(scope.snapshot.note_count, scope.page_budget).pages
-        return cls(effort.hits, pages, round(share * effort.lines))
+        lines = round(share * effort.lines)
+        return cls(effort.hits, pages, lines, min(effort.voted, math.ceil(lines / 2)))
 
 
 class WindowSource(NamedTuple):
@@ -109,7 +110,7 @@ def find_places(scope: Scope, heard: Heard) -> tuple[PlaceCandidates, Stats]:
 
     # In a small scope, the notes of all lines are read, so that the scan and the openings give each
     # a place even if it has no hit. In a large one, the votes and the skim choose the lines.
-    is_large, voted = scope.size > effort.lines, math.ceil(VOTED_SHARE * effort.lines)
+    is_large, voted = scope.size > effort.lines, effort.voted
     if is_large:
         began = perf_counter()
         graph = hum_graph(heard)
