@@ -40,7 +40,7 @@ class Effort(NamedTuple):
     hits: int  # To keep for each window.
     pages: int | None  # To read for each window. None is no limit.
     lines: int  # How many lines have their notes read.
-    voted: int = 240  # How many of those the votes choose. The skim chooses the rest.
+    voted: int = 400  # How many of those the votes choose. The skim chooses the rest.
 
     @classmethod
     def of(cls, note_count: int, page_budget: PageBudget = "auto") -> "Effort":
@@ -57,7 +57,9 @@ class Effort(NamedTuple):
         # The pages hold the windows of all songs, however few of them are in scope.
         pages = cls.of(scope.snapshot.note_count, scope.page_budget).pages
         lines = round(share * effort.lines)
-        return cls(effort.hits, pages, lines, min(effort.voted, math.ceil(lines / 2)))
+        # Long songs are mostly recordings. Their wrong notes mislead the skim more than the votes.
+        voted = max(min(effort.voted, math.ceil(lines / 2)), int((1 - share) * lines))
+        return cls(effort.hits, pages, lines, voted)
 
 
 class WindowSource(NamedTuple):
