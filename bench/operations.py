@@ -8,71 +8,31 @@ import io
 import time
 import wave
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import httpx
 import numpy as np
 import psutil
-import pyarrow
-import pyarrow.parquet
 
 import gemdb
 from bench import synthetic
 from bench.adding import peak_memory
-from bench.commands import python
 from bench.common import heading, parser, row, scratch
-from bench.series_data import LENGTH, RADIUS, series_database, walks
-from bench.server import serving
+from bench.interfaces import Call, Timed, command, requests_to, upkeep
+from bench.series_operations import channels, recordings, series, tables
 from bench.syncing import write_tune
 from gemdb.audio.simulate import simulate_audio, simulate_track
 from gemdb.common.tables import table_bytes
-from gemdb.series.files import read_recordings, read_series
 from gemdb.songs.hums import COLUMNS, TABLE
-from gemdb.web.gate import MAX_JSON_BYTES
 
 NOTES, PARSONS = "E E F G G F E D C C D E", "*RUDUDDRUDUDDRUDDDD"
 # Words in the synthetic songs' ids, by the share of 50,000 songs that they keep.
 KEYWORDS = {"0.4%": "123", "5%": "12", "all": "synthetic"}
-NEW_SERIES = ("--radius", RADIUS, "--normalize", "z")
 # A time is the mean of this many calls. Another process's time is counted in steps of 10 ms.
 REPEATS = {"python": 2, "command": 1, "http": 10}
-
-Call = Callable[[], object]
-
-
-class Timed(NamedTuple):
-    """One thing to do, by each interface that has it.
-
-    With `once`, the first call is timed. Otherwise an untimed call goes before the repeated ones.
-    """
-
-    name: str
-    python: Call | None = None
-    command: Call | None = None
-    http: Call | None = None
-    once: bool = False
-
-
-def command(*arguments: Any) -> Call:
-    return partial(python, "-m", "gemdb", *arguments)
-
-
-@contextmanager
-def requests_to(path: Path, *options: Any) -> Iterator[Callable[..., Call]]:
-    """Serve a database. What is yielded takes "METHOD route" and httpx's options, for a call."""
-    with serving(path, *options) as server:
-        address = f"http://127.0.0.1:{server.port}/api/"
-        with httpx.Client(base_url=address, timeout=None, trust_env=False) as client:
-            yield (
-                lambda line, **sent: (
-                    lambda: client.request(*line.split(), **sent).raise_for_status()
-                )
-            )
 
 
 def songs(size: int, folder: Path) -> Iterator[Timed]:
@@ -87,7 +47,7 @@ def songs(size: int, folder: Path) -> Iterator[Timed]:
             yield from _searching(db, folder, request)
             yield from _browsing(db, request)
             yield from _changing(db, folder, request)
-        yield from _upkeep(db, folder)
+        yield from upkeep(db, folder)
 
 
 def _searching(db: gemdb.Database, folder: Path, request: Callable[..., Call]) -> Iterator[Timed]:
@@ -317,117 +277,6 @@ def hums(size: int, folder: Path) -> Iterator[Timed]:
                 http=request("GET labels/export"),
                 once=True,
             )
-
-
-def series(size: int, folder: Path, channels: int = 1) -> Iterator[Timed]:
-    """`size` random walks, each with two fields."""
-    walked = walks((size + 1) * channels, 0).rows.reshape(size + 1, channels, LENGTH)
-    rows, query = walked[1:].swapaxes(1, 2).squeeze(), walked[0].T.squeeze()
-    file, numbers, ids = folder / "query.npy", np.arange(size), count()
-    np.save(file, query[None])
-    with series_database(channels=channels) as db:
-        fields = {"half": numbers % 2, "name": numbers.astype(str)}
-        yield Timed("add all", partial(db.add, rows, metadata=fields), once=True)
-        with requests_to(db.path) as request:
-
-            def nearest(name: str, flags: str = "", **options: Any) -> Timed:
-                return Timed(
-                    name,
-                    partial(db.knn, query, **options),
-                    command("knn", db.path, file, *flags.split()),
-                    request("POST knn", json={"query": query.tolist(), **options}),
-                )
-
-            yield nearest("`knn`")
-            by_half = nearest("with a `where` that keeps half", "--where half=1", where={"half": 1})
-            yield by_half._replace(name="with the first `where`", command=None, once=True)
-            yield by_half
-            yield nearest("with a `where` that keeps one", "--where name=7", where={"name": "7"})
-            yield Timed("with `exclude` of half", partial(db.knn, query, exclude=numbers[::2]))
-            if channels == 1:  # With more, it is a full scan that takes seconds.
-                yield Timed("`within`, finding all", partial(db.within, query, 1e9))
-            yield Timed("read a series", lambda: db[7], http=request("GET series/7"))
-            yield Timed(
-                "add a series",
-                partial(db.add, -query[None]),
-                command("add-series", db.path, file),
-                request("POST series", json={"series": [query.tolist()]}),
-            )
-            yield Timed(
-                "remove a series",
-                lambda: db.remove(next(ids)),
-                command("remove", db.path, next(ids)),
-                lambda: request(f"DELETE series/{next(ids)}")(),
-            )
-        yield from _upkeep(db, folder)
-
-
-def channels(size: int, folder: Path) -> Iterator[Timed]:
-    """The same, with three channels."""
-    return series(size, folder, channels=3)
-
-
-def tables(size: int, folder: Path) -> Iterator[Timed]:
-    """`size` series in each kind of file. Python and the server read them, and the command adds."""
-    rows = walks(size, 0).rows
-    ids, times = np.indices(rows.shape).reshape(2, -1)
-    long_format = {"id": ids, "time": times, "value": rows.ravel()}
-    np.save(folder / "matrix.npy", rows)
-    np.savetxt(folder / "rows.csv", rows, "%.4f", ",")
-    cells = np.column_stack([*long_format.values()])
-    np.savetxt(folder / "long.csv", cells, "%d,%d,%.4f", header="id,time,value", comments="")
-    np.savetxt(
-        folder / "rows.ts", rows, "%.4f", ",", header="@classLabel false\n@data", comments=""
-    )
-    pyarrow.parquet.write_table(pyarrow.table(long_format), folder / "long.parquet")
-    paths = sorted(folder.iterdir())
-    with series_database() as db, requests_to(db.path) as request:
-        for path in paths:
-            # JSON spends a second byte on each line break, which the margin allows for.
-            can_paste = path.suffix == ".csv" and path.stat().st_size < 0.9 * MAX_JSON_BYTES
-            yield Timed(
-                f"`{path.name}`",
-                partial(read_series, path),
-                command("add-series", f"{path}.gem", path, *NEW_SERIES),
-                request("POST read", json={"text": path.read_text()}) if can_paste else None,
-                once=True,
-            )
-
-
-def recordings(size: int, folder: Path) -> Iterator[Timed]:
-    """A long recording of `size` samples."""
-    [samples], [query] = walks(1, 0, size).rows, walks(1, 0).rows
-    table, file = folder / "night.csv", folder / "query.npy"
-    np.savetxt(table, samples, "%.6f")
-    np.save(file, query)
-    with series_database() as db:
-        yield Timed(
-            "add it from a table",
-            lambda: db.recordings.add("night", read_recordings(table).rows[0]),
-            command("add-recording", folder / "other", table, "--length", LENGTH, *NEW_SERIES),
-            once=True,
-        )
-        with requests_to(db.path) as request:
-            yield Timed(
-                "locate",
-                partial(db.recordings.knn, query),
-                command("locate", db.path, file),
-                request("POST locate", json={"query": query.tolist()}),
-            )
-            more = {"name": "night", "samples": query.tolist(), "append": True}
-            yield Timed(
-                "append",
-                partial(db.recordings.append, "night", query),
-                command("add-recording", db.path, file, "--name", "night", "--append"),
-                request("POST recordings", json=more),
-            )
-
-
-def _upkeep(db: gemdb.Database | gemdb.SeriesDatabase, folder: Path) -> Iterator[Timed]:
-    yield Timed("`check`", db.check, once=True)
-    yield Timed("`inspect`", partial(gemdb.inspect, db), once=True)
-    yield Timed("`backup`", partial(db.backup, folder / "backup"), once=True)
-    yield Timed("`compact`", db.compact, once=True)
 
 
 def _wav(audio: gemdb.Audio) -> bytes:
