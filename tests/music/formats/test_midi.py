@@ -133,7 +133,7 @@ def test_rp026_tags_are_fields_and_not_lyrics():
     )
     words = b"Twin", b"kle ", b"\\{star\\}\\r", b"and/or ", b"\xe9t\xe9\\n"
     data = midi(track(in_turn(SCALE), extra=texts("lyrics", *tags, *words)))
-    (found,), _, guessed = read_songs(data, "song.mid")
+    (found,), _, guessed, _ = read_songs(data, "song.mid")
     assert (found.title, found.lyrics, guessed) == ("Café", "Twinkle {star}\nand/or été", None)
     assert found.metadata == {"composer": "Ann; Bo", "lyricist": "Cy"}
     assert read_midi(data).syllables == (2.5, 3, 3.5, 4, 4.5)
@@ -160,7 +160,7 @@ def test_one_encoding_is_given_or_detected_for_the_whole_file(tag, given, guesse
     sung = [tag + b" ", *(piece.encode("cp1251") for piece in ("Ка", "лин", "ка ", "мо", "я"))]
     words = texts("track_name", "Ой".encode("cp1251")) + texts("lyrics", *sung)
     data = midi(track(extra=words), track(in_turn(SCALE)))
-    (found,), _, encoding = read_songs(data, "song.mid", encoding=given)
+    (found,), _, encoding, _ = read_songs(data, "song.mid", encoding=given)
     assert (found.title, found.lyrics, encoding) == ("Ой", "Калинка моя", guessed)
 
 

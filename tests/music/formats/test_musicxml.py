@@ -103,7 +103,7 @@ def titled(title, declared=None):
 def test_an_encoding_is_given_or_declared_or_else_detected(title, declared, real, given, guessed):
     data = titled(title, declared).encode(real)
     for content in data, archive(a=data):
-        (found,), _, encoding = read_songs(content, "song.xml", encoding=given)
+        (found,), _, encoding, _ = read_songs(content, "song.xml", encoding=given)
         assert (found.title, encoding) == (title, guessed)
 
 

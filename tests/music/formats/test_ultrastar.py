@@ -52,7 +52,7 @@ def test_a_chart_reads_the_same_however_it_was_saved(content):
 )
 def test_an_encoding_is_given_or_declared_or_else_detected(header, given, guessed):
     text = f"#TITLE:Калинка\n{header}#BPM:60\n: 0 1 0 ма\n: 1 1 2 линка\n: 2 1 0  моя\n"
-    (found,), _, encoding = read_songs(text.encode("cp1251"), "song.txt", encoding=given)
+    (found,), _, encoding, _ = read_songs(text.encode("cp1251"), "song.txt", encoding=given)
     assert (found.title, found.lyrics, encoding) == ("Калинка", "малинка моя", guessed)
 
 

@@ -118,7 +118,7 @@ def test_escapes_in_text_are_undone():
 
 def test_a_bad_tune_is_reported_and_spoils_no_other():
     bad = "X:2\nT:No key\nCDE\nX:3\nK:C\nZ99999|C\nX:4\nK:C\nz4|\nX:4\nK:C\nC[EG Z9|ab[c|\n"
-    songs, failures, _ = read(bad + BOOK)
+    songs, failures, *_ = read(bad + BOOK)
     assert songs[1:] == read(BOOK).songs
     assert songs[0].id == "book#4-2"
     assert [id for id, _ in failures] == ["book#2", "book#3", "book#4"]
@@ -250,5 +250,5 @@ def test_a_lone_tune_has_the_id_of_its_file():
 
 def test_every_real_tune_is_read(data):
     for path in data.glob("formats/abc/*.abc"):
-        songs, failures, _ = read_songs(path.read_bytes(), path.name)
+        songs, failures, *_ = read_songs(path.read_bytes(), path.name)
         assert (len(songs), failures) == (path.read_bytes().count(b"X:"), [])

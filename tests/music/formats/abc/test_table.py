@@ -15,7 +15,7 @@ BE|",2004-01-01 00:00:00,
 
 
 def test_each_row_is_a_tune_and_other_columns_are_metadata():
-    (reel, waltz), (failure,), _ = read_songs(TABLE.encode(), "tunes.csv")
+    (reel, waltz), (failure,), *_ = read_songs(TABLE.encode(), "tunes.csv")
     assert (reel.id, reel.title, waltz.title) == ("tunes#1", "Cooley's", "Sí Bheag, 100%")
     assert reel.metadata == {
         "key": "Edor",
