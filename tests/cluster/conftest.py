@@ -1,5 +1,6 @@
 import os
 
+import dask
 import pytest
 from distributed import Client, Nanny, Scheduler, SpecCluster
 
@@ -31,6 +32,9 @@ def machines(tmp_path_factory):
     }
     options = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     with (
+        # Some time after a worker dies, Dask gives its place up for good if it is absent. Tests
+        # kill workers, so it might then be absent because a later test has just killed it again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "24h"}),
         SpecCluster(workers, {"cls": Scheduler, "options": options}) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
